@@ -1,0 +1,171 @@
+//! Fixed-point encoding: `round(weight * clip(x * 2^prescale) * 2^frac_bits)`.
+//!
+//! The result is exact, with one rounding, and is computed from the bits of `x` by integer
+//! operations alone.
+
+use serde::{Deserialize, Serialize};
+use subtle::Choice;
+use zeroize::Zeroize;
+
+use crate::dtype::DType;
+use crate::{Bound, ct};
+
+/// How a value between two ring units is settled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Rounding {
+    /// To the nearest unit, and ties to the even one.
+    Nearest,
+    /// Away from zero with the probability of the fraction, so that small values count in a sum.
+    Stochastic,
+}
+
+/// The public constants that encode one tensor. Bulk kernels read them too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Scale {
+    /// The format of the values.
+    pub dtype: DType,
+    /// The bits of the largest magnitude that is not clipped.
+    pub max_unclipped: u64,
+    /// A value is `mantissa * 2^(field + exponent)` ring units. A float's field is its stored
+    /// exponent, or 1 for a subnormal; an integer is its own mantissa, with a field of 0.
+    pub exponent: i32,
+    /// The clip bound is `clip_mantissa * 2^clip_exponent` ring units.
+    pub clip_mantissa: u32,
+    /// See `clip_mantissa`.
+    pub clip_exponent: i32,
+}
+
+impl Scale {
+    /// The constants for values of `dtype`.
+    pub fn new(dtype: DType, prescale: i16, clip: Bound, frac_bits: i16) -> Self {
+        let (prescale, frac_bits) = (i32::from(prescale), i32::from(frac_bits));
+        let fraction_bits = dtype.fraction_bits().unwrap_or(0) as i32;
+        Self {
+            dtype,
+            max_unclipped: clip.floor_in(dtype, -prescale),
+            exponent: prescale + frac_bits - dtype.bias() - fraction_bits,
+            clip_mantissa: clip.mantissa(),
+            clip_exponent: clip.exponent() + frac_bits,
+        }
+    }
+}
+
+/// One value in ring units.
+pub struct Encoded {
+    /// The value modulo 2^64. A narrower ring takes its low bits.
+    pub word: u64,
+    /// Whether the value was beyond the clip bound.
+    pub clipped: Choice,
+    /// False for a NaN or an infinity, which is encoded as if clipped and must not be sent.
+    pub finite: Choice,
+}
+
+/// Encodes values in constant time.
+pub struct Encoder {
+    scale: Scale,
+    weight: Option<u32>,
+}
+
+impl Encoder {
+    /// Whether there is a weight is public; its value is secret.
+    pub fn new(scale: Scale, weight: Option<u32>) -> Self {
+        Self { scale, weight }
+    }
+
+    /// The public constants.
+    pub fn scale(&self) -> &Scale {
+        &self.scale
+    }
+
+    /// The secret weight, for bulk kernels.
+    pub fn expose_weight(&self) -> u32 {
+        self.weight.unwrap_or(1)
+    }
+
+    /// Encodes the value whose bit pattern is `bits`. With a uniform `dither` it rounds
+    /// stochastically, and otherwise to the nearest.
+    pub fn encode(&self, bits: u64, dither: Option<u32>) -> Encoded {
+        let Scale { dtype, max_unclipped, clip_mantissa, clip_exponent, .. } = self.scale;
+        let Parts { negative, magnitude, mantissa, field } = Parts::of(dtype, bits);
+
+        let clipped = ct::less(max_unclipped, magnitude);
+        let [low, high] = ct::halves(mantissa);
+        let (low, high) = (ct::select(clipped, clip_mantissa, low), high & !clipped);
+        let exponent = field.wrapping_add_signed(self.scale.exponent);
+        let exponent = ct::select(clipped, clip_exponent as u32, exponent) as i32;
+
+        // Only the limbs that the type and the task can fill are worked on.
+        let units = match (dtype.bytes(), self.weight) {
+            (..8, None) => round([low], exponent, dither),
+            (..8, Some(weight)) => round(ct::halves(ct::mul_wide(low, weight)), exponent, dither),
+            (_, None) => round([low, high], exponent, dither),
+            (_, Some(weight)) => {
+                let [first, carry] = ct::halves(ct::mul_wide(low, weight));
+                let upper = ct::mul_wide(high, weight).wrapping_add(carry.into());
+                let [second, third] = ct::halves(upper);
+                round([first, second, third], exponent, dither)
+            }
+        };
+        Encoded {
+            word: ct::negate_if(negative, units),
+            clipped: Choice::from(clipped as u8 & 1),
+            finite: Choice::from(!ct::less(dtype.max_finite(), magnitude) as u8 & 1),
+        }
+    }
+}
+
+impl Drop for Encoder {
+    fn drop(&mut self) {
+        self.weight.zeroize();
+    }
+}
+
+/// A value taken apart, in the terms of [`Scale::exponent`].
+struct Parts {
+    /// A mask.
+    negative: u32,
+    /// Bits that order as the absolute values do.
+    magnitude: u64,
+    mantissa: u64,
+    field: u32,
+}
+
+impl Parts {
+    #[inline(always)]
+    fn of(dtype: DType, bits: u64) -> Self {
+        let sign = bits & dtype.sign_bit();
+        let [sign_low, sign_high] = ct::halves(sign);
+        let negative = ct::nonzero(sign_low | sign_high);
+        let Some(fraction_bits) = dtype.fraction_bits() else {
+            // In two's complement the sign bit counts negatively.
+            let magnitude = ct::negate_if(negative, bits.wrapping_sub(sign << 1));
+            return Self { negative, magnitude, mantissa: magnitude, field: 0 };
+        };
+        let magnitude = bits ^ sign;
+        let stored = (magnitude >> fraction_bits) as u32;
+        let field = stored | (!ct::nonzero(stored) & 1); // max(stored, 1)
+        // Taking all but 1 from the stored exponent leaves the implicit leading bit.
+        let mantissa = magnitude.wrapping_sub(u64::from(field.wrapping_sub(1)) << fraction_bits);
+        Self { negative, magnitude, mantissa, field }
+    }
+}
+
+/// Rounds `limbs * 2^exponent` to an integer, modulo 2^64. The lowest limb comes first.
+#[inline(always)]
+fn round<const N: usize>(limbs: [u32; N], exponent: i32, dither: Option<u32>) -> u64 {
+    // The 32 bits that lie `words` words below the units.
+    let window = |words: i32| {
+        limbs.iter().zip(words..).fold(0, |window, (&limb, place)| {
+            window | ct::shift(limb, exponent.wrapping_add(32 * place))
+        })
+    };
+    let whole = ct::join(window(0), window(-1));
+    let nudge = dither.unwrap_or_else(|| {
+        // Just under a half; a whole half if the integer is odd or lower bits break the tie.
+        let lower = (2..=N as i32).fold(0, |bits, words| bits | window(words));
+        0x7fff_ffff_u32.wrapping_add((whole as u32 | ct::nonzero(lower)) & 1)
+    });
+    let carry = ct::less(u32::MAX.into(), u64::from(window(1)).wrapping_add(nudge.into()));
+    whole.wrapping_add((carry & 1).into())
+}

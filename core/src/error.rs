@@ -1,0 +1,68 @@
+/// Why an input was refused. No variant carries a secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum Error {
+    #[error("the message is cut short or malformed")]
+    Malformed,
+    #[error("the message is followed by extra bytes")]
+    TrailingBytes,
+    #[error("the message has version {0}, which this build does not speak")]
+    Version(u8),
+    #[error("the message needs extension {0}, which this build does not know")]
+    CriticalExtension(u16),
+    #[error("the output buffer is too small")]
+    BufferTooSmall,
+
+    #[error("a layout needs 1 to 65,535 tensors and 1 to 4,294,967,295 values")]
+    LayoutSize,
+    #[error("tensor names must be distinct and sorted")]
+    LayoutOrder,
+    #[error("an integer tensor must be a buffer")]
+    TrainedInteger,
+
+    #[error("there must be 2 to 4 parties")]
+    Parties,
+    #[error("every aggregator and the collector need a key of their own")]
+    RepeatedKey,
+    #[error("the minimum of devices must be at least 1 and at most the maximum")]
+    DeviceLimits,
+    #[error("a bound must be positive, finite and no subnormal")]
+    Bound,
+    #[error("a task has at most 16 metrics, with distinct names of 1 to 32 bytes")]
+    Metrics,
+    #[error("the worst-case sum could overflow the ring")]
+    Overflow,
+    #[error("a value would keep under 4 bits if the sum is not to overflow the ring")]
+    Precision,
+    #[error(
+        "a norm bound needs deltas or gradients in the 32-bit ring, one prescale, \
+         no buffers and no weights"
+    )]
+    NormBoundTask,
+
+    #[error("the public key is a point of low order")]
+    WeakKey,
+    #[error("the task's aggregators are not those that this device was provisioned with")]
+    WrongAggregators,
+    #[error("the task is for another layout")]
+    WrongLayout,
+    #[error("the round is for another model than the one this device holds")]
+    WrongModel,
+    #[error("the weight is above the task's maximum, or is not 1 in a task without weights")]
+    Weight,
+    #[error("a segment is a multiple of 64 bytes up to 1 MiB, and a report has at most 2^24")]
+    SegmentSize,
+    #[error("the nonce source failed")]
+    Nonce,
+    #[error("a value is NaN or infinite")]
+    NotFinite,
+    #[error("the number of values is wrong")]
+    Length,
+    #[error("the number of metrics is not the task's")]
+    MetricCount,
+    #[error("the update is longer than the task's norm bound")]
+    NormExceeded,
+    #[error("a tag does not match its bytes")]
+    Tag,
+}

@@ -1,0 +1,37 @@
+//! The device's side of hushsum: the arithmetic that touches secrets, and the messages.
+//!
+//! The crate needs no standard library, allocator or floating-point unit. No branch, index or
+//! length depends on a secret, except in functions whose names end in `_vartime`. It is also the
+//! reference that every CPU and GPU kernel of the host must match bit for bit.
+//!
+//! A device checks a [`Task`](task::Task) and a [`Round`](round::Round), makes a
+//! [`Draft`](report::Draft), and streams its update through a [`Report`](report::Report).
+
+#![cfg_attr(not(test), no_std)]
+#![cfg_attr(not(test), deny(clippy::float_arithmetic))]
+
+mod bound;
+mod ct;
+mod error;
+mod secret;
+
+pub mod dtype;
+pub mod encode;
+pub mod keys;
+pub mod layout;
+pub mod mask;
+pub mod report;
+pub mod ring;
+pub mod round;
+pub mod share;
+pub mod task;
+pub mod wire;
+
+pub use bound::Bound;
+pub use error::Error;
+
+/// The most aggregators of a task, and the most parties to a sharing.
+pub const MAX_PARTIES: usize = 4;
+
+/// Secret sharing needs a second party.
+pub const MIN_PARTIES: usize = 2;

@@ -1,0 +1,50 @@
+//! Where each part of a report lies. All of it follows from public values.
+
+use super::{Header, Tag};
+use crate::Error;
+use crate::layout::Layout;
+use crate::mask::BLOCK;
+use crate::task::Task;
+
+/// The largest segment, in bytes of payload.
+pub const MAX_SEGMENT_SIZE: u32 = 1 << 20;
+
+/// A segment's index fits the three bytes that a small frame can spare.
+const MAX_SEGMENTS: u64 = 1 << 24;
+
+/// The sizes, in bytes, of the reports of one task at one segment size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Geometry {
+    /// The masked vector, with which the payload starts.
+    pub vector: u64,
+    /// The masked weight and metrics, which follow it.
+    pub scalars: usize,
+    /// The whole payload, which ends with the admission tags.
+    pub payload: u64,
+    /// The payload in every segment but the last.
+    pub segment: u32,
+    /// The whole report, with its header and tags.
+    pub report: u64,
+}
+
+impl Geometry {
+    /// Checks `segment_size` and works out the rest.
+    pub fn new(task: &Task<'_>, layout: &Layout<'_>, segment_size: u32) -> Result<Self, Error> {
+        let fields = task.fields();
+        let vector = u64::from(layout.values()) * fields.ring.bytes() as u64;
+        let scalars = 8 * task.scalars();
+        let payload = vector + (scalars + Tag::LEN * (fields.aggregators.len() - 1)) as u64;
+        if !(1..=MAX_SEGMENT_SIZE).contains(&segment_size)
+            || !segment_size.is_multiple_of(BLOCK as u32)
+        {
+            return Err(Error::SegmentSize);
+        }
+        let segments = payload.div_ceil(segment_size.into());
+        if segments > MAX_SEGMENTS {
+            return Err(Error::SegmentSize);
+        }
+        let report = Header::LEN as u64 + payload + segments * Tag::LEN as u64;
+        Ok(Self { vector, scalars, payload, segment: segment_size, report })
+    }
+}

@@ -1,0 +1,84 @@
+//! What opens a report, and what the leader answers to one.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Part, SegmentKey, Tag};
+use crate::Error;
+use crate::keys::DeviceId;
+use crate::wire;
+
+/// Makes a report's keys unique. It is public, and a device must never repeat one.
+pub type Nonce = [u8; 16];
+
+/// The public start of a report, in its order on the wire.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    /// The start of the task's digest.
+    pub task: [u8; 8],
+    /// The sender.
+    pub device: DeviceId,
+    /// The round's number.
+    #[serde(with = "postcard::fixint::le")]
+    pub round: u32,
+    /// The start of the round's digest.
+    pub round_digest: [u8; 8],
+    /// The report's nonce.
+    pub nonce: Nonce,
+    /// The payload bytes in every segment but the last.
+    #[serde(with = "postcard::fixint::le")]
+    pub segment_size: u32,
+    /// The leader's clock as the device last heard it, which orders a device's attempts.
+    #[serde(with = "postcard::fixint::le")]
+    pub clock: u64,
+}
+
+impl Header {
+    /// The bytes of a header with its version and its tag.
+    pub const LEN: usize = Self::UNTAGGED_LEN + Tag::LEN;
+
+    const UNTAGGED_LEN: usize = 65;
+
+    /// Reads the header at the start of `report`, to learn which keys [`verify`](Self::verify) it.
+    pub fn peek(report: &[u8]) -> Result<Self, Error> {
+        wire::decode(Self::split(report)?.0)
+    }
+
+    /// Checks the tag of the header at the start of `report`.
+    pub fn verify(report: &[u8], key: &SegmentKey) -> Result<(), Error> {
+        let (bytes, tag) = Self::split(report)?;
+        key.one_time(Part::Header).tag(bytes).verify(tag)
+    }
+
+    pub(super) fn tagged(&self, key: &SegmentKey) -> [u8; Self::LEN] {
+        let mut tagged = [0; Self::LEN];
+        let (bytes, tag) = tagged.split_at_mut(Self::UNTAGGED_LEN);
+        let bytes = wire::encode(self, bytes).expect("a header has a fixed size");
+        tag.copy_from_slice(&key.one_time(Part::Header).tag(bytes).0);
+        tagged
+    }
+
+    fn split(report: &[u8]) -> Result<(&[u8], &[u8]), Error> {
+        Ok(report.get(..Self::LEN).ok_or(Error::Malformed)?.split_at(Self::UNTAGGED_LEN))
+    }
+}
+
+/// The leader's answer to a report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reply {
+    /// The leader holds a complete report from this device for this round.
+    Stored,
+    /// That report is in the round's sum.
+    Counted,
+    /// The bytes were damaged or incomplete; send them again, or begin a new report.
+    BeginAgain,
+    /// The round takes no more reports.
+    Late,
+    /// The device trained from another model, or with other settings, than the round's.
+    WrongModel,
+    /// The leader does not serve this task.
+    UnknownTask,
+    /// The round has its maximum of devices.
+    Full,
+    /// The device is missing from an aggregator's roster.
+    Refused,
+}

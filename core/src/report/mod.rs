@@ -1,0 +1,45 @@
+//! The report: one device's masked update for one round.
+//!
+//! ```text
+//! header tag | segment 0 tag | segment 1 tag | ...
+//! ```
+//!
+//! Joined, the segments are the *payload*: the masked vector, the masked scalars (weight and
+//! metrics), and an admission tag for each aggregator but the leader.
+//!
+//! # Example
+//!
+//! ```
+//! # use hushsum_core::{Error, keys::Credentials, layout::Layout, wire::Digest};
+//! use hushsum_core::report::{Draft, Report, ReportOptions};
+//! use hushsum_core::{round::Round, task::Task};
+//!
+//! # fn send(credentials: &Credentials, layout: Layout, task: &[u8], round: &[u8], model: &[u8],
+//! #     rng: &mut impl rand_core::TryRng, mut uart: impl FnMut(&[u8])) -> Result<(), Error> {
+//! # let (bias, kernel, loss) = ([0f32; 4], [0f32; 64], 0.3);
+//! let (task, round) = (Task::parse(task)?, Round::parse(round)?);
+//! let options = ReportOptions::new(Digest::of(model));
+//! let draft = Draft::new(credentials, &task, layout, &round, options, rng)?;
+//!
+//! let mut report = Report::begin(draft, &mut uart);
+//! report.push(&bias, &mut uart)?;
+//! report.push(&kernel, &mut uart)?;
+//! report.finish(&[loss], &mut uart)?;
+//! # Ok(()) }
+//! ```
+
+mod draft;
+mod geometry;
+mod header;
+mod keys;
+mod norm;
+mod segment;
+mod stream;
+
+pub use draft::{Draft, ReportOptions};
+pub use geometry::{Geometry, MAX_SEGMENT_SIZE};
+pub use header::{Header, Nonce, Reply};
+pub use keys::{Binding, ReportKeys};
+pub use norm::NormCheck;
+pub use segment::{OneTimeKey, Part, SegmentKey, Tag};
+pub use stream::Report;

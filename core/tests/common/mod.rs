@@ -1,0 +1,47 @@
+//! A small valid task, for tests to vary.
+
+use hushsum_core::Bound;
+use hushsum_core::encode::Rounding;
+use hushsum_core::keys::SecretKey;
+use hushsum_core::ring::Ring;
+use hushsum_core::round::RoundFields;
+use hushsum_core::task::{Scheme, TaskFields, UpdateKind};
+use hushsum_core::wire::{self, Digest};
+
+pub const LAYOUT: Digest = Digest([3; 32]);
+pub const MODEL: Digest = Digest([4; 32]);
+
+pub fn aggregator(index: u8) -> SecretKey {
+    SecretKey::from_bytes([10 + index; 32])
+}
+
+/// For three tensors, with prescales 0, 1 and -2.
+pub fn task_fields() -> TaskFields<'static> {
+    TaskFields {
+        salt: [1; 16],
+        scheme: Scheme::Shares,
+        aggregators: (0..2).map(|index| aggregator(index).public()).collect(),
+        collector: SecretKey::from_bytes([2; 32]).public(),
+        layout: LAYOUT,
+        update: UpdateKind::Delta,
+        ring: Ring::Z32,
+        frac_bits: 4,
+        clip: Bound::new(8.0).unwrap(),
+        rounding: Rounding::Nearest,
+        min_devices: 2,
+        max_devices: 10,
+        max_weight: 0,
+        norm_bound: 0,
+        metrics: Default::default(),
+        prescales: &[0, 0, 1, 0, 0xfe, 0xff],
+        extensions: &[],
+    }
+}
+
+pub fn round_fields() -> RoundFields<'static> {
+    RoundFields { number: 7, model: MODEL, shift: 0, settings: Default::default(), extensions: &[] }
+}
+
+pub fn bytes(message: &impl serde::Serialize) -> Vec<u8> {
+    wire::encode(message, &mut [0; 1024]).unwrap().to_vec()
+}

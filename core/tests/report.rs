@@ -1,0 +1,294 @@
+//! The streaming report, opened here with the `chacha20poly1305` and `hkdf` crates as
+//! `docs/protocol.md` describes it.
+
+mod common;
+
+use chacha20::cipher::{KeyIvInit, StreamCipher};
+use chacha20poly1305::{AeadInOut, ChaCha20Poly1305, KeyInit};
+use common::{LAYOUT, MODEL, aggregator, bytes, round_fields, task_fields};
+use hushsum_core::encode::Rounding;
+use hushsum_core::keys::SecretKey;
+use hushsum_core::layout::{Layout, Role, Span};
+use hushsum_core::report::{Draft, Header, Report, ReportOptions};
+use hushsum_core::ring::Ring;
+use hushsum_core::round::{Round, RoundFields};
+use hushsum_core::task::{Metric, Task, TaskFields};
+use hushsum_core::wire::Digest;
+use hushsum_core::{Bound, Error};
+use rand::SeedableRng;
+use rand::rngs::ChaCha8Rng;
+
+type Sink<'a> = &'a mut dyn FnMut(&[u8]);
+
+#[derive(Clone)]
+struct Setup {
+    task: TaskFields<'static>,
+    round: RoundFields<'static>,
+    spans: [Span; 3],
+    options: ReportOptions,
+    /// How many of the test aggregators the device was provisioned with.
+    provisioned: u8,
+}
+
+fn device() -> SecretKey {
+    SecretKey::from_bytes([9; 32])
+}
+
+impl Setup {
+    /// A trained tensor of `len` values, an empty one, and a buffer of 2.
+    fn new(len: u32) -> Self {
+        let mut options = ReportOptions::new(MODEL);
+        options.segment_size = 128;
+        let spans = [(len, Role::Trained), (0, Role::Trained), (2, Role::Buffer)]
+            .map(|(len, role)| Span { len, role });
+        Self { task: task_fields(), round: round_fields(), spans, options, provisioned: 2 }
+    }
+
+    /// The bytes sent, and how the report ended.
+    fn send(
+        &self,
+        metrics: &[f32],
+        push: impl FnOnce(&mut Report<'_>, Sink<'_>),
+    ) -> (Vec<u8>, Result<(), Error>) {
+        let keys: Vec<_> = (0..self.provisioned).map(|index| aggregator(index).public()).collect();
+        let credentials = device().credentials(&keys).unwrap();
+        let (task, round) = (bytes(&self.task), Round::parse(&bytes(&self.round)).unwrap());
+        let (task, layout) =
+            (Task::parse(&task).unwrap(), Layout::new(LAYOUT, &self.spans).unwrap());
+        let nonces = &mut ChaCha8Rng::seed_from_u64(0);
+        let mut sent = Vec::new();
+        let sink = &mut |bytes: &[u8]| sent.extend_from_slice(bytes);
+        let outcome = Draft::new(&credentials, &task, layout, &round, self.options, nonces)
+            .and_then(|draft| {
+                let expected_len = draft.geometry().report;
+                let mut report = Report::begin(draft, sink);
+                push(&mut report, sink);
+                report.finish(metrics, sink).map(|()| expected_len)
+            });
+        let outcome = outcome.map(|expected_len| assert_eq!(sent.len() as u64, expected_len));
+        (sent, outcome)
+    }
+
+    fn send_all(&self, values: &[f32]) -> (Vec<u8>, Result<(), Error>) {
+        self.send(&[], |report, sink| _ = report.push(values, sink))
+    }
+
+    fn key(&self, label: &str, index: u8, report: &[u8]) -> [u8; 32] {
+        let (device, aggregator) = (device(), aggregator(index).public());
+        let shared = x25519_dalek::x25519(*device.expose(), aggregator.0);
+        let (mut pair, mut key) = ([0; 32], [0; 32]);
+        let info = [b"hushsum pair key\x01", &device.public().0[..], &aggregator.0].concat();
+        hkdf::Hkdf::<sha2::Sha256>::new(None, &shared).expand(&info, &mut pair).unwrap();
+        let [task, round] =
+            [bytes(&self.task), bytes(&self.round)].map(|bytes| Digest::of(&bytes).0);
+        let info = [label.as_bytes(), &[1], &task, &[index], &report[37..53], &round].concat();
+        hkdf::Hkdf::<sha2::Sha256>::from_prk(&pair).unwrap().expand(&info, &mut key).unwrap();
+        key
+    }
+
+    /// Checks every tag, takes off every mask, and returns the vector and the scalars.
+    fn open(&self, report: &[u8]) -> (Vec<i64>, Vec<i64>) {
+        let aead = ChaCha20Poly1305::new(&self.key("hushsum segments", 0, report).into());
+        let verified = |kind: u32, index: u32, tagged: &[u8]| {
+            let (bytes, tag) = tagged.split_at(tagged.len() - 16);
+            let nonce: [u8; 12] =
+                [kind, index, 0].map(u32::to_le_bytes).as_flattened().try_into().unwrap();
+            assert_eq!(
+                aead.encrypt_inout_detached(&nonce.into(), bytes, (&mut [][..]).into()).unwrap()[..],
+                *tag
+            );
+            bytes.to_vec()
+        };
+        verified(0, 0, &report[..81]);
+        let segments = report[81..].chunks(self.options.segment_size as usize + 16).zip(0..);
+        let mut payload: Vec<u8> =
+            segments.flat_map(|(segment, index)| verified(1, index, segment)).collect();
+
+        let parties = self.task.aggregators.len() as u8;
+        for index in (1..parties).rev() {
+            assert_eq!(
+                payload.split_off(payload.len() - 16),
+                self.key("hushsum admit me", index, report)[..16]
+            );
+        }
+        let unmask = |ring: Ring, label, masked: &mut [u8]| {
+            for index in 0..parties {
+                let mut mask = vec![0; masked.len()];
+                chacha20::ChaCha20::new(&self.key(label, index, report).into(), &[0; 12].into())
+                    .apply_keystream(&mut mask);
+                ring.negate(&mut mask);
+                ring.add(masked, &mask);
+            }
+            ring.signed(masked).collect()
+        };
+        let values: u32 = self.spans.iter().map(|span| span.len).sum();
+        let (vector, scalars) = payload.split_at_mut(values as usize * self.task.ring.bytes());
+        (
+            unmask(self.task.ring, "hushsum vec mask", vector),
+            unmask(Ring::Z64, "hushsum sca mask", scalars),
+        )
+    }
+}
+
+#[test]
+fn the_masks_hide_the_encoded_values_in_every_ring_at_every_length() {
+    for (ring, parties) in Ring::ALL.into_iter().zip([3, 2, 4]) {
+        for len in 0..70 {
+            let mut setup = Setup::new(len);
+            (setup.task.ring, setup.provisioned) = (ring, parties);
+            setup.task.aggregators = (0..parties).map(|index| aggregator(index).public()).collect();
+            let values: Vec<f32> =
+                (0..len).map(|i| i as f32 / 16.0 - 2.0).chain([4.0, -40.0]).collect();
+            let (report, outcome) = setup.send_all(&values);
+            assert_eq!(outcome, Ok(()));
+            let expected = (0..i64::from(len)).map(|i| i - 32).chain([16, -128]).collect();
+            assert_eq!(setup.open(&report), (expected, vec![]));
+        }
+    }
+}
+
+#[test]
+fn the_bytes_do_not_depend_on_how_the_values_are_sliced() {
+    let mut setup = Setup::new(98);
+    setup.task.rounding = Rounding::Stochastic;
+    let values: Vec<f32> = (0..100).map(|i| (i as f32).sin()).collect();
+    let whole = setup.send_all(&values);
+    assert_eq!(whole.1, Ok(()));
+    for size in [1, 3, 16, 17, 99] {
+        let sliced = setup.send(&[], |report, sink| {
+            for slice in values.chunks(size) {
+                report.push::<f32>(&[], sink).unwrap();
+                report
+                    .push(&slice.iter().map(|&x| f64::from(x)).collect::<Vec<_>>(), sink)
+                    .unwrap();
+            }
+        });
+        assert_eq!(sliced, whole);
+    }
+}
+
+#[test]
+fn the_header_holds_the_public_fields() {
+    let mut setup = Setup::new(1);
+    setup.options.clock = 0x0102;
+    let report = setup.send_all(&[0.0; 3]).0;
+    let [task, round] =
+        [bytes(&setup.task), bytes(&setup.round)].map(|bytes| Digest::of(&bytes).prefix());
+    let (id, nonce) =
+        (&Digest::of(&device().public().0).0[..16], Header::peek(&report).unwrap().nonce);
+    let expected = [
+        &[1],
+        &task[..],
+        id,
+        &[7, 0, 0, 0],
+        &round,
+        &nonce,
+        &[128, 0, 0, 0],
+        &[2, 1, 0, 0, 0, 0, 0, 0],
+    ];
+    assert_eq!(report[..65], expected.concat());
+}
+
+#[test]
+fn weight_metrics_and_shift_reach_the_right_words() {
+    let mut setup = Setup::new(1);
+    (setup.task.max_weight, setup.options.weight, setup.round.shift) = (5, 3, 2);
+    setup
+        .task
+        .metrics
+        .extend(["loss", "steps"].map(|name| Metric { name, bound: Bound::new(4.0).unwrap() }));
+    let (report, outcome) = setup.send(&[-0.5, 9.0], |report, sink| {
+        report.push(&[1.0f32], sink).unwrap();
+        report.push(&[4i64, 100], sink).unwrap();
+        assert_eq!(report.clipped(), 1);
+    });
+    assert_eq!(outcome, Ok(()));
+    // The shift passes the buffer by, and the weight the metrics.
+    assert_eq!(setup.open(&report), (vec![3 * 64, 3 * 16, 3 * 128], vec![3, -1 << 27, 1 << 30]));
+}
+
+#[test]
+fn stochastic_rounding_keeps_the_mean_of_values_below_one_unit() {
+    let mut setup = Setup::new(9998);
+    (setup.task.rounding, setup.task.prescales) = (Rounding::Stochastic, &[0; 6]);
+    let (words, _) = setup.open(&setup.send_all(&[0.1 / 16.0; 10_000]).0);
+    assert!(words.iter().all(|word| (0..=1).contains(word)));
+    assert!((880..1120).contains(&words.iter().sum::<i64>()), "1000, within four deviations");
+}
+
+#[test]
+fn a_bad_value_or_length_fails_the_report_for_good() {
+    let setup = Setup::new(38);
+    let complete = setup.send_all(&[1.0; 40]).0;
+    // Two whole blocks and the first segment's tag; never a byte of the admission tag.
+    let cut = complete[..81 + 128 + 16].to_vec();
+    for bad in [f32::NAN, f32::INFINITY] {
+        let failed = setup.send(&[], |report, sink| {
+            report.push(&[1.0f32; 38], sink).unwrap();
+            assert_eq!(report.push(&[1.0, bad], sink), Err(Error::NotFinite));
+            assert_eq!(report.push(&[1.0f32], sink), Err(Error::NotFinite));
+        });
+        assert_eq!(failed, (cut.clone(), Err(Error::NotFinite)));
+    }
+    assert_eq!(setup.send_all(&[1.0; 39]), (cut.clone(), Err(Error::Length)));
+    assert_eq!(setup.send_all(&[1.0; 41]), (cut, Err(Error::Length)));
+}
+
+#[test]
+fn a_bad_metric_fails_the_report() {
+    let mut setup = Setup::new(1);
+    setup.task.metrics.extend([Metric { name: "loss", bound: Bound::ONE }]);
+    for (metrics, error) in [(&[f32::NAN][..], Error::NotFinite), (&[], Error::MetricCount)] {
+        let (sent, outcome) =
+            setup.send(metrics, |report, sink| report.push(&[0f32; 3], sink).unwrap());
+        assert_eq!((sent.len(), outcome), (Header::LEN, Err(error)));
+    }
+}
+
+#[test]
+fn an_update_may_reach_the_norm_bound_but_not_pass_it() {
+    let mut setup = Setup::new(98);
+    (setup.task.norm_bound, setup.task.prescales) = (80, &[0; 6]);
+    assert_eq!(setup.send_all(&[0.0; 100]).1, Err(Error::NormBoundTask), "it has a buffer");
+    setup.spans[2].role = Role::Trained;
+    let mut values = [0.0; 100];
+    assert_eq!(setup.send_all(&values).1, Ok(()));
+    (values[0], values[99]) = (3.0, -4.0);
+    assert_eq!(setup.send_all(&values).1, Ok(()));
+    values[50] = 1.0 / 16.0;
+    assert_eq!(setup.send_all(&values).1, Err(Error::NormExceeded));
+    // Here the squares add up to 64 * 2^58, which is 0 in 64 bits.
+    (setup.task.frac_bits, setup.task.max_devices) = (26, 2);
+    values = [8.0; 100];
+    values[64..].fill(0.0);
+    assert_eq!(setup.send_all(&values).1, Err(Error::NormExceeded));
+}
+
+#[test]
+fn a_device_sends_nothing_for_what_is_not_meant_for_it() {
+    let refusal = |change: fn(&mut Setup)| {
+        let mut setup = Setup::new(1);
+        change(&mut setup);
+        let (sent, outcome) = setup.send_all(&[0.0; 3]);
+        assert!(sent.is_empty());
+        outcome.unwrap_err()
+    };
+    assert_eq!(
+        refusal(|setup| setup.task.aggregators[1] = aggregator(3).public()),
+        Error::WrongAggregators
+    );
+    assert_eq!(refusal(|setup| setup.task.aggregators.reverse()), Error::WrongAggregators);
+    assert_eq!(refusal(|setup| setup.provisioned = 3), Error::WrongAggregators);
+    assert_eq!(refusal(|setup| setup.task.layout.0[31] ^= 1), Error::WrongLayout);
+    assert_eq!(refusal(|setup| setup.task.prescales = &[0; 4]), Error::WrongLayout);
+    assert_eq!(refusal(|setup| setup.options.model.0[31] ^= 1), Error::WrongModel);
+    assert_eq!(refusal(|setup| setup.options.weight = 0), Error::Weight);
+    assert_eq!(
+        refusal(|setup| (setup.task.max_weight, setup.options.weight) = (5, 6)),
+        Error::Weight
+    );
+    assert_eq!(refusal(|setup| setup.options.segment_size = 0), Error::SegmentSize);
+    assert_eq!(refusal(|setup| setup.options.segment_size = 100), Error::SegmentSize);
+    assert_eq!(refusal(|setup| setup.options.segment_size = (1 << 20) + 64), Error::SegmentSize);
+    assert_eq!(refusal(|setup| setup.spans[0].len = 1 << 29), Error::SegmentSize);
+}
