@@ -1,0 +1,76 @@
+//! The choice of an instruction set at run time.
+
+use std::fmt;
+
+use super::simd::Kernel;
+
+/// An instruction set that this CPU is known to have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Isa(Kind);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
+    Portable,
+}
+
+impl Isa {
+    /// Those that this CPU has, the fastest first. The last is always the portable one.
+    pub fn available() -> impl Iterator<Item = Self> {
+        let kinds = [
+            #[cfg(target_arch = "x86_64")]
+            (Kind::Avx512, super::avx512::detected()),
+            #[cfg(target_arch = "x86_64")]
+            (Kind::Avx2, super::avx2::detected()),
+            #[cfg(target_arch = "aarch64")]
+            (Kind::Neon, super::neon::detected()),
+            (Kind::Portable, true),
+        ];
+        kinds.into_iter().filter_map(|(kind, detected)| detected.then_some(Self(kind)))
+    }
+
+    pub(crate) fn fastest() -> Self {
+        Self::available().next().unwrap_or(Self(Kind::Portable))
+    }
+
+    /// Roughly the bytes of mask that one core expands in a second.
+    pub(crate) fn typical_rate(self) -> f64 {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx512 => 8e9,
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx2 => 3e9,
+            #[cfg(target_arch = "aarch64")]
+            Kind::Neon => 1.5e9,
+            Kind::Portable => 0.7e9,
+        }
+    }
+
+    #[allow(unsafe_code, reason = "enters code that is compiled for the instruction set")]
+    pub(super) fn run<K: Kernel>(self, kernel: K) -> K::Output {
+        match self.0 {
+            // SAFETY: `available` makes this kind only after detecting its features.
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx512 => unsafe { super::avx512::run(kernel) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx2 => unsafe { super::avx2::run(kernel) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "aarch64")]
+            Kind::Neon => unsafe { super::neon::run(kernel) },
+            Kind::Portable => kernel.portable(),
+        }
+    }
+}
+
+impl fmt::Display for Isa {
+    /// `avx512`, `avx2`, `neon` or `portable`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{:?}", self.0).to_lowercase())
+    }
+}

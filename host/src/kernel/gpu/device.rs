@@ -1,0 +1,187 @@
+//! A wgpu device, with its failures turned into errors.
+
+use std::sync::{Arc, OnceLock, mpsc};
+use std::time::Duration;
+
+use wgpu::{Buffer, BufferUsages, ComputePipeline, DeviceType, SubmissionIndex};
+
+/// No single submission comes near this, even in software.
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Why the GPU could not be used.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum GpuError {
+    /// No driver offers an adapter.
+    #[error("no GPU was found (it needs a Vulkan, Metal or Direct3D 12 driver)")]
+    NotFound,
+    /// The driver's own account.
+    #[error("the GPU failed: {0}")]
+    Failed(String),
+}
+
+fn failed(cause: impl ToString) -> GpuError {
+    GpuError::Failed(cause.to_string())
+}
+
+/// Which adapters may be opened.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Accept {
+    Hardware,
+    /// Also a software renderer such as lavapipe, if there is nothing better.
+    Any,
+}
+
+pub struct Device {
+    pub name: String,
+    device: wgpu::Device,
+    queue: wgpu::Queue,
+    /// wgpu reports most errors by callback. The first one condemns the device.
+    failure: Arc<OnceLock<String>>,
+}
+
+impl Device {
+    pub fn open(accept: Accept) -> Result<Self, GpuError> {
+        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle_from_env();
+        descriptor.flags = wgpu::InstanceFlags::empty();
+        let instance = wgpu::Instance::new(descriptor);
+        let adapters = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
+        let ranked = adapters.into_iter().filter_map(|adapter| {
+            let rank = match adapter.get_info().device_type {
+                DeviceType::DiscreteGpu => 0,
+                DeviceType::IntegratedGpu => 1,
+                _ if accept == Accept::Hardware => return None,
+                DeviceType::VirtualGpu | DeviceType::Other => 2,
+                DeviceType::Cpu => 3,
+            };
+            Some((rank, adapter))
+        });
+        let (_, adapter) = ranked.min_by_key(|(rank, _)| *rank).ok_or(GpuError::NotFound)?;
+        let request = adapter.request_device(&wgpu::DeviceDescriptor::default());
+        let (device, queue) = pollster::block_on(request).map_err(failed)?;
+
+        let failure = Arc::new(OnceLock::new());
+        let (on_error, on_loss) = (failure.clone(), failure.clone());
+        device.on_uncaptured_error(Arc::new(move |error| {
+            on_error.get_or_init(|| error.to_string());
+        }));
+        device.set_device_lost_callback(move |reason, message| {
+            on_loss.get_or_init(|| format!("the device was lost ({reason:?}) {message}"));
+        });
+        Ok(Self { name: adapter.get_info().name, device, queue, failure })
+    }
+
+    pub fn compile(&self, shader: &str) -> Result<ComputePipeline, GpuError> {
+        let source = wgpu::ShaderSource::Wgsl([include_str!("ring.wgsl"), shader].concat().into());
+        let module =
+            self.device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source });
+        let pipeline = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: None,
+            layout: None,
+            module: &module,
+            entry_point: Some("main"),
+            compilation_options: Default::default(),
+            cache: None,
+        });
+        self.check().map(|()| pipeline)
+    }
+
+    /// A storage buffer of zeros.
+    pub fn zeros(&self, len: usize) -> Buffer {
+        self.buffer(len, BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST)
+    }
+
+    /// A storage buffer that holds `bytes`, padded with zeros.
+    pub fn upload(&self, bytes: &[u8]) -> Buffer {
+        let buffer = self.zeros(bytes.len());
+        // Copies come in whole 32-bit words.
+        let (words, rest) = bytes.split_at(bytes.len() / 4 * 4);
+        self.queue.write_buffer(&buffer, 0, words);
+        if !rest.is_empty() {
+            let mut last = [0; 4];
+            last[..rest.len()].copy_from_slice(rest);
+            self.queue.write_buffer(&buffer, words.len() as u64, &last);
+        }
+        buffer
+    }
+
+    /// Queues one dispatch, with `params` at binding 0 and `buffers` after it.
+    pub fn dispatch(
+        &self,
+        pipeline: &ComputePipeline,
+        params: &[u32],
+        buffers: &[&Buffer],
+        [x, y]: [u32; 2],
+    ) -> Result<SubmissionIndex, GpuError> {
+        let uniform =
+            self.buffer(size_of_val(params), BufferUsages::UNIFORM | BufferUsages::COPY_DST);
+        self.queue.write_buffer(&uniform, 0, bytemuck::cast_slice(params));
+        let entries: Vec<_> = (0..)
+            .zip([&uniform].into_iter().chain(buffers.iter().copied()))
+            .map(|(binding, buffer)| wgpu::BindGroupEntry {
+                binding,
+                resource: buffer.as_entire_binding(),
+            })
+            .collect();
+        let bindings = self.device.create_bind_group(&wgpu::BindGroupDescriptor {
+            label: None,
+            layout: &pipeline.get_bind_group_layout(0),
+            entries: &entries,
+        });
+        let mut commands = self.device.create_command_encoder(&Default::default());
+        let mut pass = commands.begin_compute_pass(&Default::default());
+        pass.set_pipeline(pipeline);
+        pass.set_bind_group(0, &bindings, &[]);
+        pass.dispatch_workgroups(x, y, 1);
+        drop(pass);
+        self.submit(commands)
+    }
+
+    pub fn wait(&self, submission: SubmissionIndex) -> Result<(), GpuError> {
+        let wait =
+            wgpu::PollType::Wait { submission_index: Some(submission), timeout: Some(TIMEOUT) };
+        self.device.poll(wait).map_err(failed)?;
+        self.check()
+    }
+
+    /// Shows `buffer` to `read`, only if all work so far has succeeded.
+    pub fn read<T>(&self, buffer: &Buffer, read: impl FnOnce(&[u8]) -> T) -> Result<T, GpuError> {
+        let staging =
+            self.buffer(buffer.size() as usize, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
+        let mut commands = self.device.create_command_encoder(&Default::default());
+        commands.copy_buffer_to_buffer(buffer, 0, &staging, 0, buffer.size());
+        let submission = self.submit(commands)?;
+        let (sender, mapped) = mpsc::channel();
+        staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
+        self.wait(submission)?;
+        // Another thread's poll may be the one that runs the callback.
+        mapped.recv_timeout(TIMEOUT).map_err(failed)?.map_err(failed)?;
+        Ok(read(&staging.get_mapped_range(..).map_err(failed)?))
+    }
+
+    fn submit(&self, commands: wgpu::CommandEncoder) -> Result<SubmissionIndex, GpuError> {
+        let submission = self.queue.submit([commands.finish()]);
+        self.check()?;
+        submission.ok_or_else(|| failed("it accepts no more work"))
+    }
+
+    /// Sizes are padded so that a shader can work on whole 16-byte rows.
+    fn buffer(&self, len: usize, usage: BufferUsages) -> Buffer {
+        let size = len.max(1).next_multiple_of(16) as u64;
+        self.device.create_buffer(&wgpu::BufferDescriptor {
+            label: None,
+            size,
+            usage,
+            mapped_at_creation: false,
+        })
+    }
+
+    fn check(&self) -> Result<(), GpuError> {
+        self.failure.get().map_or(Ok(()), |cause| Err(failed(cause.trim())))
+    }
+
+    #[cfg(test)]
+    pub fn destroy(&self) {
+        self.device.destroy();
+    }
+}

@@ -1,0 +1,285 @@
+//! Bulk arithmetic on the CPU or the GPU, bit-identical to `hushsum_core`.
+//!
+//! A vector is a byte slice of little-endian ring words, as it lies in a report.
+//!
+//! ```
+//! use hushsum::kernel::Kernels;
+//! use hushsum_core::{mask::Seed, ring::Ring};
+//!
+//! let seeds = [Seed::from_bytes([1; 32]), Seed::from_bytes([2; 32])];
+//! let sum = Kernels::default().mask_sum(Ring::Z32, &seeds, 1000)?;
+//!
+//! let mut expected = [0; 4000];
+//! seeds.iter().for_each(|seed| seed.add_mask(Ring::Z32, 0, &mut expected));
+//! assert_eq!(*sum, expected);
+//! # Ok::<(), hushsum::kernel::GpuError>(())
+//! ```
+
+mod cpu;
+mod gpu;
+mod secret_bytes;
+
+use std::num::NonZeroUsize;
+use std::ops::AddAssign;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use hushsum_core::encode::Encoder;
+use hushsum_core::mask::{BLOCK, Seed};
+use hushsum_core::report::{SegmentKey, Tag};
+use hushsum_core::ring::Ring;
+
+use self::cpu::Cpu;
+pub use self::cpu::Isa;
+pub use self::gpu::GpuError;
+use self::gpu::{Accept, Gpu, TILE_VALUES};
+pub use self::secret_bytes::SecretBytes;
+
+/// Opening a GPU takes most of a second, so the CPU must be facing clearly more than that.
+const SECONDS_WORTH_OPENING: f64 = 1.5;
+
+/// An open GPU still costs a round trip.
+const SECONDS_WORTH_SENDING: f64 = 0.02;
+
+/// With fewer seeds for each core, reading the sum back takes as long as the CPU would.
+const SEEDS_WORTH_SENDING: usize = 8;
+
+/// Where kernels run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Backend {
+    /// The CPU, and a hardware GPU for mask sums that repay opening it. If the GPU fails, a
+    /// warning is logged and the CPU carries on.
+    #[default]
+    Auto,
+    /// Only the CPU.
+    Cpu,
+    /// The best GPU there is, even a software one. Its failure is an error.
+    Gpu,
+}
+
+/// How to set up [`Kernels`]. The default is the fastest choice.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Where kernels run.
+    pub backend: Backend,
+    /// How many CPU threads they use; all cores if `None`.
+    pub threads: Option<NonZeroUsize>,
+    /// Which instructions they use; the fastest if `None`.
+    pub isa: Option<Isa>,
+}
+
+/// What an encoder met.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Values beyond the clip bound.
+    pub clipped: u64,
+    /// NaNs and infinities, which count as clipped too. With any, the words must not be sent.
+    pub not_finite: u64,
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.clipped += other.clipped;
+        self.not_finite += other.not_finite;
+    }
+}
+
+/// The random bits of stochastic rounding: value `i` takes the seed's 32-bit word `first + i`.
+#[derive(Clone, Copy, Debug)]
+pub struct Dither<'a> {
+    /// The report's rounding seed.
+    pub seed: &'a Seed,
+    /// The place of the first value in the report.
+    pub first: u32,
+}
+
+impl Dither<'_> {
+    fn skip(self, values: usize) -> Self {
+        Self { first: self.first + values as u32, ..self }
+    }
+}
+
+/// The kernels on one machine. Threads and the GPU start when they are first needed.
+pub struct Kernels {
+    backend: Backend,
+    cpu: Cpu,
+    gpu: OnceLock<Option<Gpu>>,
+    gpu_failed: AtomicBool,
+    progress: Box<dyn Fn(u64) + Send + Sync>,
+}
+
+impl Default for Kernels {
+    fn default() -> Self {
+        Self::unopened(Options::default())
+    }
+}
+
+impl Kernels {
+    /// Fails only for [`Backend::Gpu`], which opens the GPU now.
+    pub fn new(options: Options) -> Result<Self, GpuError> {
+        let mut kernels = Self::unopened(options);
+        if options.backend == Backend::Gpu {
+            kernels.gpu = Some(Gpu::open(Accept::Any)?).into();
+        }
+        Ok(kernels)
+    }
+
+    fn unopened(Options { backend, threads, isa }: Options) -> Self {
+        Self {
+            backend,
+            cpu: Cpu::new(isa, threads),
+            gpu: OnceLock::new(),
+            gpu_failed: AtomicBool::new(false),
+            progress: Box::new(|_| ()),
+        }
+    }
+
+    /// Has `listener` told, from any thread, of each further number of mask bytes expanded.
+    pub fn on_progress(&mut self, listener: impl Fn(u64) + Send + Sync + 'static) {
+        self.progress = Box::new(listener);
+    }
+
+    /// The CPU's instruction set.
+    pub fn isa(&self) -> Isa {
+        self.cpu.isa
+    }
+
+    /// The most CPU threads in use.
+    pub fn threads(&self) -> usize {
+        self.cpu.threads
+    }
+
+    /// The GPU's name, if one is open and working.
+    pub fn gpu_name(&self) -> Option<&str> {
+        self.open_gpu().map(|gpu| gpu.device.name.as_str())
+    }
+
+    /// Encodes little-endian `values` of the encoder's type into `words`.
+    ///
+    /// # Panics
+    /// If the two do not hold the same number of values.
+    pub fn encode(
+        &self,
+        ring: Ring,
+        encoder: &Encoder,
+        dither: Option<Dither<'_>>,
+        values: &[u8],
+        words: &mut [u8],
+    ) -> Result<Tally, GpuError> {
+        let size = encoder.scale().dtype.bytes();
+        assert_eq!(values.len(), count(ring, words) * size, "a word for each value");
+        let Some(gpu) = self.required_gpu() else {
+            return Ok(self.cpu.encode(ring, encoder, dither, values, words));
+        };
+        let tiles =
+            values.chunks(TILE_VALUES * size).zip(words.chunks_mut(TILE_VALUES * ring.bytes()));
+        let mut tally = Tally::default();
+        for (i, (values, words)) in tiles.enumerate() {
+            let dither = dither.map(|dither| dither.skip(i * TILE_VALUES));
+            tally += gpu::contain(|| gpu.encode(ring, encoder, dither, values, words))?;
+        }
+        Ok(tally)
+    }
+
+    /// Adds the mask of every seed to `vector`.
+    ///
+    /// # Panics
+    /// If `vector` is not whole words, or has 2^32 or more.
+    pub fn mask(&self, ring: Ring, seeds: &[Seed], vector: &mut [u8]) -> Result<(), GpuError> {
+        let len = count(ring, vector) * ring.bytes();
+        let mut done = 0;
+        if let Some(gpu) = self.gpu_for_masks(seeds.len(), len) {
+            for tile in vector.chunks_mut(TILE_VALUES * ring.bytes()) {
+                let first_block = (done / BLOCK) as u32;
+                match gpu::contain(|| gpu.mask(ring, seeds, first_block, tile, &self.progress)) {
+                    Ok(()) => done += tile.len(),
+                    Err(error) if self.backend == Backend::Gpu => return Err(error),
+                    Err(error) => {
+                        self.give_up_gpu(&error);
+                        break;
+                    }
+                }
+            }
+        }
+        self.cpu.mask(ring, seeds, (done / BLOCK) as u32, &mut vector[done..], &self.progress);
+        Ok(())
+    }
+
+    /// The sum of the seeds' masks, each `values` words long.
+    pub fn mask_sum(
+        &self,
+        ring: Ring,
+        seeds: &[Seed],
+        values: u32,
+    ) -> Result<SecretBytes, GpuError> {
+        let mut sum = SecretBytes::zeros(values as usize * ring.bytes());
+        self.mask(ring, seeds, &mut sum)?;
+        Ok(sum)
+    }
+
+    /// Adds to `sum` the vector that `pieces` make when joined, such as a report's segments.
+    ///
+    /// # Panics
+    /// If a piece is not whole words, or the lengths differ.
+    pub fn add(&self, ring: Ring, sum: &mut [u8], pieces: &[&[u8]]) -> Result<(), GpuError> {
+        let words: usize = pieces.iter().map(|piece| count(ring, piece)).sum();
+        assert_eq!(count(ring, sum), words, "vectors of one length");
+        let Some(gpu) = self.required_gpu() else {
+            self.cpu.add(ring, sum, pieces);
+            return Ok(());
+        };
+        let mut addend = SecretBytes::zeros(sum.len());
+        self.cpu.add(ring, &mut addend, pieces);
+        let tile = TILE_VALUES * ring.bytes();
+        let mut tiles = sum.chunks_mut(tile).zip(addend.chunks(tile));
+        tiles.try_for_each(|(sum, addend)| gpu::contain(|| gpu.add(ring, sum, addend)))
+    }
+
+    /// The tags of consecutive `segments`, of which the first has index `first`. Always on the CPU.
+    pub fn tags(&self, key: &SegmentKey, first: u32, segments: &[&[u8]]) -> Vec<Tag> {
+        self.cpu.tags(key, first, segments)
+    }
+
+    /// Encoding and adding cost less than the transfer, so they go to the GPU only on demand.
+    fn required_gpu(&self) -> Option<&Gpu> {
+        self.open_gpu().filter(|_| self.backend == Backend::Gpu)
+    }
+
+    fn gpu_for_masks(&self, seeds: usize, len: usize) -> Option<&Gpu> {
+        let threads = self.cpu.threads;
+        let seconds = seeds as f64 * len as f64 / (threads as f64 * self.cpu.isa.typical_rate());
+        if self.backend != Backend::Auto
+            || seeds < SEEDS_WORTH_SENDING * threads
+            || seconds < SECONDS_WORTH_SENDING
+        {
+            return self.required_gpu();
+        }
+        if seconds >= SECONDS_WORTH_OPENING {
+            self.gpu.get_or_init(|| match Gpu::open(Accept::Hardware) {
+                Err(GpuError::NotFound) => None,
+                opened => opened.inspect_err(|error| self.give_up_gpu(error)).ok(),
+            });
+        }
+        self.open_gpu()
+    }
+
+    fn open_gpu(&self) -> Option<&Gpu> {
+        self.gpu.get()?.as_ref().filter(|_| !self.gpu_failed.load(Ordering::Relaxed))
+    }
+
+    fn give_up_gpu(&self, error: &GpuError) {
+        if !self.gpu_failed.swap(true, Ordering::Relaxed) {
+            log::warn!("{error}; carrying on with the CPU");
+        }
+    }
+}
+
+fn count(ring: Ring, vector: &[u8]) -> usize {
+    let words = vector.len() / ring.bytes();
+    assert!(vector.len().is_multiple_of(ring.bytes()), "a vector is whole words");
+    assert!(u32::try_from(words).is_ok(), "a vector has under 2^32 words");
+    words
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,48 @@
+//! A buffer for secret vectors.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+
+/// Bytes that are wiped when dropped and never printed. `Zeroizing<Vec<u8>>` would wipe them one
+/// at a time, which takes longer than masking them.
+#[derive(Clone)]
+pub struct SecretBytes(Vec<u8>);
+
+impl SecretBytes {
+    /// `len` zeros.
+    pub fn zeros(len: usize) -> Self {
+        Self(vec![0; len])
+    }
+
+    /// Gives the bytes up unwiped, once they are safe to publish.
+    pub(crate) fn declassify(mut self) -> Vec<u8> {
+        std::mem::take(&mut self.0)
+    }
+}
+
+impl Deref for SecretBytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl DerefMut for SecretBytes {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.0
+    }
+}
+
+impl Drop for SecretBytes {
+    fn drop(&mut self) {
+        self.0.fill(0);
+        zeroize::optimization_barrier(self.0.as_slice());
+    }
+}
+
+impl fmt::Debug for SecretBytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "SecretBytes({} bytes)", self.0.len())
+    }
+}
