@@ -1,0 +1,48 @@
+//! `hushsum bench`
+
+mod mask_sum;
+mod round;
+
+use serde_json::Value;
+
+use super::console::Console;
+
+/// Measure this machine
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  hushsum bench mask-sum --devices 1000 --values 1048576")]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    MaskSum(mask_sum::Args),
+    Round(round::Args),
+}
+
+pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
+    match args.command {
+        Command::MaskSum(args) => mask_sum::run(args, console),
+        Command::Round(args) => round::run(args, console),
+    }
+}
+
+/// Refuses work that is far beyond this machine's memory with a message, where the allocator
+/// would abort.
+fn check_memory(bytes: u64) -> anyhow::Result<()> {
+    let available =
+        usize::try_from(bytes).is_ok_and(|bytes| Vec::<u8>::new().try_reserve_exact(bytes).is_ok());
+    anyhow::ensure!(
+        available,
+        "this needs about {} of memory, which is not there",
+        indicatif::HumanBytes(bytes)
+    );
+    Ok(())
+}
+
+/// The middle of at least one sample.
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    (samples[(samples.len() - 1) / 2] + samples[samples.len() / 2]) / 2.0
+}

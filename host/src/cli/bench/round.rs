@@ -1,0 +1,177 @@
+//! `hushsum bench round`
+
+use std::time::Instant;
+
+use anyhow::ensure;
+use cpu_time::ProcessTime;
+use hushsum::round::{Layout, Plan, Simulation, Update};
+use hushsum::tensor::{Tensor, Tensors};
+use hushsum_core::report::Reply;
+use hushsum_core::ring::Ring;
+use hushsum_core::wire::Digest;
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::cli::console::{Console, count};
+use crate::cli::options::{self, KernelArgs};
+
+/// Time each role of a whole round, and check its result
+///
+/// Every device reports the same random floats under its own keys. There is no network or disk.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  hushsum bench round --devices 100 --values 1000000 --threads 1"
+)]
+pub struct Args {
+    /// Reports
+    #[arg(long, value_name = "N", default_value = "100", value_parser = options::at_least_one())]
+    devices: u32,
+    /// Values in each report
+    #[arg(long, value_name = "D", default_value = "1000000", value_parser = options::at_least_one())]
+    values: u32,
+    /// Bits in a ring word
+    #[arg(long, value_name = "BITS", default_value = "32", value_parser = options::ring())]
+    ring: Ring,
+    /// Servers, 2 to 4
+    #[arg(long, value_name = "N", default_value = "2", value_parser = options::aggregators())]
+    aggregators: u8,
+    /// Bytes of a report under one tag
+    #[arg(long, value_name = "BYTES", default_value = "65536", value_parser = options::segment_size)]
+    segment_size: u32,
+    #[command(flatten)]
+    kernels: KernelArgs,
+}
+
+/// The time spent on one stage. CPU time counts all threads.
+#[derive(Clone, Copy, Default, Serialize)]
+struct Spent {
+    cpu_ms: f64,
+    wall_ms: f64,
+}
+
+impl Spent {
+    fn on<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let (cpu, wall) = (ProcessTime::now(), Instant::now());
+        let result = work();
+        self.wall_ms += wall.elapsed().as_secs_f64() * 1e3;
+        self.cpu_ms += cpu.elapsed().as_secs_f64() * 1e3;
+        result
+    }
+}
+
+#[derive(Default, Serialize)]
+struct Stages {
+    enroll: Spent,
+    devices: Spent,
+    verify: Spent,
+    sum: Spent,
+    leader_release: Spent,
+    others_release: Spent,
+    collect: Spent,
+}
+
+pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
+    let Args { devices, values, ring, aggregators, segment_size, .. } = args;
+    super::check_memory(
+        u64::from(values) * (8 + 10 * ring.bytes() as u64) + 1000 * u64::from(devices),
+    )?;
+    let floats = ChaCha8Rng::seed_from_u64(0).random_iter().map(|x: f32| 2.0 * x - 1.0);
+    let tensor =
+        Tensor::new(&[values as usize], &floats.take(values as usize).collect::<Vec<_>>())?;
+    let tensors = Tensors::from([("update".into(), tensor)]);
+    let plan = Plan { ring, ..Plan::new(devices, devices) };
+    let mut fleet =
+        Simulation::new(Layout::of(&tensors)?, &plan, aggregators, args.kernels.open()?)?;
+
+    let mut stages = Stages::default();
+    let progress = console.progress("enrolling", devices.into());
+    let enrolled = progress.wrap_iter(0..devices).map(|_| stages.enroll.on(|| fleet.enroll()));
+    let enrolled = enrolled.collect::<Result<Vec<_>, _>>()?;
+    drop(progress);
+
+    let model = Digest::of(&[]);
+    let round = fleet.open(model, 0)?;
+    let mut update = Update::new(model, &tensors);
+    update.options.segment_size = segment_size;
+    let mut report_bytes = 0;
+    let progress = console.progress("reporting", u64::from(devices) + 1);
+    for device in &enrolled {
+        let report = stages.devices.on(|| {
+            device.report(fleet.task(), &round, &update, fleet.kernels(), &mut rand::rng())
+        })?;
+        report_bytes = report.bytes.len();
+        let reply = stages.verify.on(|| fleet.upload(report.bytes))?;
+        ensure!(reply == Reply::Stored, "the leader answered {reply:?}");
+        stages.sum.on(|| fleet.settle_backlog(&round))?;
+        progress.inc(1);
+    }
+    stages.sum.on(|| fleet.settle(&round))?;
+    let list = stages.leader_release.on(|| fleet.freeze(&round))?;
+    let mut shares = vec![stages.leader_release.on(|| fleet.release(0, list))?];
+    for other in 1..aggregators {
+        shares.push(stages.others_release.on(|| fleet.release(other, list))?);
+    }
+    let mean = stages.collect.on(|| fleet.collector().collect(&round, &shares)?.mean())?;
+    drop(progress);
+
+    let errors = mean["update"]
+        .values()
+        .zip(tensors["update"].values())
+        .map(|(found, sent)| (found - sent).abs());
+    let max_error = errors.fold(0.0, f64::max);
+    let unit = fleet.task().units(0).map(|(_, unit)| unit).sum::<f64>();
+    ensure!(max_error <= unit + f64::from(f32::EPSILON), "the mean is off by {max_error:e}");
+
+    let servers = [stages.verify, stages.sum, stages.leader_release, stages.others_release];
+    let servers_cpu_ms: f64 = servers.iter().map(|spent| spent.cpu_ms).sum();
+    let device_cpu_ms = stages.devices.cpu_ms / f64::from(devices);
+    let bytes_per_value = report_bytes as f64 / f64::from(values);
+    let (backend, device) = options::backend_used(fleet.kernels());
+    console.say(format_args!(
+        "A round of {} with {}, on the {backend} ({device})\n",
+        count(devices.into(), "report"),
+        count(values.into(), "value")
+    ));
+    stages.show(console);
+    console.row(
+        "one device",
+        format_args!("{device_cpu_ms:.3} ms of CPU time, {bytes_per_value:.3} bytes a value"),
+    );
+    console.row("all servers", format_args!("{servers_cpu_ms:.1} ms of CPU time"));
+    console.row("worst error", format_args!("{max_error:.2e}"));
+    Ok(json!({
+        "devices": devices,
+        "values": values,
+        "ring": ring.bits(),
+        "aggregators": aggregators,
+        "segment_size": segment_size,
+        "backend": backend,
+        "device": device,
+        "device_cpu_ms": device_cpu_ms,
+        "servers_cpu_ms": servers_cpu_ms,
+        "report_bytes": report_bytes,
+        "bytes_per_value": bytes_per_value,
+        "max_error": max_error,
+        "stages": stages,
+    }))
+}
+
+impl Stages {
+    fn show(&self, console: &Console) {
+        console.say(format_args!("  {:<44}{:>10}{:>10}", "", "CPU ms", "wall ms"));
+        for (label, Spent { cpu_ms, wall_ms }) in [
+            ("everyone, once: X25519 pair keys", self.enroll),
+            ("devices: encode, mask, tag", self.devices),
+            ("leader: check tags, store", self.verify),
+            ("aggregators: vet; leader: add", self.sum),
+            ("leader: freeze, sum masks, seal", self.leader_release),
+            ("other aggregators: sum masks, seal", self.others_release),
+            ("collector: open, add, decode", self.collect),
+        ] {
+            console.say(format_args!("  {label:<44}{cpu_ms:10.1}{wall_ms:10.1}"));
+        }
+        console.say("");
+    }
+}

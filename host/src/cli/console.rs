@@ -1,0 +1,111 @@
+//! Where a command's words go. Results go to standard output, as text or as one JSON object;
+//! warnings, errors and progress go to standard error.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write, stderr, stdout};
+use std::process::ExitCode;
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::{Value, json};
+
+pub struct Console {
+    json: bool,
+    /// Draws nothing unless standard error is a terminal.
+    bars: MultiProgress,
+    warnings: Mutex<Vec<String>>,
+    /// The first failure to write a result.
+    broken: OnceLock<std::io::Error>,
+}
+
+impl Console {
+    /// Also receives the library's warnings from now on.
+    pub fn start(json: bool) -> &'static Self {
+        let console = Self {
+            json,
+            bars: MultiProgress::new(),
+            warnings: Mutex::default(),
+            broken: OnceLock::new(),
+        };
+        let console = Box::leak(Box::new(console));
+        if log::set_logger(console).is_ok() {
+            log::set_max_level(log::LevelFilter::Warn);
+        }
+        console
+    }
+
+    /// A line for people; `--json` leaves it out.
+    pub fn say(&self, line: impl Display) {
+        if !self.json {
+            self.print(line);
+        }
+    }
+
+    /// A line of a two-column summary.
+    pub fn row(&self, label: &str, value: impl Display) {
+        self.say(format_args!("  {label:<14}{value}"));
+    }
+
+    pub fn warn(&self, warning: impl Display) {
+        self.bars.suspend(|| _ = writeln!(stderr(), "warning: {warning}"));
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).push(warning.to_string());
+    }
+
+    /// A bar that clears itself when dropped.
+    pub fn progress(&self, label: &'static str, steps: u64) -> ProgressBar {
+        let style = ProgressStyle::with_template("{msg} [{bar:40}] {percent}%, {eta} left");
+        let style = style.expect("the template is valid").progress_chars("=> ");
+        let bar = ProgressBar::new(steps).with_style(style).with_message(label);
+        let bar = self.bars.add(bar.with_finish(ProgressFinish::AndClear));
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(200));
+        }
+        bar
+    }
+
+    pub fn finish(&self, outcome: anyhow::Result<Value>) -> ExitCode {
+        let mut succeeded = outcome.is_ok();
+        let mut object = outcome.unwrap_or_else(|error| {
+            _ = writeln!(stderr(), "error: {error:#}");
+            json!({ "error": format!("{error:#}") })
+        });
+        if self.json {
+            object["warnings"] =
+                json!(*self.warnings.lock().unwrap_or_else(PoisonError::into_inner));
+            self.print(object);
+        }
+        // A reader that leaves early, such as `head`, has what it wanted.
+        if let Some(error) = self.broken.get().filter(|error| error.kind() != ErrorKind::BrokenPipe)
+        {
+            _ = writeln!(stderr(), "error: standard output: {error}");
+            succeeded = false;
+        }
+        if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    }
+
+    fn print(&self, line: impl Display) {
+        if let Err(error) = self.bars.suspend(|| writeln!(stdout(), "{line}")) {
+            _ = self.broken.set(error);
+        }
+    }
+}
+
+impl log::Log for Console {
+    fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
+        metadata.target().starts_with("hushsum")
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        if self.enabled(record.metadata()) {
+            self.warn(record.args());
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+/// `1 value` or `2,410 values`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,234 @@
+//! `hushsum simulate`
+
+mod audit;
+mod inputs;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail, ensure};
+use hushsum::round::{Error, Plan, Simulation, Update};
+use hushsum::tensor::TensorFile;
+use hushsum_core::Bound;
+use hushsum_core::ring::Ring;
+use hushsum_core::task::UpdateKind;
+use hushsum_core::wire::Digest;
+use serde_json::{Value, json};
+
+use self::audit::Audit;
+use self::inputs::Inputs;
+use super::console::{Console, count};
+use super::options::{self, KernelArgs};
+
+/// Average model files through one real round, with a file for each device
+///
+/// All roles run in this process. It prints the bytes sent, the values clipped and the worst error
+/// against the exact result, so that you can size a task with it.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  hushsum simulate a.safetensors b.safetensors --weights 1,3 -o mean.safetensors"
+)]
+pub struct Args {
+    /// Safetensors, .npy or .npz files with the same tensors
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// The result: .npy, .npz, or else safetensors
+    #[arg(short, long, value_name = "OUT")]
+    out: PathBuf,
+    /// How to combine the files
+    #[arg(long, value_enum, default_value = "mean", ignore_case = true)]
+    rule: Rule,
+    /// A whole number for each file, such as its number of examples
+    #[arg(long, value_name = "W,W,..", value_delimiter = ',', value_parser = weight, allow_hyphen_values = true)]
+    weights: Option<Vec<u32>>,
+    /// Clip every float to this magnitude [default: scale each tensor so that nothing is clipped]
+    #[arg(long, value_name = "C", value_parser = clip, allow_negative_numbers = true)]
+    clip: Option<f32>,
+    /// Bits in a ring word [default: 32, or 64 if an integer tensor needs it]
+    #[arg(long, value_name = "BITS", value_parser = options::ring())]
+    ring: Option<Ring>,
+    /// Servers, 2 to 4
+    #[arg(long, value_name = "N", default_value = "2", value_parser = options::aggregators())]
+    aggregators: u8,
+    /// Leave room in the ring for this many devices [default: the number of files]
+    #[arg(long, value_name = "N", value_parser = options::at_least_one())]
+    max_devices: Option<u32>,
+    /// Bytes of a report under one tag
+    #[arg(long, value_name = "BYTES", default_value = "4096", value_parser = options::segment_size)]
+    segment_size: u32,
+    #[command(flatten)]
+    kernels: KernelArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Rule {
+    /// The weighted mean
+    Mean,
+    /// The weighted sum
+    Sum,
+}
+
+fn weight(text: &str) -> Result<u32, &'static str> {
+    text.trim()
+        .parse()
+        .map_err(|_| "a weight is a whole number from 0 to 4294967295; write 0.25,0.75 as 1,3")
+}
+
+/// Rounds up, so that an `f64` that equals the bound as it was typed is not clipped.
+fn clip(text: &str) -> Result<f32, &'static str> {
+    let typed: f64 = text.trim().parse().unwrap_or(f64::NAN);
+    let clip =
+        if f64::from(typed as f32) < typed { (typed as f32).next_up() } else { typed as f32 };
+    Bound::new(clip)
+        .map(Bound::get)
+        .map_err(|_| "it must be a positive number from 1.2e-38 to 3.4e38")
+}
+
+pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
+    let weights = args.checked_weights()?;
+    let inputs = Inputs::survey(&args.files, &args.out, console)?;
+    let mut fleet = args.fleet(&inputs, console)?;
+    let mut audit = Audit::new(fleet.task(), &weights, args.rule);
+
+    let model = Digest::of(&[]);
+    let round = fleet.open(model, 0)?;
+    let mut uploaded = 0;
+    let progress = console.progress("reporting", weights.len() as u64 + 1);
+    for (index, (path, &weight)) in args.files.iter().zip(&weights).enumerate() {
+        let (device, tensors) = (fleet.enroll()?, inputs.load(index)?);
+        let mut update = Update::new(model, &tensors).weighted(weight);
+        update.options.segment_size = args.segment_size;
+        let sent =
+            fleet.send(&device, &round, &update).with_context(|| path.display().to_string())?;
+        audit.count(&tensors, weight, &sent.clipped);
+        uploaded += sent.bytes;
+        progress.inc(1);
+    }
+    let aggregate = fleet.close(&round)?;
+    let tensors = match args.rule {
+        Rule::Mean => aggregate.mean(),
+        Rule::Sum => aggregate.sum(),
+    };
+    let tensors = tensors.with_context(|| format!("{}: the result", args.out.display()))?;
+    let findings = audit.finish(&tensors);
+    TensorFile { tensors, metadata: inputs.metadata }.write(&args.out)?;
+    drop(progress);
+
+    let (task, devices) = (fleet.task(), weights.len() as u64);
+    let (fields, values) = (task.fields(), u64::from(task.layout().values()));
+    let per_value = (uploaded / devices) as f64 / values as f64;
+    let rule = if args.rule == Rule::Mean { "mean" } else { "sum" };
+    findings.warn(console);
+    console.say(format_args!(
+        "Wrote the {rule} of {} to {}",
+        count(devices, "file"),
+        args.out.display()
+    ));
+    console.row(
+        "model",
+        format_args!(
+            "{} in {}",
+            count(values, "value"),
+            count(findings.tensors.len() as u64, "tensor")
+        ),
+    );
+    console.row(
+        "task",
+        format_args!(
+            "{} aggregators, {}-bit ring, {} fractional bits, room for {}",
+            args.aggregators,
+            fields.ring.bits(),
+            fields.frac_bits,
+            count(fields.max_devices.into(), "device"),
+        ),
+    );
+    console.row(
+        "bytes sent",
+        format_args!(
+            "{} from each device ({per_value:.2} a value), {} between the servers",
+            indicatif::HumanCount(uploaded / devices),
+            indicatif::HumanCount(fleet.server_bytes()),
+        ),
+    );
+    console.row("clipped", count(findings.clipped(), "value"));
+    let (absolute, relative) =
+        (findings.worst(|t| t.max_error), findings.worst(|t| t.relative_error));
+    console.row("worst error", format_args!("{:.2e}, in {:?}", absolute.max_error, absolute.name));
+    console.row(
+        "",
+        format_args!(
+            "{:.2e} of the tensor's largest value, in {:?}",
+            relative.relative_error, relative.name
+        ),
+    );
+    Ok(json!({
+        "out": args.out.to_string_lossy(),
+        "rule": rule,
+        "devices": devices,
+        "values": values,
+        "aggregators": args.aggregators,
+        "ring": fields.ring.bits(),
+        "frac_bits": fields.frac_bits,
+        "max_devices": fields.max_devices,
+        "bytes_sent": uploaded,
+        "bytes_per_value": per_value,
+        "server_bytes": fleet.server_bytes(),
+        "clipped": findings.clipped(),
+        "max_error": absolute.max_error,
+        "max_relative_error": relative.relative_error,
+        "backend": options::backend_used(fleet.kernels()).0,
+        "tensors": findings.tensors,
+    }))
+}
+
+impl Args {
+    /// A weight for each file.
+    fn checked_weights(&self) -> anyhow::Result<Vec<u32>> {
+        let files = self.files.len();
+        let weights = self.weights.clone().unwrap_or_else(|| vec![1; files]);
+        let counted = count(files as u64, "file");
+        ensure!(
+            weights.len() == files,
+            "--weights has {} for {counted}",
+            count(weights.len() as u64, "number")
+        );
+        ensure!(weights.iter().any(|&weight| weight != 0), Error::ZeroWeight);
+        if let Some(most) = self.max_devices.filter(|&most| (most as usize) < files) {
+            bail!("--max-devices {most} leaves no room for {counted}, so the sum could overflow");
+        }
+        Ok(weights)
+    }
+
+    fn fleet(&self, inputs: &Inputs<'_>, console: &Console) -> anyhow::Result<Simulation> {
+        let devices = self.files.len() as u32;
+        let start = |ring| {
+            let plan = Plan {
+                max_weight: self.weights.iter().flatten().copied().max(),
+                update: UpdateKind::Weights,
+                ring,
+                clip: self.clip,
+                peaks: inputs.peaks.clone(),
+                ..Plan::new(devices, self.max_devices.unwrap_or(devices))
+            };
+            anyhow::Ok(Simulation::new(
+                inputs.layout.clone(),
+                &plan,
+                self.aggregators,
+                self.kernels.open()?,
+            ))
+        };
+        let mut fleet = start(self.ring.unwrap_or(Ring::Z32))?;
+        if let (Err(Error::IntegerTooLarge { name, .. }), None) = (&fleet, self.ring) {
+            console.warn(format_args!(
+                "tensor {name:?} holds integers too large for the 32-bit ring; using 64 bits"
+            ));
+            fleet = start(Ring::Z64)?;
+        }
+        fleet.map_err(|error| match &error {
+            Error::IntegerTooLarge { name, .. } => {
+                let file = inputs.file_with_peak(name).display().to_string();
+                anyhow::Error::new(error).context(file)
+            }
+            _ => error.into(),
+        })
+    }
+}

@@ -1,0 +1,175 @@
+//! What every aggregator does: keep a roster, open rounds, vet reports and release one share.
+
+use hushsum_core::keys::{DeviceId, PublicKey, SecretKey};
+use hushsum_core::report::{Binding, Nonce, ReportKeys};
+
+use super::message::{Member, MemberList, Members, Verdicts};
+use super::record::{DeviceRecord, Phase, RoundRecord, Step, TaskRecord, Write};
+use super::{Error, Release, Round, Task};
+
+/// Enough for slow devices, while each open round costs the leader a vector.
+const MAX_OPEN_ROUNDS: u32 = 8;
+
+/// One aggregator of one task. It holds no state: each step takes the records that it needs.
+#[derive(Clone, Debug)]
+pub struct Aggregator {
+    pub(super) task: Task,
+    pub(super) key: SecretKey,
+    pub(super) index: u8,
+}
+
+impl Aggregator {
+    /// The aggregator of `task` that has `key`.
+    pub fn new(task: Task, key: SecretKey) -> Result<Self, Error> {
+        let index = task.fields().aggregators.iter().position(|&public| public == key.public());
+        Ok(Self { index: index.ok_or(Error::WrongKey)? as u8, task, key })
+    }
+
+    /// Its place in the task; 0 is the leader.
+    pub fn index(&self) -> u8 {
+        self.index
+    }
+
+    /// Puts a device on the roster for rounds that open from now on. `known` is its record, if any.
+    pub fn enroll(
+        &self,
+        task: &TaskRecord,
+        key: &PublicKey,
+        known: Option<&DeviceRecord>,
+    ) -> Result<Step, Error> {
+        let id = DeviceId::of(key);
+        let device = match known {
+            Some(known) if known.id != id => return Err(Error::Inconsistent("another device")),
+            Some(known) => known.clone(),
+            None => {
+                DeviceRecord { id, pair_key: self.key.pair_with_device(key)?, changes: Vec::new() }
+            }
+        };
+        Ok(set_on_roster(task, device, true))
+    }
+
+    /// Takes a device off the roster for rounds that open from now on.
+    pub fn retire(&self, task: &TaskRecord, device: &DeviceRecord) -> Step {
+        set_on_roster(task, device.clone(), false)
+    }
+
+    /// Opens `round`. `known` is the record with its number, if any; a repeat changes nothing.
+    pub fn open(
+        &self,
+        task: &TaskRecord,
+        round: &Round,
+        known: Option<&RoundRecord>,
+    ) -> Result<Step, Error> {
+        if let Some(known) = known.filter(|known| known.round == *round) {
+            return known.expect_open().map(Step::unchanged);
+        }
+        if task.last_round >= Some(round.number()) {
+            return Err(Error::RoundConflict(round.number()));
+        }
+        if task.open_rounds >= MAX_OPEN_ROUNDS {
+            return Err(Error::TooManyRounds(task.open_rounds));
+        }
+        let record = RoundRecord {
+            round: round.clone(),
+            roster_version: task.roster_version,
+            phase: Phase::Open,
+        };
+        let task = TaskRecord {
+            last_round: Some(round.number()),
+            open_rounds: task.open_rounds + 1,
+            ..*task
+        };
+        Ok(Step { writes: vec![Write::Round(record), Write::Task(task)], output: () })
+    }
+
+    /// Ends a round for good, without a release.
+    pub fn abandon(&self, task: &TaskRecord, round: &RoundRecord) -> Result<Step, Error> {
+        match round.phase {
+            Phase::Released(_) => Err(Error::Released(round.round.number())),
+            Phase::Abandoned => Ok(Step::unchanged(())),
+            Phase::Open | Phase::Frozen(_) => {
+                Ok(Step { writes: round.ended(Phase::Abandoned, task), output: () })
+            }
+        }
+    }
+
+    /// Says which of the leader's reports this aggregator would count. `devices` looks up the
+    /// members' records, which the caller has loaded. This changes no state.
+    pub fn vet<'d>(
+        &self,
+        round: &RoundRecord,
+        batch: &Members,
+        devices: impl Fn(&DeviceId) -> Option<&'d DeviceRecord>,
+    ) -> Result<Verdicts, Error> {
+        round.expect_number(batch.round)?;
+        round.expect_open()?;
+        let accepts =
+            |member: &Member| self.admit(round, member, devices(&member.device), |_| ()).is_ok();
+        Ok(Verdicts(batch.members.iter().map(accepts).collect()))
+    }
+
+    /// Starts on this aggregator's share over `list`; `None` if that very share has been
+    /// released, and the stored one is the answer.
+    pub fn release(
+        &self,
+        round: &RoundRecord,
+        list: MemberList,
+    ) -> Result<Option<Release<'_>>, Error> {
+        let pending = self.may_release(round, list)?;
+        Ok(pending.then(|| Release::new(self, round.clone(), list)))
+    }
+
+    /// Two shares over different members would reveal their difference, so a round has one list.
+    pub(super) fn may_release(&self, round: &RoundRecord, list: MemberList) -> Result<bool, Error> {
+        round.expect_number(list.round)?;
+        self.task.check_count(list.count)?;
+        match round.phase {
+            Phase::Open if self.index == 0 => {
+                Err(Error::Inconsistent("the leader must freeze first"))
+            }
+            Phase::Open => Ok(true),
+            Phase::Frozen(fixed) if fixed == list => Ok(true),
+            Phase::Released(fixed) if fixed == list => Ok(false),
+            Phase::Frozen(_) | Phase::Released(_) => Err(Error::OtherList(list.round)),
+            Phase::Abandoned => Err(Error::Abandoned(list.round)),
+        }
+    }
+
+    /// Hands a report's keys to `then`, if its device is on the roster and its tag is right.
+    pub(super) fn admit<T>(
+        &self,
+        round: &RoundRecord,
+        member: &Member,
+        device: Option<&DeviceRecord>,
+        then: impl FnOnce(ReportKeys<'_>) -> T,
+    ) -> Result<T, Error> {
+        let refused = || Error::NotAdmitted(member.device);
+        let device = on_roster(round, member.device, device).ok_or_else(refused)?;
+        let binding = self.binding(round, member.nonce);
+        let keys = binding.keys(&device.pair_key, self.index);
+        keys.admission_tag().verify(&member.tag.0).map_err(|_| refused())?;
+        Ok(then(keys))
+    }
+
+    pub(super) fn binding(&self, round: &RoundRecord, nonce: Nonce) -> Binding {
+        Binding { task: self.task.digest(), round: round.round.digest(), nonce }
+    }
+}
+
+/// The record of device `id`, if the roster that `round` pinned has it.
+pub(super) fn on_roster<'d>(
+    round: &RoundRecord,
+    id: DeviceId,
+    device: Option<&'d DeviceRecord>,
+) -> Option<&'d DeviceRecord> {
+    device.filter(|device| device.id == id && device.on_roster(round.roster_version))
+}
+
+fn set_on_roster(task: &TaskRecord, mut device: DeviceRecord, wanted: bool) -> Step {
+    if device.on_roster(task.roster_version) == wanted {
+        return Step::unchanged(());
+    }
+    let task = TaskRecord { roster_version: task.roster_version + 1, ..*task };
+    device.changes.push(task.roster_version);
+    Step { writes: vec![Write::Device(device), Write::Task(task)], output: () }
+}

@@ -1,0 +1,158 @@
+//! A PC as a device: the bytes of `hushsum_core::report::Report`, made by the bulk kernels.
+
+use std::borrow::Cow;
+
+use hushsum_core::keys::{Credentials, DeviceId};
+use hushsum_core::report::{Draft, NormCheck, ReportOptions};
+use hushsum_core::wire::Digest;
+use rand::TryRng;
+
+use super::{Error, Round, Task, body};
+use crate::kernel::{Dither, Kernels, SecretBytes};
+use crate::tensor::{DType, Tensor, Tensors};
+
+/// The metric that a device fills in by itself.
+const CLIPPED: &str = "clipped";
+
+/// What a device has to report.
+#[derive(Clone, Copy)]
+pub struct Update<'a> {
+    /// Every tensor of the layout. Others are taken to be frozen, and are not sent.
+    pub tensors: &'a Tensors,
+    /// The task's metrics by name, apart from `clipped`.
+    pub metrics: &'a [(&'a str, f32)],
+    /// The model that it trained from, its weight, and how to cut the report.
+    pub options: ReportOptions,
+}
+
+impl<'a> Update<'a> {
+    /// An update of weight 1 without metrics, in segments of 64 KiB.
+    pub fn new(model: Digest, tensors: &'a Tensors) -> Self {
+        let mut options = ReportOptions::new(model);
+        options.segment_size = 64 << 10;
+        Self { tensors, metrics: &[], options }
+    }
+
+    /// The same with another weight.
+    pub fn weighted(mut self, weight: u32) -> Self {
+        self.options.weight = weight;
+        self
+    }
+}
+
+/// A finished report.
+#[derive(Clone)]
+pub struct Report {
+    /// What to send to the leader, as often as it takes.
+    pub bytes: Vec<u8>,
+    /// How many values of each tensor were clipped, in the layout's order. This stays with the device.
+    pub clipped: Vec<u64>,
+}
+
+/// A device with the memory for a whole report.
+#[derive(Debug)]
+pub struct Device {
+    credentials: Credentials,
+}
+
+impl Device {
+    /// A device that was provisioned with `credentials`.
+    pub fn new(credentials: Credentials) -> Self {
+        Self { credentials }
+    }
+
+    /// Its id.
+    pub fn id(&self) -> DeviceId {
+        self.credentials.id()
+    }
+
+    /// Encodes, masks and tags `update`. `nonces` must never repeat; see [`Draft::new`].
+    pub fn report(
+        &self,
+        task: &Task,
+        round: &Round,
+        update: &Update<'_>,
+        kernels: &Kernels,
+        nonces: &mut impl TryRng,
+    ) -> Result<Report, Error> {
+        let (ring, entries) = (task.fields().ring, task.layout().entries());
+        let draft = Draft::new(
+            &self.credentials,
+            task.core(),
+            task.layout().core(),
+            round,
+            update.options,
+            nonces,
+        )?;
+        let tensors = entries.iter().map(|entry| entry.find(update.tensors).map(Cow::Borrowed));
+        let mut tensors = tensors.collect::<Result<Vec<_>, _>>()?;
+        scale_to_norm_bound(task, round, &mut tensors)?;
+
+        let geometry = draft.geometry();
+        let mut report = SecretBytes::zeros(geometry.report as usize);
+        let payload = &mut report[(geometry.report - geometry.payload) as usize..];
+        let (vector, trailer) = payload.split_at_mut(task.vector_len());
+
+        let (seed, mut first, mut clipped) = (draft.rounding_seed(), 0, Vec::new());
+        for (index, (entry, tensor)) in entries.iter().zip(&tensors).enumerate() {
+            let encoder = draft.encoder(index, tensor.dtype()).expect("the layout was checked");
+            let dither = seed.as_ref().map(|seed| Dither { seed, first: first as u32 });
+            let words = &mut vector[first * ring.bytes()..][..entry.values() * ring.bytes()];
+            let tally = kernels.encode(ring, &encoder, dither, tensor.bytes(), words)?;
+            if tally.not_finite != 0 {
+                return Err(Error::NotFinite(entry.name.clone()));
+            }
+            clipped.push(tally.clipped);
+            first += entry.values();
+        }
+        if let Some(mut norm) = NormCheck::new(task.core()) {
+            ring.signed(vector).for_each(|word| norm.add(word as u32));
+            norm.finish()?;
+        }
+        kernels.mask(ring, &draft.vector_seeds(), vector)?;
+
+        let (header, key) = (draft.header(), draft.segment_key());
+        trailer.copy_from_slice(&draft.finish(&metrics(task, update, clipped.iter().sum())?)?);
+        body::assemble(&mut report, &header, geometry, &key, kernels);
+        Ok(Report { bytes: report.declassify(), clipped })
+    }
+}
+
+fn metrics(task: &Task, update: &Update<'_>, clipped: u64) -> Result<Vec<f32>, Error> {
+    let wanted = &task.fields().metrics;
+    let unknown =
+        update.metrics.iter().find(|(name, _)| wanted.iter().all(|metric| metric.name != *name));
+    if let Some((name, _)) = unknown {
+        return Err(Error::Metric((*name).into()));
+    }
+    let value = |name: &str| match update.metrics.iter().find(|(given, _)| *given == name) {
+        Some(&(_, value)) => Ok(value),
+        None if name == CLIPPED => Ok(clipped as i64 as f32),
+        None => Err(Error::Metric(name.into())),
+    };
+    wanted.iter().map(|metric| value(metric.name)).collect()
+}
+
+/// Scales a longer update down until even the worst rounding stays within the bound.
+fn scale_to_norm_bound(
+    task: &Task,
+    round: &Round,
+    tensors: &mut [Cow<'_, Tensor>],
+) -> Result<(), Error> {
+    let (bound @ 1.., Some((_, unit))) =
+        (task.fields().norm_bound, task.units(round.shift()).next())
+    else {
+        return Ok(());
+    };
+    // The last factor covers the rounding of this sum of squares.
+    let target =
+        (f64::from(bound) - f64::from(task.layout().values()).sqrt()) * unit * (1.0 - 1e-6);
+    let norm = tensors.iter().flat_map(|tensor| tensor.values()).map(|x| x * x).sum::<f64>().sqrt();
+    // Exactly 1 for a short update, zeros included.
+    let factor = target / norm.max(target);
+    for tensor in tensors {
+        let bytes = tensor.values().flat_map(|x| (x * factor).to_le_bytes()).collect();
+        *tensor = Cow::Owned(Tensor::from_bytes(DType::F64, tensor.shape(), bytes)?);
+    }
+    Ok(())
+}

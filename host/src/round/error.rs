@@ -1,0 +1,83 @@
+use hushsum_core::keys::DeviceId;
+use hushsum_core::report::Reply;
+
+use crate::kernel::GpuError;
+use crate::tensor::{self, DType};
+
+/// Why a role refused a step. A refused step writes nothing.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum Error {
+    #[error(transparent)]
+    Protocol(#[from] hushsum_core::Error),
+    #[error(transparent)]
+    Gpu(#[from] GpuError),
+    #[error(transparent)]
+    Tensor(#[from] tensor::Error),
+
+    #[error(
+        "the sum could overflow: a {bits}-bit ring cannot hold {devices} devices{} and keep \
+         4 bits of each value; use a wider ring, fewer devices or smaller weights",
+        weight.map_or(String::new(), |weight| format!(" of weight {weight}"))
+    )]
+    NoRoom { bits: u32, devices: u32, weight: Option<u32> },
+    #[error(
+        "tensor {name:?}: the sum could overflow: it holds the integer {peak}, and this task has \
+         room for {limit} from each device; use a wider ring, fewer devices or smaller weights"
+    )]
+    IntegerTooLarge { name: String, peak: f64, limit: f64 },
+    #[error("tensor {0:?}: the task scales these integers, so their mean could not be exact")]
+    ScaledInteger(String),
+    #[error("the norm bound must be positive, and large enough to outweigh rounding")]
+    NormBound,
+    #[error("a round's settings are at most 64 bytes")]
+    Settings,
+
+    #[error("tensor {0:?} is missing")]
+    MissingTensor(String),
+    #[error("tensor {name:?} has shape {found:?}, where {expected:?} is expected")]
+    WrongShape { name: String, expected: Vec<usize>, found: Vec<usize> },
+    #[error("tensor {name:?} has type {found}, where {expected} is expected")]
+    WrongType { name: String, expected: DType, found: DType },
+    #[error("tensor {0:?} holds a NaN or an infinity")]
+    NotFinite(String),
+    #[error("metric {0:?} must be in both the task and the update")]
+    Metric(String),
+    #[error("the leader did not take the report: {0:?}")]
+    Rejected(Reply),
+
+    #[error("this key does not have that role in the task")]
+    WrongKey,
+    #[error("round {0} is not known here")]
+    UnknownRound(u32),
+    #[error("round {0} was opened with other contents, or a later round has been opened")]
+    RoundConflict(u32),
+    #[error("{0} rounds are open; close or abandon one first")]
+    TooManyRounds(u32),
+    #[error("round {0} is no longer open")]
+    NotOpen(u32),
+    #[error("round {0} has been released")]
+    Released(u32),
+    #[error("round {0} was abandoned")]
+    Abandoned(u32),
+    #[error("the round has {count} reports, and the task's minimum is {minimum}")]
+    BelowMinimum { count: u32, minimum: u32 },
+    #[error("the round has {count} reports, and the task's maximum is {maximum}")]
+    AboveMaximum { count: u32, maximum: u32 },
+    #[error("round {0} is closed over another list of members")]
+    OtherList(u32),
+    #[error("the members are not distinct and sorted, or do not match their list")]
+    BadList,
+    #[error("device {0} is not on this round's roster, or did not finish that report")]
+    NotAdmitted(DeviceId),
+    #[error("the records or replies do not belong to this step: {0}")]
+    Inconsistent(&'static str),
+
+    #[error("the collector needs one share from each aggregator, all over the same members")]
+    ShareSet,
+    #[error("the share of aggregator {0} is damaged, forged, or for another round")]
+    BadShare(u8),
+    #[error("all weights are 0, so there is nothing to average")]
+    ZeroWeight,
+}

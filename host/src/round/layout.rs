@@ -1,0 +1,100 @@
+//! A layout with its tensors' names and shapes.
+
+use hushsum_core::layout::{self, Role, Span};
+use hushsum_core::wire::Digest;
+
+use super::Error;
+use crate::tensor::{DType, Tensor, Tensors};
+
+/// How PyTorch and Keras end the names of batch-norm statistics.
+const BUFFER_NAMES: [&str; 4] = ["running_mean", "running_var", "moving_mean", "moving_variance"];
+
+/// One tensor of a [`Layout`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it")]
+pub struct Entry {
+    pub name: String,
+    pub shape: Vec<usize>,
+    pub dtype: DType,
+    pub role: Role,
+}
+
+impl Entry {
+    /// The number of its values.
+    pub fn values(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// This tensor among `tensors`. Its floats or integers may be of any width.
+    pub fn find<'a>(&self, tensors: &'a Tensors) -> Result<&'a Tensor, Error> {
+        let name = || self.name.clone();
+        let tensor = tensors.get(&self.name).ok_or_else(|| Error::MissingTensor(name()))?;
+        if tensor.shape() != self.shape {
+            let (expected, found) = (self.shape.clone(), tensor.shape().into());
+            return Err(Error::WrongShape { name: name(), expected, found });
+        }
+        if tensor.dtype().is_float() != self.dtype.is_float() {
+            return Err(Error::WrongType {
+                name: name(),
+                expected: self.dtype,
+                found: tensor.dtype(),
+            });
+        }
+        Ok(tensor)
+    }
+}
+
+/// The tensors that a task aggregates, sorted by name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    entries: Vec<Entry>,
+    spans: Vec<Span>,
+    digest: Digest,
+}
+
+impl Layout {
+    /// A layout of `entries`, in any order. Leave frozen tensors out.
+    pub fn new(mut entries: Vec<Entry>) -> Result<Self, Error> {
+        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        let digest = layout::digest(entries.iter().map(|Entry { name, shape, dtype, role }| {
+            layout::Entry { name, shape, dtype: *dtype, role: *role }
+        }))?;
+        let span = |entry: &Entry| {
+            let len = entry
+                .shape
+                .iter()
+                .try_fold(1u32, |len, &size| len.checked_mul(size.try_into().ok()?));
+            len.map(|len| Span { len, role: entry.role }).ok_or(hushsum_core::Error::LayoutSize)
+        };
+        let spans = entries.iter().map(span).collect::<Result<Vec<_>, _>>()?;
+        layout::Layout::new(digest, &spans)?;
+        Ok(Self { entries, spans, digest })
+    }
+
+    /// The layout of a whole model. Integers and batch-norm statistics become buffers.
+    pub fn of(model: &Tensors) -> Result<Self, Error> {
+        let entry = |(name, tensor): (&String, &Tensor)| {
+            let statistic =
+                BUFFER_NAMES.iter().any(|end| name.trim_end_matches(":0").ends_with(end));
+            let role =
+                if statistic || !tensor.dtype().is_float() { Role::Buffer } else { Role::Trained };
+            Entry { name: name.clone(), shape: tensor.shape().into(), dtype: tensor.dtype(), role }
+        };
+        Self::new(model.iter().map(entry).collect())
+    }
+
+    /// Its tensors, in order.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The number of values in all tensors.
+    pub fn values(&self) -> u32 {
+        self.spans.iter().map(|span| span.len).sum()
+    }
+
+    /// The layout as a device holds it.
+    pub fn core(&self) -> layout::Layout<'_> {
+        layout::Layout::new(self.digest, &self.spans).expect("checked when it was made")
+    }
+}

@@ -1,0 +1,181 @@
+//! What only the leader does: a report goes from stored to admitted to summed, and then the
+//! round's members are frozen.
+
+use hushsum_core::report::{Header, Reply};
+use hushsum_core::ring::Ring;
+
+use super::message::{ListHasher, Member, MemberList, Members, Verdicts};
+use super::record::{
+    DeviceRecord, PartialSum, Phase, ReportRecord, RoundRecord, Stage, Step, Write,
+};
+use super::{Aggregator, Error, Upload, VerifiedReport, body};
+use crate::kernel::Kernels;
+
+/// The further duties of a task's first [`Aggregator`].
+#[derive(Clone, Copy, Debug)]
+pub struct Leader<'a>(&'a Aggregator);
+
+impl<'a> Leader<'a> {
+    /// `None` unless `aggregator` is the first of its task.
+    pub fn new(aggregator: &'a Aggregator) -> Option<Self> {
+        (aggregator.index == 0).then_some(Self(aggregator))
+    }
+
+    /// Checks the header at the `start` of a report, given the records that [`Header::peek`] names.
+    pub fn upload(
+        self,
+        start: &[u8],
+        round: Option<&RoundRecord>,
+        device: Option<&DeviceRecord>,
+    ) -> Result<Upload, Reply> {
+        Upload::new(self.0, start, round, device)
+    }
+
+    /// Keeps a device's first complete report, and answers any later one with the first's fate.
+    /// `held` counts the round's reports that are not refused.
+    pub fn store(
+        self,
+        round: &RoundRecord,
+        report: VerifiedReport,
+        earlier: Option<&ReportRecord>,
+        held: u32,
+    ) -> Step<Reply> {
+        let open = round.phase == Phase::Open;
+        Step::unchanged(match earlier.map(|earlier| earlier.stage) {
+            _ if round.phase == Phase::Abandoned || round.round.number() != report.record.round => {
+                Reply::Late
+            }
+            Some(Stage::Summed) => Reply::Counted,
+            Some(Stage::Refused) => Reply::Refused,
+            _ if !open => Reply::Late,
+            Some(Stage::Stored | Stage::Admitted) => Reply::Stored,
+            None if held >= self.0.task.fields().max_devices => Reply::Full,
+            None => {
+                let VerifiedReport { record, bytes } = report;
+                let body = Write::Body(record.round, record.device, bytes);
+                return Step { writes: vec![Write::Report(record), body], output: Reply::Stored };
+            }
+        })
+    }
+
+    /// A batch of `reports` for aggregator number `to`, with its own tags only.
+    pub fn members(
+        self,
+        round: &RoundRecord,
+        reports: &[&ReportRecord],
+        to: u8,
+    ) -> Result<Members, Error> {
+        let member = |report: &&ReportRecord| {
+            round.expect_number(report.round)?;
+            let tag = *report
+                .tags
+                .get(usize::from(to))
+                .ok_or(Error::Inconsistent("no such aggregator"))?;
+            Ok(Member { device: report.device, nonce: report.nonce, tag })
+        };
+        let members = reports.iter().map(member).collect::<Result<_, Error>>()?;
+        Ok(Members { round: round.round.number(), members })
+    }
+
+    /// Admits the stored `reports` that every other aggregator accepts, and refuses the rest.
+    pub fn admit(
+        self,
+        round: &RoundRecord,
+        reports: &[&ReportRecord],
+        verdicts: &[Verdicts],
+    ) -> Result<Step, Error> {
+        let others = self.0.task.fields().aggregators.len() - 1;
+        if verdicts.len() != others
+            || verdicts.iter().any(|verdicts| verdicts.0.len() != reports.len())
+        {
+            return Err(Error::Inconsistent("each other aggregator owes a verdict on each report"));
+        }
+        expect_stage(round, reports.iter().copied(), Stage::Stored)?;
+        let mut writes = Vec::new();
+        for (i, report) in reports.iter().enumerate() {
+            if verdicts.iter().all(|verdicts| verdicts.0[i]) {
+                writes.push(report.moved_to(Stage::Admitted));
+            } else {
+                writes.extend([
+                    report.moved_to(Stage::Refused),
+                    Write::DropBody(report.round, report.device),
+                ]);
+            }
+        }
+        Ok(Step { writes, output: () })
+    }
+
+    /// Adds admitted reports, given with their bodies in the order of their ids, into a new partial sum.
+    pub fn sum(
+        self,
+        round: &RoundRecord,
+        reports: &[(&ReportRecord, &[u8])],
+        kernels: &Kernels,
+    ) -> Result<Step, Error> {
+        expect_stage(round, reports.iter().map(|&(report, _)| report), Stage::Admitted)?;
+        let task = &self.0.task;
+        let mut sum = PartialSum { count: reports.len() as u32, bytes: vec![0; task.sum_len()] };
+        let (vector, scalars) = sum.bytes.split_at_mut(task.vector_len());
+        let mut writes = Vec::new();
+        for &(report, bytes) in reports {
+            let header = Header::peek(bytes)?;
+            let geometry = task.geometry(header.segment_size)?;
+            if (header.device, header.nonce, bytes.len() as u64)
+                != (report.device, report.nonce, geometry.report)
+            {
+                return Err(Error::Inconsistent("the body of another report"));
+            }
+            let (pieces, trailer) = body::payload(bytes, geometry);
+            kernels.add(task.fields().ring, vector, &pieces)?;
+            Ring::Z64.add(scalars, &trailer);
+            writes.extend([
+                report.moved_to(Stage::Summed),
+                Write::DropBody(report.round, report.device),
+            ]);
+        }
+        writes.push(Write::Sum(round.round.number(), sum));
+        Ok(Step { writes, output: () })
+    }
+
+    /// Fixes the round's members as all its summed reports, among `reports` in the order of their
+    /// ids. Below the minimum the round stays open. A repeat gives the same list.
+    pub fn freeze<'r>(
+        self,
+        round: &RoundRecord,
+        reports: impl IntoIterator<Item = &'r ReportRecord>,
+    ) -> Result<Step<MemberList>, Error> {
+        let number = round.round.number();
+        match round.phase {
+            Phase::Open => (),
+            Phase::Frozen(list) | Phase::Released(list) => return Ok(Step::unchanged(list)),
+            Phase::Abandoned => return Err(Error::Abandoned(number)),
+        }
+        let mut hasher = ListHasher::default();
+        for report in reports.into_iter().filter(|report| report.stage == Stage::Summed) {
+            round.expect_number(report.round)?;
+            hasher.push(report.device, &report.nonce)?;
+        }
+        let list = hasher.finish(number);
+        self.0.task.check_count(list.count)?;
+        Ok(Step { writes: vec![round.moved_to(Phase::Frozen(list))], output: list })
+    }
+}
+
+/// Reports move on only in an open round, each from the right stage, and none twice in a step.
+fn expect_stage<'r>(
+    round: &RoundRecord,
+    reports: impl Iterator<Item = &'r ReportRecord>,
+    stage: Stage,
+) -> Result<(), Error> {
+    round.expect_open()?;
+    let mut last = None;
+    for report in reports {
+        round.expect_number(report.round)?;
+        if report.stage != stage || last.replace(report.device) >= Some(report.device) {
+            return Err(Error::Inconsistent(
+                "reports must be at one stage, in the order of their ids",
+            ));
+        }
+    }
+    Ok(())
+}

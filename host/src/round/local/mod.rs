@@ -1,0 +1,200 @@
+//! Every role in one process.
+
+pub(super) mod server;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use hushsum_core::keys::SecretKey;
+use hushsum_core::report::Reply;
+use hushsum_core::wire::Digest;
+
+use self::server::Server;
+use super::message::{BATCH, MemberList, Message, SealedShare};
+use super::record::Stage;
+use super::{Aggregate, Aggregator, Collector, Device, Error, Layout, Plan, Round, Task, Update};
+use crate::kernel::Kernels;
+
+/// Bodies are summed once this many bytes or reports wait, which bounds their memory.
+const BACKLOG: (usize, usize) = (32 << 20, 1024);
+
+/// The aggregators and the collector of one task, with fresh keys and their records in memory.
+/// They run the real protocol, and every message between them passes through its bytes.
+pub struct Simulation {
+    pub(super) servers: Vec<Server>,
+    task: Task,
+    collector: Collector,
+    kernels: Kernels,
+    wire: Wire,
+}
+
+/// What [`Simulation::send`] did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Sent {
+    /// The size of the report.
+    pub bytes: u64,
+    /// How many values of each tensor were clipped.
+    pub clipped: Vec<u64>,
+}
+
+impl Simulation {
+    /// Makes the keys and the task for 2 to 4 `aggregators`.
+    pub fn new(
+        layout: Layout,
+        plan: &Plan,
+        aggregators: u8,
+        kernels: Kernels,
+    ) -> Result<Self, Error> {
+        let rng = &mut rand::rng();
+        let keys: Vec<_> = (0..aggregators).map(|_| SecretKey::random(rng)).collect();
+        let (public, collector) =
+            (keys.iter().map(SecretKey::public).collect::<Vec<_>>(), SecretKey::random(rng));
+        let task = plan.task(layout, &public, collector.public(), rng)?;
+        let servers =
+            keys.into_iter().map(|key| Aggregator::new(task.clone(), key).map(Server::new));
+        let servers = servers.collect::<Result<_, _>>()?;
+        let collector = Collector::new(task.clone(), collector)?;
+        Ok(Self { servers, task, collector, kernels, wire: Wire::default() })
+    }
+
+    /// The task.
+    pub fn task(&self) -> &Task {
+        &self.task
+    }
+
+    /// The kernels that all roles share.
+    pub fn kernels(&self) -> &Kernels {
+        &self.kernels
+    }
+
+    /// The collector.
+    pub fn collector(&self) -> &Collector {
+        &self.collector
+    }
+
+    /// The bytes that aggregators have sent to each other and to the collector.
+    pub fn server_bytes(&self) -> u64 {
+        self.wire.0.load(Ordering::Relaxed)
+    }
+
+    /// Provisions a new device, and puts it on every roster.
+    pub fn enroll(&mut self) -> Result<Device, Error> {
+        let key = SecretKey::random(&mut rand::rng());
+        self.servers.iter_mut().try_for_each(|server| server.enroll(&key.public()))?;
+        Ok(Device::new(key.credentials(&self.task.fields().aggregators)?))
+    }
+
+    /// Opens the next round.
+    pub fn open(&mut self, model: Digest, shift: i8) -> Result<Round, Error> {
+        let number = self.servers[0].task.last_round.map_or(1, |last| last.saturating_add(1));
+        let round = Round::new(number, model, shift, &[])?;
+        // The leader comes last, so that no report arrives before the others can vet it.
+        self.servers.iter_mut().rev().try_for_each(|server| server.open(&round))?;
+        Ok(round)
+    }
+
+    /// Has `device` report `update`, and the leader take it.
+    pub fn send(
+        &mut self,
+        device: &Device,
+        round: &Round,
+        update: &Update<'_>,
+    ) -> Result<Sent, Error> {
+        let report = device.report(&self.task, round, update, &self.kernels, &mut rand::rng())?;
+        let sent = Sent { bytes: report.bytes.len() as u64, clipped: report.clipped };
+        match self.upload(report.bytes)? {
+            Reply::Stored | Reply::Counted => self.settle_backlog(round).map(|()| sent),
+            refusal => Err(Error::Rejected(refusal)),
+        }
+    }
+
+    /// Settles, freezes, releases and collects a round. It can be repeated after a failure.
+    pub fn close(&mut self, round: &Round) -> Result<Aggregate, Error> {
+        self.settle(round)?;
+        let list = self.freeze(round)?;
+        let shares = (0..self.servers.len() as u8).map(|aggregator| self.release(aggregator, list));
+        let shares = shares.collect::<Result<Vec<_>, _>>()?;
+        self.collector.collect(round, &shares)
+    }
+
+    /// Ends a round without a release.
+    pub fn abandon(&mut self, round: &Round) -> Result<(), Error> {
+        self.servers.iter_mut().try_for_each(|server| server.abandon(round.number()))
+    }
+
+    /// Hands any bytes to the leader as a report.
+    pub fn upload(&mut self, report: Vec<u8>) -> Result<Reply, Error> {
+        self.servers[0].upload(report, &self.kernels)
+    }
+
+    /// [Settles](Self::settle) a round if many reports wait.
+    pub fn settle_backlog(&mut self, round: &Round) -> Result<(), Error> {
+        let waiting = self.servers[0].round(round.number())?.bodies.len();
+        match waiting * self.task.vector_len() >= BACKLOG.0 || waiting >= BACKLOG.1 {
+            true => self.settle(round),
+            false => Ok(()),
+        }
+    }
+
+    /// Has the other aggregators vet the stored reports, and the leader sum those that they accept.
+    pub fn settle(&mut self, round: &Round) -> Result<(), Error> {
+        let (leader, others) = self.servers.split_first_mut().expect("a task has aggregators");
+        while leader.round(round.number())?.record.expect_open().is_ok() {
+            let (role, stored) = (leader.leader()?, leader.round(round.number())?);
+            let admitted: Vec<_> = stored.waiting(Stage::Admitted).collect();
+            let unvetted: Vec<_> =
+                stored.waiting(Stage::Stored).map(|(report, _)| report).take(BATCH).collect();
+            let step = if !admitted.is_empty() {
+                role.sum(&stored.record, &admitted, &self.kernels)?
+            } else if !unvetted.is_empty() {
+                let ask = |other: &Server| {
+                    let batch =
+                        role.members(&stored.record, &unvetted, other.aggregator.index())?;
+                    self.wire.pass(&other.vet(&self.wire.pass(&batch)?)?)
+                };
+                let verdicts = others.iter().map(ask).collect::<Result<Vec<_>, _>>()?;
+                role.admit(&stored.record, &unvetted, &verdicts)?
+            } else {
+                break;
+            };
+            leader.commit(step)?;
+        }
+        Ok(())
+    }
+
+    /// Has the leader fix the round's members.
+    pub fn freeze(&mut self, round: &Round) -> Result<MemberList, Error> {
+        let leader = &mut self.servers[0];
+        let stored = leader.round(round.number())?;
+        leader.commit(leader.leader()?.freeze(&stored.record, stored.reports.values())?)
+    }
+
+    /// Sends the members to one aggregator, and fetches its share.
+    pub fn release(&mut self, aggregator: u8, list: MemberList) -> Result<SealedShare, Error> {
+        let (leader, index) = (&self.servers[0], usize::from(aggregator));
+        let server = self.servers.get(index).ok_or(Error::Inconsistent("no such aggregator"))?;
+        let stored = leader.round(list.round)?;
+        let summed: Vec<_> =
+            stored.reports.values().filter(|report| report.stage == Stage::Summed).collect();
+        let batches = summed.chunks(BATCH).map(|reports| {
+            let batch = leader.leader()?.members(&stored.record, reports, aggregator)?;
+            if index == 0 { Ok(batch) } else { self.wire.pass(&batch) }
+        });
+        let step = server.release(self.wire.pass(&list)?, batches, &self.kernels)?;
+        self.servers[index].commit(step)?;
+        let share = self.servers[index].round(list.round)?.share.as_ref();
+        self.wire.pass(share.ok_or(Error::Inconsistent("a released round has no share"))?)
+    }
+}
+
+/// Stands in for the network, and counts its bytes.
+#[derive(Default)]
+struct Wire(AtomicU64);
+
+impl Wire {
+    fn pass<M: Message>(&self, message: &M) -> Result<M, Error> {
+        let bytes = message.to_bytes();
+        self.0.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        M::from_bytes(&bytes)
+    }
+}

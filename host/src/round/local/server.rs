@@ -1,0 +1,160 @@
+//! An aggregator whose records are in memory: it loads them, takes a step and commits the writes.
+
+use std::collections::{BTreeMap, HashMap};
+
+use hushsum_core::keys::{DeviceId, PublicKey};
+use hushsum_core::report::{Header, Reply};
+
+use crate::kernel::Kernels;
+use crate::round::message::{MemberList, Members, SealedShare, Verdicts};
+use crate::round::record::{
+    DeviceRecord, PartialSum, ReportRecord, RoundRecord, Stage, Step, TaskRecord, Write,
+};
+use crate::round::{Aggregator, Error, Leader, Round};
+
+pub struct Server {
+    pub aggregator: Aggregator,
+    pub task: TaskRecord,
+    pub devices: HashMap<DeviceId, DeviceRecord>,
+    pub rounds: BTreeMap<u32, StoredRound>,
+}
+
+pub struct StoredRound {
+    pub record: RoundRecord,
+    pub reports: BTreeMap<DeviceId, ReportRecord>,
+    pub bodies: BTreeMap<DeviceId, Vec<u8>>,
+    pub sum: Option<PartialSum>,
+    pub share: Option<SealedShare>,
+    refused: usize,
+}
+
+impl StoredRound {
+    /// The reports at `stage` that still have their bodies.
+    pub fn waiting(&self, stage: Stage) -> impl Iterator<Item = (&ReportRecord, &[u8])> {
+        let all = self.bodies.iter().map(|(device, body)| (&self.reports[device], body.as_slice()));
+        all.filter(move |(report, _)| report.stage == stage)
+    }
+}
+
+impl Server {
+    pub fn new(aggregator: Aggregator) -> Self {
+        Self {
+            aggregator,
+            task: TaskRecord::default(),
+            devices: HashMap::new(),
+            rounds: BTreeMap::new(),
+        }
+    }
+
+    pub fn leader(&self) -> Result<Leader<'_>, Error> {
+        Leader::new(&self.aggregator).ok_or(Error::WrongKey)
+    }
+
+    pub fn round(&self, number: u32) -> Result<&StoredRound, Error> {
+        self.rounds.get(&number).ok_or(Error::UnknownRound(number))
+    }
+
+    pub fn enroll(&mut self, key: &PublicKey) -> Result<(), Error> {
+        self.commit(self.aggregator.enroll(
+            &self.task,
+            key,
+            self.devices.get(&DeviceId::of(key)),
+        )?)
+    }
+
+    pub fn open(&mut self, round: &Round) -> Result<(), Error> {
+        let known = self.rounds.get(&round.number()).map(|stored| &stored.record);
+        self.commit(self.aggregator.open(&self.task, round, known)?)
+    }
+
+    pub fn abandon(&mut self, number: u32) -> Result<(), Error> {
+        self.commit(self.aggregator.abandon(&self.task, &self.round(number)?.record)?)
+    }
+
+    pub fn upload(&mut self, bytes: Vec<u8>, kernels: &Kernels) -> Result<Reply, Error> {
+        let Ok(Header { round, device, .. }) = Header::peek(&bytes) else {
+            return Ok(Reply::BeginAgain);
+        };
+        let (leader, known) =
+            (self.leader()?, self.rounds.get(&round).map(|stored| &stored.record));
+        let upload = leader.upload(&bytes, known, self.devices.get(&device));
+        match upload.and_then(|upload| upload.verify(bytes, kernels)) {
+            Ok(report) => {
+                let stored = self.round(round)?;
+                let held = (stored.reports.len() - stored.refused) as u32;
+                self.commit(leader.store(&stored.record, report, stored.reports.get(&device), held))
+            }
+            Err(reply) => Ok(reply),
+        }
+    }
+
+    pub fn vet(&self, batch: &Members) -> Result<Verdicts, Error> {
+        self.aggregator.vet(&self.round(batch.round)?.record, batch, |id| self.devices.get(id))
+    }
+
+    /// The step that releases the share over `list`, whose members come in `batches`.
+    pub fn release(
+        &self,
+        list: MemberList,
+        batches: impl Iterator<Item = Result<Members, Error>>,
+        kernels: &Kernels,
+    ) -> Result<Step, Error> {
+        let stored = self.round(list.round)?;
+        let Some(mut release) = self.aggregator.release(&stored.record, list)? else {
+            return Ok(Step::unchanged(()));
+        };
+        for batch in batches {
+            release = release.add(&batch?, |id| self.devices.get(id), kernels)?;
+        }
+        release.finish(&self.task, &stored.record, &stored.sum, &mut rand::rng())
+    }
+
+    pub fn commit<T>(&mut self, step: Step<T>) -> Result<T, Error> {
+        step.writes.into_iter().try_for_each(|write| self.write(write))?;
+        Ok(step.output)
+    }
+
+    fn write(&mut self, write: Write) -> Result<(), Error> {
+        match write {
+            Write::Task(task) => self.task = task,
+            Write::Device(device) => _ = self.devices.insert(device.id, device),
+            Write::Round(record) => match self.rounds.get_mut(&record.round.number()) {
+                Some(stored) => stored.record = record,
+                None => {
+                    let (number, reports, bodies) =
+                        (record.round.number(), BTreeMap::new(), BTreeMap::new());
+                    self.rounds.insert(
+                        number,
+                        StoredRound { record, reports, bodies, sum: None, share: None, refused: 0 },
+                    );
+                }
+            },
+            Write::Report(report) => {
+                let stored = self.round_mut(report.round)?;
+                stored.refused += usize::from(report.stage == Stage::Refused);
+                stored.reports.insert(report.device, report);
+            }
+            Write::Body(round, device, bytes) => {
+                _ = self.round_mut(round)?.bodies.insert(device, bytes)
+            }
+            Write::DropBody(round, device) => _ = self.round_mut(round)?.bodies.remove(&device),
+            Write::Sum(round, partial) => {
+                let task = self.aggregator.task.clone();
+                match &mut self.round_mut(round)?.sum {
+                    Some(sum) => sum.merge(&partial, &task)?,
+                    none => *none = Some(partial),
+                }
+            }
+            Write::DropVectors(round) => {
+                let stored = self.round_mut(round)?;
+                (stored.bodies, stored.sum) = Default::default();
+            }
+            Write::Share(share) => _ = self.round_mut(share.list.round)?.share.insert(share),
+        }
+        Ok(())
+    }
+
+    fn round_mut(&mut self, number: u32) -> Result<&mut StoredRound, Error> {
+        self.rounds.get_mut(&number).ok_or(Error::UnknownRound(number))
+    }
+}

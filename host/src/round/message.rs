@@ -1,0 +1,159 @@
+//! What the servers and the collector send each other.
+//!
+//! The transport must authenticate the sender: only the collector may open, close or abandon a
+//! round, and only the leader may send members.
+
+use std::ops::Deref;
+
+use hushsum_core::keys::DeviceId;
+use hushsum_core::report::{Nonce, Tag};
+use hushsum_core::round::{Round as CoreRound, RoundFields};
+use hushsum_core::wire::{self, Digest};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use sha2::{Digest as _, Sha256};
+
+use super::Error;
+
+/// How many members travel in one [`Members`] message, at 48 bytes each.
+pub const BATCH: usize = 1 << 16;
+
+/// A message and its bytes.
+pub trait Message: Serialize + DeserializeOwned {
+    /// Its one encoding.
+    fn to_bytes(&self) -> Vec<u8> {
+        encode(self)
+    }
+
+    /// Reads a message that fills `bytes` exactly.
+    fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        Ok(wire::decode(bytes)?)
+    }
+}
+
+impl Message for Members {}
+impl Message for Verdicts {}
+impl Message for MemberList {}
+impl Message for SealedShare {}
+
+pub(super) fn encode(message: &impl Serialize) -> Vec<u8> {
+    postcard::to_allocvec(&(wire::VERSION, message)).expect("every list has a known length")
+}
+
+/// A checked round with its bytes, from the collector to every aggregator and device.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Round {
+    bytes: Vec<u8>,
+    parsed: CoreRound,
+}
+
+impl Round {
+    /// A round with these fields; see [`RoundFields`].
+    pub fn new(number: u32, model: Digest, shift: i8, settings: &[u8]) -> Result<Self, Error> {
+        let settings = settings.try_into().map_err(|_| Error::Settings)?;
+        Self::parse(encode(&RoundFields { number, model, shift, settings, extensions: &[] }))
+    }
+
+    /// Reads and checks a round.
+    pub fn parse(bytes: Vec<u8>) -> Result<Self, Error> {
+        Ok(Self { parsed: CoreRound::parse(&bytes)?, bytes })
+    }
+
+    /// The message.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Deref for Round {
+    type Target = CoreRound;
+
+    fn deref(&self) -> &CoreRound {
+        &self.parsed
+    }
+}
+
+/// One report, as one aggregator needs to know it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Member {
+    /// Its sender.
+    pub device: DeviceId,
+    /// Its nonce.
+    pub nonce: Nonce,
+    /// The sender's admission tag for this aggregator.
+    pub tag: Tag,
+}
+
+/// From the leader: reports to vet, or the next part of a [`MemberList`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Members {
+    /// The round's number.
+    #[serde(with = "postcard::fixint::le")]
+    pub round: u32,
+    /// At most [`BATCH`] reports.
+    pub members: Vec<Member>,
+}
+
+/// To the leader: for each of some [`Members`], whether this aggregator would count it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdicts(pub Vec<bool>);
+
+/// Names the reports in a round's sum. The members themselves follow in batches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MemberList {
+    /// The round's number.
+    #[serde(with = "postcard::fixint::le")]
+    pub round: u32,
+    /// The number of members.
+    #[serde(with = "postcard::fixint::le")]
+    pub count: u32,
+    /// The SHA-256 of each member's id and nonce, in the order of the ids.
+    pub digest: Digest,
+}
+
+/// Works out a [`MemberList`] while its members stream by.
+#[derive(Default)]
+pub(super) struct ListHasher {
+    hash: Sha256,
+    last: Option<DeviceId>,
+    count: u32,
+}
+
+impl ListHasher {
+    /// Rising ids prove that the devices are distinct, without remembering them.
+    pub fn push(&mut self, device: DeviceId, nonce: &Nonce) -> Result<(), Error> {
+        if self.last.replace(device) >= Some(device) {
+            return Err(Error::BadList);
+        }
+        self.count = self.count.checked_add(1).ok_or(Error::BadList)?;
+        self.hash.update(device.0);
+        self.hash.update(nonce);
+        Ok(())
+    }
+
+    pub fn count(&self) -> u32 {
+        self.count
+    }
+
+    pub fn finish(self, round: u32) -> MemberList {
+        MemberList { round, count: self.count, digest: Digest(self.hash.finalize().into()) }
+    }
+}
+
+/// One aggregator's share of a round's sum, which only the collector can open.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SealedShare {
+    /// The aggregator's place in the task.
+    pub aggregator: u8,
+    /// The reports in the sum.
+    pub list: MemberList,
+    pub(super) encapsulated_key: [u8; 32],
+    pub(super) chunks: Vec<ByteBuf>,
+}
+
+impl std::fmt::Debug for SealedShare {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "SealedShare({}, {:?})", self.aggregator, self.list)
+    }
+}

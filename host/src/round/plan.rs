@@ -1,0 +1,174 @@
+//! From what a user wants to a task: the choice of scales and precision.
+
+use std::collections::BTreeMap;
+
+use hushsum_core::encode::Rounding;
+use hushsum_core::keys::PublicKey;
+use hushsum_core::ring::Ring;
+use hushsum_core::task::{Metric, Scheme, TaskFields, UpdateKind};
+use hushsum_core::{Bound, Error as Refusal};
+use rand::{CryptoRng, RngExt};
+
+use super::{Error, Layout, Task, message};
+use crate::tensor::Tensors;
+
+/// The largest magnitude seen in each tensor of some sample updates. A task's scales are public,
+/// so they reveal each peak to within a factor of two: take the samples from public data.
+#[derive(Clone, Debug, Default)]
+pub struct Peaks(BTreeMap<String, f64>);
+
+impl Peaks {
+    /// Takes in one more sample. A NaN or an infinity is an error.
+    pub fn observe(&mut self, sample: &Tensors) -> Result<(), Error> {
+        for (name, tensor) in sample {
+            let peak = tensor.peak().map_err(|error| error.in_tensor(name))?;
+            self.0.insert(name.clone(), peak.max(self.of(name)));
+        }
+        Ok(())
+    }
+
+    /// The peak of one tensor; 0 if it has not been seen.
+    pub fn of(&self, name: &str) -> f64 {
+        self.0.get(name).copied().unwrap_or(0.0)
+    }
+
+    /// The power of two that brings a tensor's peak above 1/2 and to at most 1. Zeros say nothing
+    /// of the values to come, so they leave the tensor unscaled.
+    fn prescale(&self, name: &str) -> i16 {
+        let (fraction, exponent) = libm::frexp(self.of(name));
+        (i32::from(fraction == 0.5) - exponent) as i16
+    }
+}
+
+/// What a user chooses about a task. Start from [`Plan::new`].
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// No sum over fewer devices is released.
+    pub min_devices: u32,
+    /// The ring must have room for this many.
+    pub max_devices: u32,
+    /// The greatest weight of a device; `None` if all count the same.
+    pub max_weight: Option<u32>,
+    /// What devices send.
+    pub update: UpdateKind,
+    /// Where the sum is taken.
+    pub ring: Ring,
+    /// By default stochastic in the 16-bit ring, and to the nearest in the others.
+    pub rounding: Option<Rounding>,
+    /// One bound for all floats. Without it, each tensor is clipped at the power of two at or
+    /// above its peak, or at 1 if it has none. Integers are never scaled.
+    pub clip: Option<f32>,
+    /// The peaks of sample updates.
+    pub peaks: Peaks,
+    /// Each metric's name and bound. [`Device`](super::Device) fills in one called `clipped`.
+    pub metrics: Vec<(String, f32)>,
+    /// The Euclidean norm to which honest devices scale a longer update down. Aggregators do not
+    /// check it.
+    pub norm_bound: Option<f64>,
+}
+
+impl Plan {
+    /// Deltas in the 32-bit ring, without weights or metrics.
+    pub fn new(min_devices: u32, max_devices: u32) -> Self {
+        Self {
+            min_devices,
+            max_devices,
+            max_weight: None,
+            update: UpdateKind::Delta,
+            ring: Ring::Z32,
+            rounding: None,
+            clip: None,
+            peaks: Peaks::default(),
+            metrics: Vec::new(),
+            norm_bound: None,
+        }
+    }
+
+    /// Makes the task, with the most fractional bits that cannot overflow.
+    pub fn task(
+        &self,
+        layout: Layout,
+        aggregators: &[PublicKey],
+        collector: PublicKey,
+        rng: &mut impl CryptoRng,
+    ) -> Result<Task, Error> {
+        let metrics = self
+            .metrics
+            .iter()
+            .map(|(name, bound)| Ok(Metric { name, bound: Bound::new(*bound)? }));
+        let metrics = metrics.collect::<Result<Vec<_>, Refusal>>()?;
+        let default_rounding =
+            if self.ring == Ring::Z16 { Rounding::Stochastic } else { Rounding::Nearest };
+        let mut fields = TaskFields {
+            salt: rng.random(),
+            scheme: Scheme::Shares,
+            aggregators: aggregators.try_into().map_err(|_| Refusal::Parties)?,
+            collector,
+            layout: layout.core().digest(),
+            update: self.update,
+            ring: self.ring,
+            frac_bits: 0,
+            clip: self.clip.map_or(Ok(Bound::ONE), Bound::new)?,
+            rounding: self.rounding.unwrap_or(default_rounding),
+            min_devices: self.min_devices,
+            max_devices: self.max_devices,
+            max_weight: self.max_weight.map_or(0, |weight| weight.max(1)),
+            norm_bound: 0,
+            metrics: metrics.as_slice().try_into().map_err(|_| Refusal::Metrics)?,
+            prescales: &[],
+            extensions: &[],
+        };
+        let no_room = || Error::NoRoom {
+            bits: self.ring.bits(),
+            devices: self.max_devices,
+            weight: self.max_weight,
+        };
+        let most = fields.clip.most_frac_bits(fields.max_weight.max(1), fields.room_per_device());
+        fields.frac_bits = most.ok_or_else(no_room)?;
+        if let Some(bound) = self.norm_bound {
+            fit_norm_bound(&mut fields, bound, layout.values())?;
+        }
+
+        let prescales = layout.entries().iter().flat_map(|entry| {
+            i16::to_le_bytes(match self.clip {
+                _ if !entry.dtype.is_float() => -fields.frac_bits,
+                None if self.norm_bound.is_none() => self.peaks.prescale(&entry.name),
+                _ => 0,
+            })
+        });
+        let prescales: Vec<u8> = prescales.collect();
+        let fields = TaskFields { prescales: &prescales, ..fields };
+        let task = Task::parse(message::encode(&fields), layout).map_err(|error| match error {
+            Error::Protocol(Refusal::Precision) => no_room(),
+            other => other,
+        })?;
+        self.check_integers(&task).map(|()| task)
+    }
+
+    /// A clipped integer would spoil the exact mean.
+    fn check_integers(&self, task: &Task) -> Result<(), Error> {
+        let fields = task.fields();
+        let limit = libm::scalbn(fields.clip.get().into(), fields.frac_bits.into()).floor();
+        for entry in task.layout().entries().iter().filter(|entry| !entry.dtype.is_float()) {
+            let peak = self.peaks.of(&entry.name);
+            // A peak above 2^53 was rounded, perhaps down to the limit.
+            if peak > limit || (peak == limit && peak >= 2f64.powi(53)) {
+                return Err(Error::IntegerTooLarge { name: entry.name.clone(), peak, limit });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Gives up fractional bits until the ring has room for the bound too.
+fn fit_norm_bound(fields: &mut TaskFields<'_>, bound: f64, values: u32) -> Result<(), Error> {
+    let fitting = Bound::new((bound as f32).next_up()).ok().filter(|_| bound > 0.0);
+    let most = fitting.and_then(|bound| bound.most_frac_bits(1, fields.max_norm_bound().into()));
+    fields.frac_bits = fields.frac_bits.min(most.ok_or(Error::NormBound)?);
+    fields.norm_bound = libm::scalbn(bound, fields.frac_bits.into()) as u32;
+    // Rounding can add sqrt(values) units to a norm, and devices keep that much in hand.
+    match f64::from(fields.norm_bound) > 2.0 * f64::from(values).sqrt() {
+        true => Ok(()),
+        false => Err(Error::NormBound),
+    }
+}

@@ -1,0 +1,181 @@
+//! What an aggregator keeps between steps, for one task.
+//!
+//! A store loads the records that a step asks for, and commits the step's writes all or not at
+//! all, only if those records are unchanged, and before the step's output is sent.
+
+use hushsum_core::keys::{DeviceId, PairKey};
+use hushsum_core::report::{Nonce, Tag};
+
+use super::message::{MemberList, Round, SealedShare};
+use super::{Error, Task};
+
+/// The result of a step.
+#[derive(Debug)]
+#[must_use = "the writes must be committed before the output is used"]
+pub struct Step<T = ()> {
+    /// One atomic write.
+    pub writes: Vec<Write>,
+    /// What to answer.
+    pub output: T,
+}
+
+impl<T> Step<T> {
+    pub(super) fn unchanged(output: T) -> Self {
+        Self { writes: Vec::new(), output }
+    }
+}
+
+/// A change to the records.
+#[derive(Debug)]
+pub enum Write {
+    /// Replace the task's record.
+    Task(TaskRecord),
+    /// Insert or replace a device.
+    Device(DeviceRecord),
+    /// Insert or replace a round.
+    Round(RoundRecord),
+    /// Insert or replace a report's record.
+    Report(ReportRecord),
+    /// Keep the verified bytes of the report with this round and device.
+    Body(u32, DeviceId, Vec<u8>),
+    /// Those bytes are no longer needed.
+    DropBody(u32, DeviceId),
+    /// Keep one more partial sum of this round, apart or [merged](PartialSum::merge).
+    Sum(u32, PartialSum),
+    /// This round's remaining bodies and partial sums are no longer needed.
+    DropVectors(u32),
+    /// Keep this as the answer to every request for the round's share.
+    Share(SealedShare),
+}
+
+/// The counters of a task. A new task has the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TaskRecord {
+    /// Rises with each change to the roster.
+    pub roster_version: u64,
+    /// No number up to this can be opened again, even after its round has been cleared.
+    pub last_round: Option<u32>,
+    /// How many rounds are neither released nor abandoned.
+    pub open_rounds: u32,
+}
+
+/// A device that is or was on the roster.
+#[derive(Clone, Debug)]
+pub struct DeviceRecord {
+    /// Its id.
+    pub id: DeviceId,
+    /// Kept so that X25519 runs once for each device, not for each report.
+    pub pair_key: PairKey,
+    /// The roster versions at which it joined and left, by turns.
+    pub changes: Vec<u64>,
+}
+
+impl DeviceRecord {
+    pub(super) fn on_roster(&self, version: u64) -> bool {
+        self.changes.iter().filter(|&&change| change <= version).count() % 2 == 1
+    }
+}
+
+/// A round that has been opened.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RoundRecord {
+    /// What the collector announced.
+    pub round: Round,
+    /// The roster as it was then, whatever happens to it later.
+    pub roster_version: u64,
+    /// How far it has come.
+    pub phase: Phase,
+}
+
+impl RoundRecord {
+    pub(super) fn expect_open(&self) -> Result<(), Error> {
+        (self.phase == Phase::Open).then_some(()).ok_or(Error::NotOpen(self.round.number()))
+    }
+
+    pub(super) fn expect_number(&self, number: u32) -> Result<(), Error> {
+        (self.round.number() == number).then_some(()).ok_or(Error::Inconsistent("another round"))
+    }
+
+    pub(super) fn moved_to(&self, phase: Phase) -> Write {
+        Write::Round(Self { phase, ..self.clone() })
+    }
+
+    /// The writes that end the round in `phase`.
+    pub(super) fn ended(&self, phase: Phase, task: &TaskRecord) -> Vec<Write> {
+        let task = TaskRecord { open_rounds: task.open_rounds.saturating_sub(1), ..*task };
+        vec![self.moved_to(phase), Write::Task(task), Write::DropVectors(self.round.number())]
+    }
+}
+
+/// How far a round has come. It never goes back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// It takes reports.
+    Open,
+    /// The leader has fixed its members; it can only be released over them, or abandoned.
+    Frozen(MemberList),
+    /// The share over these members is sealed and stored.
+    Released(MemberList),
+    /// It will release nothing.
+    Abandoned,
+}
+
+/// The leader's record of a device's first complete report in a round.
+#[derive(Clone, Debug)]
+pub struct ReportRecord {
+    /// The round's number.
+    pub round: u32,
+    /// The sender.
+    pub device: DeviceId,
+    /// The report's nonce.
+    pub nonce: Nonce,
+    /// The admission tag for each aggregator, the leader first.
+    pub tags: Vec<Tag>,
+    /// How far it has come.
+    pub stage: Stage,
+}
+
+impl ReportRecord {
+    pub(super) fn moved_to(&self, stage: Stage) -> Write {
+        Write::Report(Self { stage, ..self.clone() })
+    }
+}
+
+/// How far a report has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Its bytes are verified and kept.
+    Stored,
+    /// Every aggregator accepts it.
+    Admitted,
+    /// It is in a partial sum.
+    Summed,
+    /// Some aggregator does not accept it.
+    Refused,
+}
+
+/// The sum of some reports, still masked.
+#[derive(Clone, PartialEq, Eq)]
+pub struct PartialSum {
+    /// How many reports are in it.
+    pub count: u32,
+    /// The vector, then the scalars.
+    pub bytes: Vec<u8>,
+}
+
+impl PartialSum {
+    /// Adds another partial sum of the same round.
+    pub fn merge(&mut self, other: &Self, task: &Task) -> Result<(), Error> {
+        let fits = self.bytes.len() == task.sum_len() && other.bytes.len() == task.sum_len();
+        let count = self.count.checked_add(other.count).filter(|_| fits);
+        self.count = count.ok_or(Error::Inconsistent("a partial sum of another task"))?;
+        task.add(&mut self.bytes, &other.bytes);
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for PartialSum {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "PartialSum({} reports)", self.count)
+    }
+}

@@ -1,0 +1,91 @@
+//! One aggregator's share of a round: check the members, expand their masks, add them up, seal.
+
+use hushsum_core::keys::DeviceId;
+use hushsum_core::ring::Ring;
+use rand::CryptoRng;
+
+use super::message::{ListHasher, MemberList, Members};
+use super::record::{DeviceRecord, PartialSum, Phase, RoundRecord, Step, TaskRecord, Write};
+use super::{Aggregator, Error, seal};
+use crate::kernel::{Kernels, SecretBytes};
+
+/// A share in the making: one vector, however many members there are. Nothing is written until
+/// it is finished, so after a failure it simply starts again.
+pub struct Release<'a> {
+    aggregator: &'a Aggregator,
+    round: RoundRecord,
+    list: MemberList,
+    seen: ListHasher,
+    masks: SecretBytes,
+}
+
+impl<'a> Release<'a> {
+    pub(super) fn new(aggregator: &'a Aggregator, round: RoundRecord, list: MemberList) -> Self {
+        let masks = SecretBytes::zeros(aggregator.task.sum_len());
+        Self { aggregator, round, list, seen: ListHasher::default(), masks }
+    }
+
+    /// Takes the next members of the list. `devices` looks up their records, which the caller has loaded.
+    pub fn add<'d>(
+        mut self,
+        batch: &Members,
+        devices: impl Fn(&DeviceId) -> Option<&'d DeviceRecord>,
+        kernels: &Kernels,
+    ) -> Result<Self, Error> {
+        self.round.expect_number(batch.round)?;
+        if batch.members.len() > (self.list.count - self.seen.count()) as usize {
+            return Err(Error::BadList);
+        }
+        let task = &self.aggregator.task;
+        let (vector, scalars) = self.masks.split_at_mut(task.vector_len());
+        let mut seeds = Vec::with_capacity(batch.members.len());
+        for member in &batch.members {
+            self.seen.push(member.device, &member.nonce)?;
+            self.aggregator.admit(&self.round, member, devices(&member.device), |keys| {
+                seeds.push(keys.vector_seed());
+                keys.scalar_seed().add_mask(Ring::Z64, 0, scalars);
+            })?;
+        }
+        kernels.mask(task.fields().ring, &seeds, vector)?;
+        Ok(self)
+    }
+
+    /// Seals the share. The leader brings all the round's partial `sums`, and the others none.
+    ///
+    /// `task` and `round` must be loaded afresh, in the transaction that commits this step: that
+    /// is what stops two releases that run at once. The answer is then the stored share.
+    pub fn finish<'s>(
+        self,
+        task: &TaskRecord,
+        round: &RoundRecord,
+        sums: impl IntoIterator<Item = &'s PartialSum>,
+        rng: &mut impl CryptoRng,
+    ) -> Result<Step, Error> {
+        let Self { aggregator, list, seen, masks: mut share, .. } = self;
+        if seen.finish(list.round) != list {
+            return Err(Error::BadList);
+        }
+        if !aggregator.may_release(round, list)? {
+            return Ok(Step::unchanged(()));
+        }
+        let (vector, scalars) = share.split_at_mut(aggregator.task.vector_len());
+        aggregator.task.fields().ring.negate(vector);
+        Ring::Z64.negate(scalars);
+
+        let mut summed = 0;
+        for sum in sums {
+            if sum.bytes.len() != share.len() {
+                return Err(Error::Inconsistent("a partial sum of another task"));
+            }
+            aggregator.task.add(&mut share, &sum.bytes);
+            summed += u64::from(sum.count);
+        }
+        if summed != if aggregator.index == 0 { list.count.into() } else { 0 } {
+            return Err(Error::Inconsistent("the partial sums do not cover the list"));
+        }
+
+        let mut writes = round.ended(Phase::Released(list), task);
+        writes.push(Write::Share(seal::seal(aggregator, &round.round, list, &share, rng)?));
+        Ok(Step { writes, output: () })
+    }
+}

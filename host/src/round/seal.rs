@@ -1,0 +1,90 @@
+//! Shares on their way to the collector: HPKE (RFC 9180) in auth mode, with X25519, HKDF-SHA256
+//! and ChaCha20-Poly1305.
+
+use hpke::aead::{AeadTag, ChaCha20Poly1305 as Aead};
+use hpke::kdf::HkdfSha256 as Kdf;
+use hpke::kem::X25519HkdfSha256 as Kem;
+use hpke::{Deserializable, HpkeError, OpModeR, OpModeS, Serializable};
+use hushsum_core::keys::SecretKey;
+use hushsum_core::wire::VERSION;
+use rand::CryptoRng;
+
+use super::message::{MemberList, SealedShare};
+use super::{Aggregator, Error, Round, Task};
+use crate::kernel::SecretBytes;
+
+/// A share is sealed in pieces of this size, so that it can travel in pieces.
+const CHUNK: usize = 1 << 20;
+
+const TAG: usize = 16;
+
+pub fn seal(
+    sender: &Aggregator,
+    round: &Round,
+    list: MemberList,
+    share: &[u8],
+    rng: &mut impl CryptoRng,
+) -> Result<SealedShare, Error> {
+    let mut seal = || {
+        let Aggregator { task, key, index } = sender;
+        let mode = OpModeS::<Kem>::Auth((parse(key.expose())?, parse(&key.public().0)?));
+        let (collector, info) =
+            (parse(&task.fields().collector.0)?, info(task, round, *index, list));
+        let (key, mut context) =
+            hpke::setup_sender_with_rng::<Aead, Kdf, Kem>(&mode, &collector, &info, rng)?;
+        let chunks = share.chunks(CHUNK).map(|chunk| context.seal(chunk, &[]).map(Into::into));
+        let chunks = chunks.collect::<Result<_, HpkeError>>()?;
+        Ok(SealedShare {
+            aggregator: *index,
+            list,
+            encapsulated_key: key.to_bytes().into(),
+            chunks,
+        })
+    };
+    // Nothing else can make sealing fail.
+    seal().map_err(|_: HpkeError| hushsum_core::Error::WeakKey.into())
+}
+
+/// `None` unless `sealed` is whole, and from the aggregator that it names, for this very round.
+pub fn open(
+    task: &Task,
+    collector: &SecretKey,
+    round: &Round,
+    sealed: &SealedShare,
+) -> Option<SecretBytes> {
+    let sender = task.fields().aggregators.get(usize::from(sealed.aggregator))?;
+    let mode = OpModeR::<Kem>::Auth(parse(&sender.0).ok()?);
+    let (key, encapsulated) =
+        (parse(collector.expose()).ok()?, parse(&sealed.encapsulated_key).ok()?);
+    let info = info(task, round, sealed.aggregator, sealed.list);
+    let mut context =
+        hpke::setup_receiver::<Aead, Kdf, Kem>(&mode, &key, &encapsulated, &info).ok()?;
+
+    let mut share = SecretBytes::zeros(task.sum_len());
+    let mut chunks = sealed.chunks.iter();
+    for part in share.chunks_mut(CHUNK) {
+        let (bytes, tag) =
+            chunks.next().filter(|chunk| chunk.len() == part.len() + TAG)?.split_at(part.len());
+        part.copy_from_slice(bytes);
+        context.open_inout_detached(part.into(), &[], &AeadTag::from_bytes(tag).ok()?).ok()?;
+    }
+    chunks.next().is_none().then_some(share)
+}
+
+fn info(task: &Task, round: &Round, aggregator: u8, list: MemberList) -> Vec<u8> {
+    let (label, count) = (b"hushsum share", list.count.to_le_bytes());
+    [
+        &label[..],
+        &[VERSION],
+        &task.digest().0,
+        &round.digest().0,
+        &[aggregator],
+        &count,
+        &list.digest.0,
+    ]
+    .concat()
+}
+
+fn parse<K: Deserializable>(bytes: &[u8; 32]) -> Result<K, HpkeError> {
+    K::from_bytes(bytes)
+}

@@ -1,0 +1,111 @@
+//! A task together with its layout, as every role on a host holds it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use hushsum_core::report::Geometry;
+use hushsum_core::task::{Task as CoreTask, TaskFields};
+use hushsum_core::wire::Digest;
+
+use super::{Entry, Error, Layout};
+
+self_cell::self_cell! {
+    struct Parsed {
+        owner: Vec<u8>,
+        #[covariant]
+        dependent: CoreTask,
+    }
+}
+
+/// A checked task and the layout that it names. Clones share both.
+#[derive(Clone)]
+pub struct Task(Arc<(Parsed, Layout)>);
+
+impl Task {
+    /// Reads a task, and checks it against `layout`.
+    pub fn parse(bytes: Vec<u8>, layout: Layout) -> Result<Self, Error> {
+        let parsed = Parsed::try_new(bytes, |bytes| CoreTask::parse(bytes))?;
+        parsed.borrow_dependent().check_layout(&layout.core())?;
+        let task = Self(Arc::new((parsed, layout)));
+        let scaled =
+            task.exponents(0).find(|(entry, exponent)| !entry.dtype.is_float() && *exponent != 0);
+        match scaled.map(|(entry, _)| entry.name.clone()) {
+            Some(name) => Err(Error::ScaledInteger(name)),
+            None => Ok(task),
+        }
+    }
+
+    /// The message that devices fetch.
+    pub fn bytes(&self) -> &[u8] {
+        self.0.0.borrow_owner()
+    }
+
+    /// The task as a device holds it.
+    pub fn core(&self) -> &CoreTask<'_> {
+        self.0.0.borrow_dependent()
+    }
+
+    /// Its fields.
+    pub fn fields(&self) -> &TaskFields<'_> {
+        self.core().fields()
+    }
+
+    /// The SHA-256 of its bytes.
+    pub fn digest(&self) -> Digest {
+        self.core().digest()
+    }
+
+    /// Its layout.
+    pub fn layout(&self) -> &Layout {
+        &self.0.1
+    }
+
+    /// Each tensor, with what one ring unit is worth in it in a round with `shift`.
+    pub fn units(&self, shift: i8) -> impl Iterator<Item = (&Entry, f64)> {
+        self.exponents(shift).map(|(entry, exponent)| (entry, libm::scalbn(1.0, -exponent)))
+    }
+
+    /// Each tensor, with the power of two that turns its values into ring units.
+    pub(super) fn exponents(&self, shift: i8) -> impl Iterator<Item = (&Entry, i32)> {
+        self.layout().entries().iter().enumerate().map(move |(index, entry)| {
+            let prescale =
+                self.core().prescale(index, entry.role, shift).expect("the layout was checked");
+            (entry, i32::from(prescale) + i32::from(self.fields().frac_bits))
+        })
+    }
+
+    pub(super) fn geometry(&self, segment_size: u32) -> Result<Geometry, hushsum_core::Error> {
+        Geometry::new(self.core(), &self.layout().core(), segment_size)
+    }
+
+    /// A sum or a share is the vector, of this many bytes, and then the scalars.
+    pub(super) fn vector_len(&self) -> usize {
+        self.layout().values() as usize * self.fields().ring.bytes()
+    }
+
+    pub(super) fn sum_len(&self) -> usize {
+        self.vector_len() + 8 * self.core().scalars()
+    }
+
+    /// Adds one sum or share to another.
+    pub(super) fn add(&self, sum: &mut [u8], addend: &[u8]) {
+        let (vector, scalars) = sum.split_at_mut(self.vector_len());
+        self.fields().ring.add(vector, addend);
+        hushsum_core::ring::Ring::Z64.add(scalars, &addend[vector.len()..]);
+    }
+
+    pub(super) fn check_count(&self, count: u32) -> Result<(), Error> {
+        let (minimum, maximum) = (self.fields().min_devices, self.fields().max_devices);
+        match count {
+            _ if count < minimum => Err(Error::BelowMinimum { count, minimum }),
+            _ if count > maximum => Err(Error::AboveMaximum { count, maximum }),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Task({})", self.digest())
+    }
+}

@@ -1,0 +1,76 @@
+//! The safetensors format: a length, a JSON header, and the tensors' bytes one after another.
+
+use std::io::Read;
+
+use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorView};
+
+use super::file::expect_end;
+use super::{DType, Error, Tensor, TensorFile};
+
+/// The format's own limit.
+const MAX_HEADER: u64 = 100_000_000;
+
+fn stored_as(dtype: DType) -> Dtype {
+    match dtype {
+        DType::F16 => Dtype::F16,
+        DType::BF16 => Dtype::BF16,
+        DType::F32 => Dtype::F32,
+        DType::F64 => Dtype::F64,
+        DType::I8 => Dtype::I8,
+        DType::I16 => Dtype::I16,
+        DType::I32 => Dtype::I32,
+        DType::I64 => Dtype::I64,
+        DType::U8 => Dtype::U8,
+        DType::U16 => Dtype::U16,
+        DType::U32 => Dtype::U32,
+        DType::U64 => Dtype::U64,
+        DType::Bool => Dtype::BOOL,
+    }
+}
+
+/// Reads tensor by tensor, so that a cut file names the one that it ends in.
+pub fn read(mut reader: impl Read) -> Result<TensorFile, Error> {
+    let mut len = [0; 8];
+    reader.read_exact(&mut len)?;
+    let len = u64::from_le_bytes(len);
+    if len > MAX_HEADER {
+        return Err(Error::Limit("its header is over 100 MB"));
+    }
+    let mut header = Vec::new();
+    if reader.by_ref().take(len).read_to_end(&mut header)? < len as usize {
+        return Err(Error::Cut);
+    }
+    // This also checks that the tensors' offsets follow one another and suit their shapes.
+    let header: Metadata = serde_json::from_slice(&header).map_err(Error::damaged)?;
+
+    let mut entries: Vec<_> = header.tensors().into_iter().collect();
+    entries.sort_by_key(|(_, info)| info.data_offsets);
+    let mut file = TensorFile::default();
+    file.metadata.extend(header.metadata().clone().unwrap_or_default());
+    for (name, info) in entries {
+        let dtype = DType::ALL.into_iter().find(|&dtype| stored_as(dtype) == info.dtype);
+        let tensor = dtype
+            .ok_or_else(|| Error::Unsupported(info.dtype.to_string()))
+            .and_then(|dtype| Tensor::read(dtype, &info.shape, &mut reader))
+            .map_err(|error| error.in_tensor(&name))?;
+        file.tensors.insert(name, tensor);
+    }
+    expect_end(reader).map(|()| file)
+}
+
+pub fn to_bytes(file: &TensorFile) -> Result<Vec<u8>, Error> {
+    if file.tensors.contains_key("__metadata__") {
+        return Err(Error::Unwritable("safetensors reserves this name").in_tensor("__metadata__"));
+    }
+    let views = file.tensors.iter().map(|(name, tensor)| {
+        let view =
+            TensorView::new(stored_as(tensor.dtype()), tensor.shape().into(), tensor.bytes());
+        view.map(|view| (name, view))
+    });
+    let metadata = (!file.metadata.is_empty()).then(|| file.metadata.clone().into_iter().collect());
+    views
+        .collect::<Result<Vec<_>, _>>()
+        .and_then(|views| safetensors::serialize(views, metadata))
+        .map_err(|error| Error::Io(std::io::Error::other(error)))
+}
