@@ -11,7 +11,11 @@ pub struct SecretBytes(Vec<u8>);
 impl SecretBytes {
     /// `len` zeros.
     pub fn zeros(len: usize) -> Self {
-        Self(vec![0; len])
+        // Written here and not left to `calloc`, whose untouched pages would each fault twice
+        // when they are added to: once for the read and once for the write.
+        let mut bytes = Vec::with_capacity(len);
+        bytes.resize(len, std::hint::black_box(0));
+        Self(bytes)
     }
 
     /// Gives the bytes up unwiped, once they are safe to publish.

@@ -9,7 +9,7 @@ use super::record::{
     DeviceRecord, PartialSum, Phase, ReportRecord, RoundRecord, Stage, Step, Write,
 };
 use super::{Aggregator, Error, Upload, VerifiedReport, body};
-use crate::kernel::Kernels;
+use crate::kernel::{Kernels, SecretBytes};
 
 /// The further duties of a task's first [`Aggregator`].
 #[derive(Clone, Copy, Debug)]
@@ -105,16 +105,22 @@ impl<'a> Leader<'a> {
         Ok(Step { writes, output: () })
     }
 
-    /// Adds admitted reports, given with their bodies in the order of their ids, into a new partial sum.
+    /// Adds admitted reports, given with their bodies in the order of their ids, to one of the
+    /// round's partial sums or to a new one.
     pub fn sum(
         self,
         round: &RoundRecord,
         reports: &[(&ReportRecord, &[u8])],
+        partial: Option<PartialSum>,
         kernels: &Kernels,
     ) -> Result<Step, Error> {
         expect_stage(round, reports.iter().map(|&(report, _)| report), Stage::Admitted)?;
         let task = &self.0.task;
-        let mut sum = PartialSum { count: reports.len() as u32, bytes: vec![0; task.sum_len()] };
+        let empty =
+            || PartialSum { count: 0, bytes: SecretBytes::zeros(task.sum_len()).declassify() };
+        let mut sum = partial.unwrap_or_else(empty);
+        task.expect_sum(&sum)?;
+        sum.count = sum.count.saturating_add(reports.len() as u32);
         let (vector, scalars) = sum.bytes.split_at_mut(task.vector_len());
         let mut writes = Vec::new();
         for &(report, bytes) in reports {

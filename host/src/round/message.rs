@@ -11,7 +11,7 @@ use hushsum_core::round::{Round as CoreRound, RoundFields};
 use hushsum_core::wire::{self, Digest};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
+
 use sha2::{Digest as _, Sha256};
 
 use super::Error;
@@ -149,7 +149,10 @@ pub struct SealedShare {
     /// The reports in the sum.
     pub list: MemberList,
     pub(super) encapsulated_key: [u8; 32],
-    pub(super) chunks: Vec<ByteBuf>,
+    /// One for each chunk of the ciphertext.
+    pub(super) tags: Vec<[u8; 16]>,
+    #[serde(with = "serde_bytes")]
+    pub(super) ciphertext: Vec<u8>,
 }
 
 impl std::fmt::Debug for SealedShare {

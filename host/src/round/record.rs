@@ -6,8 +6,8 @@
 use hushsum_core::keys::{DeviceId, PairKey};
 use hushsum_core::report::{Nonce, Tag};
 
+use super::Error;
 use super::message::{MemberList, Round, SealedShare};
-use super::{Error, Task};
 
 /// The result of a step.
 #[derive(Debug)]
@@ -40,7 +40,7 @@ pub enum Write {
     Body(u32, DeviceId, Vec<u8>),
     /// Those bytes are no longer needed.
     DropBody(u32, DeviceId),
-    /// Keep one more partial sum of this round, apart or [merged](PartialSum::merge).
+    /// Keep this partial sum of this round, in place of the one that the step started from.
     Sum(u32, PartialSum),
     /// This round's remaining bodies and partial sums are no longer needed.
     DropVectors(u32),
@@ -154,24 +154,13 @@ pub enum Stage {
     Refused,
 }
 
-/// The sum of some reports, still masked.
+/// The sum of some reports, still masked. A round may have several, which its release merges.
 #[derive(Clone, PartialEq, Eq)]
 pub struct PartialSum {
     /// How many reports are in it.
     pub count: u32,
     /// The vector, then the scalars.
     pub bytes: Vec<u8>,
-}
-
-impl PartialSum {
-    /// Adds another partial sum of the same round.
-    pub fn merge(&mut self, other: &Self, task: &Task) -> Result<(), Error> {
-        let fits = self.bytes.len() == task.sum_len() && other.bytes.len() == task.sum_len();
-        let count = self.count.checked_add(other.count).filter(|_| fits);
-        self.count = count.ok_or(Error::Inconsistent("a partial sum of another task"))?;
-        task.add(&mut self.bytes, &other.bytes);
-        Ok(())
-    }
 }
 
 impl std::fmt::Debug for PartialSum {

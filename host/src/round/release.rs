@@ -74,9 +74,7 @@ impl<'a> Release<'a> {
 
         let mut summed = 0;
         for sum in sums {
-            if sum.bytes.len() != share.len() {
-                return Err(Error::Inconsistent("a partial sum of another task"));
-            }
+            aggregator.task.expect_sum(sum)?;
             aggregator.task.add(&mut share, &sum.bytes);
             summed += u64::from(sum.count);
         }
@@ -85,7 +83,7 @@ impl<'a> Release<'a> {
         }
 
         let mut writes = round.ended(Phase::Released(list), task);
-        writes.push(Write::Share(seal::seal(aggregator, &round.round, list, &share, rng)?));
+        writes.push(Write::Share(seal::seal(aggregator, &round.round, list, share, rng)?));
         Ok(Step { writes, output: () })
     }
 }

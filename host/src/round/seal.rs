@@ -16,29 +16,31 @@ use crate::kernel::SecretBytes;
 /// A share is sealed in pieces of this size, so that it can travel in pieces.
 const CHUNK: usize = 1 << 20;
 
-const TAG: usize = 16;
-
+/// Encrypts `share` in place, so that an aggregator needs no second vector.
 pub fn seal(
     sender: &Aggregator,
     round: &Round,
     list: MemberList,
-    share: &[u8],
+    mut share: SecretBytes,
     rng: &mut impl CryptoRng,
 ) -> Result<SealedShare, Error> {
-    let mut seal = || {
+    let seal = || {
         let Aggregator { task, key, index } = sender;
         let mode = OpModeS::<Kem>::Auth((parse(key.expose())?, parse(&key.public().0)?));
         let (collector, info) =
             (parse(&task.fields().collector.0)?, info(task, round, *index, list));
         let (key, mut context) =
             hpke::setup_sender_with_rng::<Aead, Kdf, Kem>(&mode, &collector, &info, rng)?;
-        let chunks = share.chunks(CHUNK).map(|chunk| context.seal(chunk, &[]).map(Into::into));
-        let chunks = chunks.collect::<Result<_, HpkeError>>()?;
+        let tags = share
+            .chunks_mut(CHUNK)
+            .map(|chunk| Ok(context.seal_inout_detached(chunk.into(), &[])?.to_bytes().into()));
+        let tags = tags.collect::<Result<_, HpkeError>>()?;
         Ok(SealedShare {
             aggregator: *index,
             list,
             encapsulated_key: key.to_bytes().into(),
-            chunks,
+            tags,
+            ciphertext: share.declassify(),
         })
     };
     // Nothing else can make sealing fail.
@@ -52,6 +54,10 @@ pub fn open(
     round: &Round,
     sealed: &SealedShare,
 ) -> Option<SecretBytes> {
+    let len = task.sum_len();
+    if (sealed.ciphertext.len(), sealed.tags.len()) != (len, len.div_ceil(CHUNK)) {
+        return None;
+    }
     let sender = task.fields().aggregators.get(usize::from(sealed.aggregator))?;
     let mode = OpModeR::<Kem>::Auth(parse(&sender.0).ok()?);
     let (key, encapsulated) =
@@ -60,15 +66,12 @@ pub fn open(
     let mut context =
         hpke::setup_receiver::<Aead, Kdf, Kem>(&mode, &key, &encapsulated, &info).ok()?;
 
-    let mut share = SecretBytes::zeros(task.sum_len());
-    let mut chunks = sealed.chunks.iter();
-    for part in share.chunks_mut(CHUNK) {
-        let (bytes, tag) =
-            chunks.next().filter(|chunk| chunk.len() == part.len() + TAG)?.split_at(part.len());
-        part.copy_from_slice(bytes);
-        context.open_inout_detached(part.into(), &[], &AeadTag::from_bytes(tag).ok()?).ok()?;
+    let mut share = SecretBytes::zeros(len);
+    share.copy_from_slice(&sealed.ciphertext);
+    for (chunk, tag) in share.chunks_mut(CHUNK).zip(&sealed.tags) {
+        context.open_inout_detached(chunk.into(), &[], &AeadTag::from_bytes(tag).ok()?).ok()?;
     }
-    chunks.next().is_none().then_some(share)
+    Some(share)
 }
 
 fn info(task: &Task, round: &Round, aggregator: u8, list: MemberList) -> Vec<u8> {

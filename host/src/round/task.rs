@@ -7,6 +7,7 @@ use hushsum_core::report::Geometry;
 use hushsum_core::task::{Task as CoreTask, TaskFields};
 use hushsum_core::wire::Digest;
 
+use super::record::PartialSum;
 use super::{Entry, Error, Layout};
 
 self_cell::self_cell! {
@@ -92,6 +93,11 @@ impl Task {
         let (vector, scalars) = sum.split_at_mut(self.vector_len());
         self.fields().ring.add(vector, addend);
         hushsum_core::ring::Ring::Z64.add(scalars, &addend[vector.len()..]);
+    }
+
+    pub(super) fn expect_sum(&self, sum: &PartialSum) -> Result<(), Error> {
+        let fits = sum.bytes.len() == self.sum_len();
+        fits.then_some(()).ok_or(Error::Inconsistent("a partial sum of another task"))
     }
 
     pub(super) fn check_count(&self, count: u32) -> Result<(), Error> {

@@ -113,7 +113,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     for other in 1..aggregators {
         shares.push(stages.others_release.on(|| fleet.release(other, list))?);
     }
-    let mean = stages.collect.on(|| fleet.collector().collect(&round, &shares)?.mean())?;
+    let mean = stages.collect.on(|| fleet.collect(&round, &shares)?.mean())?;
     drop(progress);
 
     let errors = mean["update"]

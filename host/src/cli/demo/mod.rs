@@ -23,7 +23,7 @@ use super::options::KernelArgs;
 /// Simulated devices train a small network through the real protocol, beside the same run in the
 /// clear. Some drop out of each round.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  hushsum demo --devices 50 --rounds 40 --out digits")]
+#[command(after_help = "Example:\n  hushsum demo --devices 50 --rounds 60 --out digits")]
 pub struct Args {
     /// Fixes the first model, the split of the data and the dropouts; never the keys
     #[arg(long, value_name = "S", default_value = "0")]
@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value = "20", value_parser = value_parser!(u32).range(2..=i64::from(digits::TRAINING_ROWS)))]
     devices: u32,
     /// Rounds of training
-    #[arg(long, value_name = "R", default_value = "30", value_parser = value_parser!(u32).range(1..=100_000))]
+    #[arg(long, value_name = "R", default_value = "40", value_parser = value_parser!(u32).range(1..=100_000))]
     rounds: u32,
     /// The folder for model.safetensors and curves.svg
     #[arg(short, long, value_name = "DIR", default_value = "hushsum-demo")]

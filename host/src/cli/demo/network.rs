@@ -9,9 +9,7 @@ use super::digits::{CLASSES, Digit, PIXELS};
 const HIDDEN: usize = 48;
 const LEARNING_RATE: f32 = 0.05;
 
-/// A device passes over its rows twice, or more often if it needs that for `MIN_STEPS`.
 const EPOCHS: usize = 2;
-const MIN_STEPS: usize = 30;
 
 /// Shaped and named as `torch.nn.Linear` has it.
 #[derive(Clone)]
@@ -107,7 +105,7 @@ impl Network {
     /// Trains a copy on `rows`, and returns how it differs from this network.
     pub fn delta(&self, rows: &[Digit], rng: &mut impl Rng) -> Tensors {
         let (mut copy, mut order) = (self.clone(), rows.iter().collect::<Vec<_>>());
-        for _ in 0..EPOCHS.max(MIN_STEPS.div_ceil(rows.len())) {
+        for _ in 0..EPOCHS {
             order.shuffle(rng);
             order.iter().for_each(|digit| copy.learn(digit));
         }

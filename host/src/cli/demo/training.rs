@@ -73,7 +73,8 @@ impl Training {
         };
         let mut fleet = Simulation::new(Layout::of(&start)?, &plan, AGGREGATORS, kernels)?;
         let devices = rows.iter().map(|_| fleet.enroll()).collect::<Result<_, _>>()?;
-        let optimizer = Sgd::new(1.0, MOMENTUM);
+        // With more devices each takes fewer steps, so the collector's grow, as far as is stable.
+        let optimizer = Sgd::new((rows.len() as f64 / 20.0).min(4.0), MOMENTUM);
         let plaintext = (start.clone(), optimizer.clone());
         Ok(Self {
             fleet,

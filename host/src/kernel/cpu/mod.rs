@@ -33,8 +33,8 @@ use self::simd::{Kernel, WideVector};
 use self::tag::Tagging;
 use super::{Dither, SecretBytes, Tally};
 
-/// Waking other cores costs more than it saves on fewer bytes than this.
-const MIN_PARALLEL_BYTES: usize = 1 << 20;
+/// On less work, waking other cores and moving the data between caches costs about what it saves.
+const MIN_PARALLEL_SECONDS: f64 = 0.002;
 
 /// The most bytes of a vector that one job covers.
 const JOB_BYTES: usize = 32 * MAX_TILE;
@@ -57,7 +57,7 @@ impl Cpu {
         Self { isa: isa.unwrap_or_else(Isa::fastest), threads, pool: OnceLock::new() }
     }
 
-    /// Runs every job, on all cores if `bytes` of work are worth it.
+    /// Runs every job, on all cores if the work is worth it. It costs about as much as `bytes` of mask.
     fn map<J: Send, T: Send>(
         &self,
         bytes: usize,
@@ -68,7 +68,8 @@ impl Cpu {
             let pool = ThreadPoolBuilder::new().num_threads(self.threads).build();
             pool.inspect_err(|error| log::warn!("using one thread: {error}")).ok()
         };
-        let parallel = self.threads > 1 && bytes >= MIN_PARALLEL_BYTES;
+        let parallel =
+            self.threads > 1 && bytes as f64 >= MIN_PARALLEL_SECONDS * self.isa.typical_rate();
         match parallel.then(|| self.pool.get_or_init(start)) {
             Some(Some(pool)) => {
                 let jobs: Vec<J> = jobs.collect();
@@ -86,7 +87,7 @@ impl Cpu {
         values: &[u8],
         words: &mut [u8],
     ) -> Tally {
-        let bytes = words.len();
+        let bytes = 8 * words.len() / ring.bytes();
         let jobs = values
             .chunks(JOB_VALUES * encoder.scale().dtype.bytes())
             .zip(words.chunks_mut(JOB_VALUES * ring.bytes()))
@@ -146,7 +147,7 @@ impl Cpu {
     }
 
     pub fn add(&self, ring: Ring, mut sum: &mut [u8], pieces: &[&[u8]]) {
-        let bytes = sum.len();
+        let bytes = sum.len() / 2;
         let jobs = pieces.iter().flat_map(|piece| piece.chunks(JOB_BYTES)).map(|addend| {
             let part;
             (part, sum) = std::mem::take(&mut sum).split_at_mut(addend.len());
@@ -175,10 +176,14 @@ impl Kernel for Add<'_> {
 
     #[inline(always)]
     fn simd<V: WideVector>(self) {
-        self.portable();
+        // A store across two cache lines costs double, so the words before a line go first.
+        let Self { ring, sum, addend } = self;
+        let to_line = sum.as_ptr().addr().wrapping_neg() % V::BYTES;
+        let head = (to_line - to_line % ring.bytes()).min(sum.len());
+        ring.add(&mut sum[..head], addend);
+        ring.add(&mut sum[head..], &addend[head..]);
     }
 
-    #[inline(always)]
     fn portable(self) {
         self.ring.add(self.sum, self.addend);
     }

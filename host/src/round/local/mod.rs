@@ -10,12 +10,12 @@ use hushsum_core::wire::Digest;
 
 use self::server::Server;
 use super::message::{BATCH, MemberList, Message, SealedShare};
-use super::record::Stage;
+use super::record::{Phase, Stage};
 use super::{Aggregate, Aggregator, Collector, Device, Error, Layout, Plan, Round, Task, Update};
 use crate::kernel::Kernels;
 
-/// Bodies are summed once this many bytes or reports wait, which bounds their memory.
-const BACKLOG: (usize, usize) = (32 << 20, 1024);
+/// Bodies are summed once this many bytes or reports wait, while they are still in the cache.
+const BACKLOG: (usize, usize) = (2 << 20, 1024);
 
 /// The aggregators and the collector of one task, with fresh keys and their records in memory.
 /// They run the real protocol, and every message between them passes through its bytes.
@@ -67,11 +67,6 @@ impl Simulation {
         &self.kernels
     }
 
-    /// The collector.
-    pub fn collector(&self) -> &Collector {
-        &self.collector
-    }
-
     /// The bytes that aggregators have sent to each other and to the collector.
     pub fn server_bytes(&self) -> u64 {
         self.wire.0.load(Ordering::Relaxed)
@@ -114,7 +109,7 @@ impl Simulation {
         let list = self.freeze(round)?;
         let shares = (0..self.servers.len() as u8).map(|aggregator| self.release(aggregator, list));
         let shares = shares.collect::<Result<Vec<_>, _>>()?;
-        self.collector.collect(round, &shares)
+        self.collect(round, &shares)
     }
 
     /// Ends a round without a release.
@@ -139,27 +134,23 @@ impl Simulation {
     /// Has the other aggregators vet the stored reports, and the leader sum those that they accept.
     pub fn settle(&mut self, round: &Round) -> Result<(), Error> {
         let (leader, others) = self.servers.split_first_mut().expect("a task has aggregators");
-        while leader.round(round.number())?.record.expect_open().is_ok() {
+        loop {
             let (role, stored) = (leader.leader()?, leader.round(round.number())?);
-            let admitted: Vec<_> = stored.waiting(Stage::Admitted).collect();
+            if stored.record.phase != Phase::Open {
+                return Ok(());
+            }
             let unvetted: Vec<_> =
                 stored.waiting(Stage::Stored).map(|(report, _)| report).take(BATCH).collect();
-            let step = if !admitted.is_empty() {
-                role.sum(&stored.record, &admitted, &self.kernels)?
-            } else if !unvetted.is_empty() {
-                let ask = |other: &Server| {
-                    let batch =
-                        role.members(&stored.record, &unvetted, other.aggregator.index())?;
-                    self.wire.pass(&other.vet(&self.wire.pass(&batch)?)?)
-                };
-                let verdicts = others.iter().map(ask).collect::<Result<Vec<_>, _>>()?;
-                role.admit(&stored.record, &unvetted, &verdicts)?
-            } else {
-                break;
+            if unvetted.is_empty() {
+                return leader.sum(round.number(), &self.kernels);
+            }
+            let ask = |other: &Server| {
+                let batch = role.members(&stored.record, &unvetted, other.aggregator.index())?;
+                self.wire.pass(&other.vet(&self.wire.pass(&batch)?)?)
             };
-            leader.commit(step)?;
+            let verdicts = others.iter().map(ask).collect::<Result<Vec<_>, _>>()?;
+            leader.commit(role.admit(&stored.record, &unvetted, &verdicts)?)?;
         }
-        Ok(())
     }
 
     /// Has the leader fix the round's members.
@@ -169,8 +160,8 @@ impl Simulation {
         leader.commit(leader.leader()?.freeze(&stored.record, stored.reports.values())?)
     }
 
-    /// Sends the members to one aggregator, and fetches its share.
-    pub fn release(&mut self, aggregator: u8, list: MemberList) -> Result<SealedShare, Error> {
+    /// Sends the members to one aggregator, and returns its answer: a [`SealedShare`]'s bytes.
+    pub fn release(&mut self, aggregator: u8, list: MemberList) -> Result<Vec<u8>, Error> {
         let (leader, index) = (&self.servers[0], usize::from(aggregator));
         let server = self.servers.get(index).ok_or(Error::Inconsistent("no such aggregator"))?;
         let stored = leader.round(list.round)?;
@@ -183,7 +174,13 @@ impl Simulation {
         let step = server.release(self.wire.pass(&list)?, batches, &self.kernels)?;
         self.servers[index].commit(step)?;
         let share = self.servers[index].round(list.round)?.share.as_ref();
-        self.wire.pass(share.ok_or(Error::Inconsistent("a released round has no share"))?)
+        Ok(self.wire.send(share.ok_or(Error::Inconsistent("a released round has no share"))?))
+    }
+
+    /// Has the collector open and add the aggregators' answers.
+    pub fn collect(&self, round: &Round, shares: &[Vec<u8>]) -> Result<Aggregate, Error> {
+        let shares = shares.iter().map(|bytes| SealedShare::from_bytes(bytes));
+        self.collector.collect(round, &shares.collect::<Result<Vec<_>, _>>()?)
     }
 }
 
@@ -192,9 +189,13 @@ impl Simulation {
 struct Wire(AtomicU64);
 
 impl Wire {
-    fn pass<M: Message>(&self, message: &M) -> Result<M, Error> {
+    fn send(&self, message: &impl Message) -> Vec<u8> {
         let bytes = message.to_bytes();
         self.0.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        M::from_bytes(&bytes)
+        bytes
+    }
+
+    fn pass<M: Message>(&self, message: &M) -> Result<M, Error> {
+        M::from_bytes(&self.send(message))
     }
 }

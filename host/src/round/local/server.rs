@@ -88,6 +88,18 @@ impl Server {
         }
     }
 
+    /// Sums the admitted reports. The sum is moved and not copied, so a failing GPU loses it; the
+    /// round then refuses to release.
+    pub fn sum(&mut self, number: u32, kernels: &Kernels) -> Result<(), Error> {
+        if self.round(number)?.waiting(Stage::Admitted).next().is_none() {
+            return Ok(());
+        }
+        let partial = self.round_mut(number)?.sum.take();
+        let stored = self.round(number)?;
+        let admitted: Vec<_> = stored.waiting(Stage::Admitted).collect();
+        self.commit(self.leader()?.sum(&stored.record, &admitted, partial, kernels)?)
+    }
+
     pub fn vet(&self, batch: &Members) -> Result<Verdicts, Error> {
         self.aggregator.vet(&self.round(batch.round)?.record, batch, |id| self.devices.get(id))
     }
@@ -138,13 +150,7 @@ impl Server {
                 _ = self.round_mut(round)?.bodies.insert(device, bytes)
             }
             Write::DropBody(round, device) => _ = self.round_mut(round)?.bodies.remove(&device),
-            Write::Sum(round, partial) => {
-                let task = self.aggregator.task.clone();
-                match &mut self.round_mut(round)?.sum {
-                    Some(sum) => sum.merge(&partial, &task)?,
-                    none => *none = Some(partial),
-                }
-            }
+            Write::Sum(round, sum) => self.round_mut(round)?.sum = Some(sum),
             Write::DropVectors(round) => {
                 let stored = self.round_mut(round)?;
                 (stored.bodies, stored.sum) = Default::default();

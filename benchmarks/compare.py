@@ -1,0 +1,142 @@
+"""Run hushsum and its peers in turn, and print the tables of docs/performance.md."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+# OpenSSL's switches that hide AVX-512, and then AVX2 as well, to match `--isa`.
+OPENSSL_MASKS = {"avx2": ":~0x80010000", "portable": ":~0x80010020"}
+
+
+@dataclass(frozen=True)
+class Scale:
+    turns: int
+    seeds: int
+    devices: int
+    values: int
+
+
+FULL = Scale(turns=9, seeds=1000, devices=100, values=1_000_000)
+QUICK = Scale(turns=1, seeds=50, devices=5, values=100_000)
+
+
+def output(command: Sequence[object], **environment: str) -> str:
+    arguments = [str(argument) for argument in command]
+    finished = subprocess.run(
+        arguments, env=os.environ | environment, capture_output=True, text=True, check=False
+    )
+    if finished.returncode != 0:
+        sys.exit(f"{' '.join(arguments)} failed:\n{finished.stderr}")
+    return finished.stdout
+
+
+def openssl_gb_per_s(isa: str) -> float:
+    mask = {"OPENSSL_ia32cap": OPENSSL_MASKS[isa]} if isa in OPENSSL_MASKS else {}
+    speed = ["openssl", "speed", "-mr", "-seconds", 1, "-bytes", 16384, "-evp", "chacha20"]
+    result = next(line for line in output(speed, **mask).splitlines() if line.startswith("+F:"))
+    return float(result.rsplit(":", 1)[1]) / 1e9
+
+
+def row(label: str, unit: str, pairs: Sequence[tuple[float, float]]) -> None:
+    """Print the medians, and the median and range of the ratio within each turn."""
+    ours, peer = (statistics.median(side) for side in zip(*pairs, strict=True))
+    ratios = [ours / peer for ours, peer in pairs]
+    ratio = f"{statistics.median(ratios):.3g} ({min(ratios):.3g} to {max(ratios):.3g})"
+    print(f"| {label} | {ours:.3g} {unit} | {peer:.3g} {unit} | {ratio} |", flush=True)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    binary: Path
+    scale: Scale
+
+    def command(self, *arguments: object) -> list[str]:
+        return [str(argument) for argument in (self.binary, "bench", *arguments, "--json")]
+
+    def mask_sum(self, *options: object) -> list[str]:
+        size = ("--devices", self.scale.seeds, "--values", 1 << 20)
+        return self.command("mask-sum", *size, "--backend", "cpu", *options)
+
+    def rate(self, *options: object) -> float:
+        return float(json.loads(output(self.mask_sum(*options)))["gb_per_s"])
+
+    def rate_of_two_processes(self) -> float:
+        """What the machine gives two cores that share no work: the ceiling for two threads."""
+        command = self.mask_sum("--threads", 1)
+        both = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(2)]
+        return sum(float(json.loads(one.communicate()[0])["gb_per_s"]) for one in both)
+
+    def round(self, *options: object) -> Any:
+        size = ("--devices", self.scale.devices, "--values", self.scale.values)
+        return json.loads(output(self.command("round", *size, "--backend", "cpu", *options)))
+
+    def flower(self) -> Any:
+        script = Path(__file__).with_name("flower.py")
+        return json.loads(output([sys.executable, script, self.scale.devices, self.scale.values]))
+
+    def in_turn(self, label: str, ours: Callable[[], float], peer: Callable[[], float]) -> None:
+        row(label, "GB/s", [(ours(), peer()) for _ in range(self.scale.turns)])
+
+    def one_core(self, isa: str) -> None:
+        self.in_turn(
+            f"mask-sum, one core, `{isa}`; OpenSSL's keystream",
+            lambda: self.rate("--threads", 1, "--isa", isa),
+            lambda: openssl_gb_per_s(isa),
+        )
+
+    def run(self) -> None:
+        print("| work; peer | hushsum | peer | ratio |\n|---|---|---|---|")
+        fastest = self.round()["device"].split(",")[0]
+        x86 = ["avx512", "avx2", "portable"]
+        for isa in x86[x86.index(fastest) :] if fastest in x86 else [fastest]:
+            self.one_core(isa)
+        for peer, peer_rate in [
+            ("one thread", lambda: self.rate("--threads", 1)),
+            ("two separate processes", self.rate_of_two_processes),
+        ]:
+            label = f"mask-sum, two threads; {peer}"
+            self.in_turn(label, lambda: self.rate("--threads", 2), peer_rate)
+
+        turns = [(self.round(), self.flower()) for _ in range(self.scale.turns)]
+        for label, ours, theirs in [
+            ("both servers; Flower's unprotected FedAvg", "servers_cpu_ms", "fedavg_ms"),
+            ("one report on a PC; Flower's SecAgg+ client", "device_cpu_ms", "client_ms"),
+        ]:
+            row(label, "ms", [(hushsum[ours], flower[theirs]) for hushsum, flower in turns])
+        upload = self.round("--segment-size", 4096)["bytes_per_value"]
+        print(f"\nUpload in 4 KiB segments: {upload:.3f} bytes a value")
+
+    def gpu(self) -> None:
+        size = ("--devices", 10 * self.scale.seeds, "--values", 1 << 20)
+        gpu, cpu = (
+            json.loads(output(self.command("mask-sum", *size, "--backend", backend, "--repeat", 5)))
+            for backend in ("gpu", "cpu")
+        )
+        if gpu["checksum"] != cpu["checksum"]:
+            sys.exit("the GPU and the CPU disagree")
+        for result in (gpu, cpu):
+            print(f"{result['device']}: {result['gb_per_s']:.1f} GB/s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=Path, help="a release build of hushsum")
+    parser.add_argument("--quick", action="store_true", help="only check that all of it runs")
+    parser.add_argument("--gpu", action="store_true", help="compare the GPU with the CPU instead")
+    arguments = parser.parse_args()
+    comparison = Comparison(arguments.binary, QUICK if arguments.quick else FULL)
+    if arguments.gpu:
+        comparison.gpu()
+    else:
+        comparison.run()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+//! The peak heap of both aggregators together over a whole round, without the stored bodies.
+
+use std::num::NonZeroUsize;
+
+use hushsum::kernel::{Backend, Kernels, Options};
+use hushsum::round::{Error, Layout, Plan, Simulation, Update};
+use hushsum::tensor::{Tensor, Tensors};
+use hushsum_core::wire::Digest;
+use peak_alloc::PeakAlloc;
+
+#[global_allocator]
+static HEAP: PeakAlloc = PeakAlloc;
+
+/// Watches the heap during the servers' steps, and leaves out what belongs to others.
+struct Watch {
+    others: usize,
+    peak: usize,
+}
+
+impl Watch {
+    fn during<T>(&mut self, step: impl FnOnce() -> T) -> T {
+        HEAP.reset_peak_usage();
+        let result = step();
+        self.peak = self.peak.max(HEAP.peak_usage() - self.others);
+        result
+    }
+}
+
+fn peak_bytes(devices: u32, values: usize) -> Result<usize, Error> {
+    let tensors = Tensors::from([("w".into(), Tensor::new(&[values], &vec![0.5f32; values])?)]);
+    let mut enrolled = Vec::with_capacity(devices as usize);
+    let mut watch = Watch { others: HEAP.current_usage(), peak: 0 };
+
+    let kernels =
+        Kernels::new(Options { backend: Backend::Cpu, threads: NonZeroUsize::new(1), isa: None })?;
+    let mut fleet =
+        Simulation::new(Layout::of(&tensors)?, &Plan::new(devices, devices), 2, kernels)?;
+    for _ in 0..devices {
+        enrolled.push(watch.during(|| fleet.enroll())?);
+    }
+    let model = Digest::of(&[]);
+    let round = fleet.open(model, 0)?;
+    for device in &enrolled {
+        let update = Update::new(model, &tensors);
+        let body =
+            device.report(fleet.task(), &round, &update, fleet.kernels(), &mut rand::rng())?.bytes;
+        let stored = body.capacity();
+        watch.others += stored;
+        watch.during(|| fleet.upload(body).and_then(|_| fleet.settle(&round)))?;
+        watch.others -= stored;
+    }
+    let list = watch.during(|| fleet.freeze(&round))?;
+    assert_eq!(list.count, devices);
+    for aggregator in 0..2 {
+        watch.during(|| fleet.release(aggregator, list))?;
+    }
+    Ok(watch.peak)
+}
+
+fn main() -> Result<(), Error> {
+    // `cargo test --all-targets` runs this too, without `--bench`.
+    let has = |flag: &str| std::env::args().any(|argument| argument == flag);
+    let shrink = if has("--bench") && !has("--quick") { 1 } else { 100 };
+    println!(
+        "| devices | values | peak heap | in vectors | for each device |\n|---|---|---|---|---|"
+    );
+    for (devices, values) in
+        [(100, 1_000_000), (1000, 1_000_000), (100, 10_000_000), (10_000, 1000), (100_000, 1000)]
+    {
+        let (devices, values) = (devices / shrink, values / shrink as usize);
+        let peak = peak_bytes(devices, values)? as f64;
+        let (vectors, each) = (peak / (4 * values) as f64, peak / f64::from(devices));
+        let share = if values > devices as usize {
+            format!("{vectors:.2} | ")
+        } else {
+            format!(" | {each:.0} B")
+        };
+        println!("| {devices} | {values} | {:.1} MB | {share} |", peak / 1e6);
+    }
+    Ok(())
+}
