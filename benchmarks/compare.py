@@ -93,7 +93,7 @@ class Comparison:
 
     def run(self) -> None:
         print("| work; peer | hushsum | peer | ratio |\n|---|---|---|---|")
-        fastest = self.round()["device"].split(",")[0]
+        fastest = self.round()["device"].split(",")[0].removesuffix("ifma")
         x86 = ["avx512", "avx2", "portable"]
         for isa in x86[x86.index(fastest) :] if fastest in x86 else [fastest]:
             self.one_core(isa)
@@ -104,12 +104,16 @@ class Comparison:
             label = f"mask-sum, two threads; {peer}"
             self.in_turn(label, lambda: self.rate("--threads", 2), peer_rate)
 
-        turns = [(self.round(), self.flower()) for _ in range(self.scale.turns)]
+        turns = [
+            (self.round("--threads", 1), self.flower(), self.round())
+            for _ in range(self.scale.turns)
+        ]
         for label, ours, theirs in [
-            ("both servers; Flower's unprotected FedAvg", "servers_cpu_ms", "fedavg_ms"),
-            ("one report on a PC; Flower's SecAgg+ client", "device_cpu_ms", "client_ms"),
+            ("both servers, {}; Flower's unprotected FedAvg", "servers_cpu_ms", "fedavg_ms"),
+            ("one report, {}; Flower's SecAgg+ client", "device_cpu_ms", "client_ms"),
         ]:
-            row(label, "ms", [(hushsum[ours], flower[theirs]) for hushsum, flower in turns])
+            row(label.format("one thread"), "ms", [(a[ours], b[theirs]) for a, b, _ in turns])
+            row(label.format("all cores"), "ms", [(c[ours], b[theirs]) for _, b, c in turns])
         upload = self.round("--segment-size", 4096)["bytes_per_value"]
         print(f"\nUpload in 4 KiB segments: {upload:.3f} bytes a value")
 

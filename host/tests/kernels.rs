@@ -86,8 +86,9 @@ fn check_add(backends: &[Kernels], ring: Ring, values: usize, piece: usize) {
 fn add_matches(backends: &[Kernels]) {
     for ring in Ring::ALL {
         lengths(1 << 12).for_each(|values| check_add(backends, ring, values, 192));
-        check_add(backends, ring, 600_001, 4096);
-        check_add(backends, ring, 600_001, usize::MAX);
+        // Enough for the portable path to use its threads.
+        check_add(backends, ring, 1_500_001, 4096);
+        check_add(backends, ring, 1_500_001, usize::MAX);
     }
 }
 
@@ -134,7 +135,7 @@ fn check_encode(backends: &[Kernels], rng: &mut ChaCha8Rng, dtype: DType, ring: 
     let mut random = vec![0; 4 * (first as usize + len)];
     seed.add_mask(Ring::Z32, 0, &mut random);
 
-    let (mut values, mut expected, mut tally) = (vec![], vec![], Tally::default());
+    let (mut values, mut expected, mut tally) = (vec![], Vec::<u8>::new(), Tally::default());
     for &random in &random.as_chunks().0[first as usize..] {
         let bits = telling_value(rng, encoder.scale());
         let encoded = encoder.encode(bits, dither.map(|_| u32::from_le_bytes(random)));

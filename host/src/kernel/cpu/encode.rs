@@ -163,8 +163,8 @@ impl<V: WideVector, const SIZE: usize, const FLOAT: bool> Lanes<V, SIZE, FLOAT> 
 
         let clipped = magnitude.xor(V::splat64(Self::FLIP)).greater64(self.max_unclipped);
         self.clipped = self.clipped.sub64(clipped);
-        let mantissa = select(clipped, self.clip_mantissa, mantissa);
-        let exponent = select(clipped, self.clip_exponent, exponent);
+        let mantissa = clipped.select(self.clip_mantissa, mantissa);
+        let exponent = clipped.select(self.clip_exponent, exponent);
 
         // mantissa * weight = low + high * 2^32, where only an 8-byte value has a high part.
         let (mut low, mut high) = (mantissa.mul32(self.weight), None);
@@ -204,12 +204,6 @@ fn window<V: WideVector>(low: V, high: Option<V>, by: V) -> V {
 #[inline(always)]
 fn shift<V: WideVector>(x: V, by: V) -> V {
     x.shl64(by).or(x.shr64(V::splat64(0).sub64(by)))
-}
-
-/// `if mask { a } else { b }`
-#[inline(always)]
-fn select<V: WideVector>(mask: V, a: V, b: V) -> V {
-    b.xor(mask.and(a.xor(b)))
 }
 
 /// `if mask { -x } else { x }`

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
+use hushsum_core::report::Tag;
+
 use super::simd::Kernel;
+use super::tag::Tagging;
 
 /// An instruction set that this CPU is known to have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,6 +13,8 @@ pub struct Isa(Kind);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
+    #[cfg(target_arch = "x86_64")]
+    Avx512Ifma,
     #[cfg(target_arch = "x86_64")]
     Avx512,
     #[cfg(target_arch = "x86_64")]
@@ -23,6 +28,8 @@ impl Isa {
     /// Those that this CPU has, the fastest first. The last is always the portable one.
     pub fn available() -> impl Iterator<Item = Self> {
         let kinds = [
+            #[cfg(target_arch = "x86_64")]
+            (Kind::Avx512Ifma, super::avx512::ifma::detected()),
             #[cfg(target_arch = "x86_64")]
             (Kind::Avx512, super::avx512::detected()),
             #[cfg(target_arch = "x86_64")]
@@ -42,7 +49,7 @@ impl Isa {
     pub(crate) fn typical_rate(self) -> f64 {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx512 => 8e9,
+            Kind::Avx512Ifma | Kind::Avx512 => 8e9,
             #[cfg(target_arch = "x86_64")]
             Kind::Avx2 => 3e9,
             #[cfg(target_arch = "aarch64")]
@@ -54,9 +61,9 @@ impl Isa {
     #[allow(unsafe_code, reason = "enters code that is compiled for the instruction set")]
     pub(super) fn run<K: Kernel>(self, kernel: K) -> K::Output {
         match self.0 {
-            // SAFETY: `available` makes this kind only after detecting its features.
+            // SAFETY: `available` makes these kinds only after detecting their features.
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx512 => unsafe { super::avx512::run(kernel) },
+            Kind::Avx512Ifma | Kind::Avx512 => unsafe { super::avx512::run(kernel) },
             // SAFETY: as above.
             #[cfg(target_arch = "x86_64")]
             Kind::Avx2 => unsafe { super::avx2::run(kernel) },
@@ -66,10 +73,21 @@ impl Isa {
             Kind::Portable => kernel.portable(),
         }
     }
+
+    /// Only tags gain from IFMA.
+    #[allow(unsafe_code, reason = "enters code that is compiled for the instruction set")]
+    pub(super) fn tag(self, tagging: Tagging<'_>) -> Tag {
+        #[cfg(target_arch = "x86_64")]
+        if self.0 == Kind::Avx512Ifma {
+            // SAFETY: `available` makes this kind only after detecting its features.
+            return unsafe { super::avx512::ifma::run(tagging) };
+        }
+        self.run(tagging)
+    }
 }
 
 impl fmt::Display for Isa {
-    /// `avx512`, `avx2`, `neon` or `portable`.
+    /// `avx512ifma`, `avx512`, `avx2`, `neon` or `portable`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&format!("{:?}", self.0).to_lowercase())
     }

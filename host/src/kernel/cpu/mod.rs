@@ -1,5 +1,6 @@
 //! The kernels on the CPU: this file cuts the work for the cores, and the others do a piece.
 
+mod add;
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code, reason = "SIMD intrinsics")]
 mod avx2;
@@ -13,6 +14,7 @@ mod mask;
 #[allow(unsafe_code, reason = "SIMD intrinsics")]
 mod neon;
 mod portable;
+mod radix26;
 mod simd;
 mod tag;
 
@@ -26,10 +28,11 @@ use hushsum_core::ring::Ring;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use self::add::Add;
 use self::encode::Encode;
 pub use self::isa::Isa;
 use self::mask::{MAX_TILE, Mask};
-use self::simd::{Kernel, WideVector};
+
 use self::tag::Tagging;
 use super::{Dither, SecretBytes, Tally};
 
@@ -159,32 +162,7 @@ impl Cpu {
     pub fn tags(&self, key: &SegmentKey, first: u32, segments: &[&[u8]]) -> Vec<Tag> {
         let bytes = segments.iter().map(|segment| segment.len()).sum();
         self.map(bytes, segments.iter().zip(first..), |(bytes, index)| {
-            self.isa.run(Tagging { key: &key.one_time(Part::Segment(index)), bytes })
+            self.isa.tag(Tagging { key: &key.one_time(Part::Segment(index)), bytes })
         })
-    }
-}
-
-/// The compiler vectorises the loop of `core` for whichever instruction set it lands in.
-struct Add<'a> {
-    ring: Ring,
-    sum: &'a mut [u8],
-    addend: &'a [u8],
-}
-
-impl Kernel for Add<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn simd<V: WideVector>(self) {
-        // A store across two cache lines costs double, so the words before a line go first.
-        let Self { ring, sum, addend } = self;
-        let to_line = sum.as_ptr().addr().wrapping_neg() % V::BYTES;
-        let head = (to_line - to_line % ring.bytes()).min(sum.len());
-        ring.add(&mut sum[..head], addend);
-        ring.add(&mut sum[head..], &addend[head..]);
-    }
-
-    fn portable(self) {
-        self.ring.add(self.sum, self.addend);
     }
 }

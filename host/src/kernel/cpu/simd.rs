@@ -50,6 +50,17 @@ pub trait WideVector: Vector {
     /// The even and the odd 64-bit lanes of two vectors: the inverse of `zip64`.
     fn unzip64(self, other: Self) -> [Self; 2];
 
+    /// Hints that the bytes a page after `current` are read soon, since the hardware's own
+    /// prefetcher stops at the end of each page.
+    #[inline(always)]
+    fn prefetch_after(_current: &[u8]) {}
+
+    /// `if self { a } else { b }`, for lanes of all ones or zero.
+    #[inline(always)]
+    fn select(self, a: Self, b: Self) -> Self {
+        b.xor(self.and(a.xor(b)))
+    }
+
     #[inline(always)]
     fn shl(self, by: u64) -> Self {
         self.shl64(Self::splat64(by))
@@ -84,8 +95,8 @@ macro_rules! intrinsics {
         #[inline(always)]
         fn $name $(<$(const $generic: $kind),*>)? ($($params)*) $(-> $output)? {
             // SAFETY: the vector type is private to a module that hands it to a kernel only in
-            // `run`, whose caller has detected the CPU features. Each pointer comes from a slice
-            // cut to the length of the access, and no access needs alignment.
+            // `run`, whose caller has detected the CPU features. Each load and store is within a
+            // slice cut to its length and needs no alignment, and a prefetch cannot fault.
             unsafe { $body }
         }
     )*};
