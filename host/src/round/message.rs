@@ -10,7 +10,7 @@ use hushsum_core::report::{Nonce, Tag};
 use hushsum_core::round::{Round as CoreRound, RoundFields};
 use hushsum_core::wire::{self, Digest};
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use sha2::{Digest as _, Sha256};
 
@@ -96,8 +96,17 @@ pub struct Members {
 }
 
 /// To the leader: for each of some [`Members`], whether this aggregator would count it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Verdicts(pub Vec<bool>);
+
+/// Read as bytes, whose length is checked before anything is allocated. A byte other than 0 or 1
+/// does not encode back to itself, so it is refused like any second encoding.
+impl<'de> Deserialize<'de> for Verdicts {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = <&[u8]>::deserialize(deserializer)?;
+        Ok(Self(bytes.iter().map(|&byte| byte == 1).collect()))
+    }
+}
 
 /// Names the reports in a round's sum. The members themselves follow in batches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -109,11 +109,11 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     }
     stages.sum.on(|| fleet.settle(&round))?;
     let list = stages.leader_release.on(|| fleet.freeze(&round))?;
-    let mut shares = vec![stages.leader_release.on(|| fleet.release(0, list))?];
+    stages.leader_release.on(|| fleet.release(0, list))?;
     for other in 1..aggregators {
-        shares.push(stages.others_release.on(|| fleet.release(other, list))?);
+        stages.others_release.on(|| fleet.release(other, list))?;
     }
-    let mean = stages.collect.on(|| fleet.collect(&round, &shares)?.mean())?;
+    let mean = stages.collect.on(|| fleet.collect(&round)?.mean())?;
     drop(progress);
 
     let errors = mean["update"]
@@ -168,7 +168,7 @@ impl Stages {
             ("aggregators: vet; leader: add", self.sum),
             ("leader: freeze, sum masks, seal", self.leader_release),
             ("other aggregators: sum masks, seal", self.others_release),
-            ("collector: open, add, decode", self.collect),
+            ("collector: fetch, open, add, decode", self.collect),
         ] {
             console.say(format_args!("  {label:<44}{cpu_ms:10.1}{wall_ms:10.1}"));
         }

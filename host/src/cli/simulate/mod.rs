@@ -89,16 +89,18 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let mut fleet = args.fleet(&inputs, console)?;
     let mut audit = Audit::new(fleet.task(), &weights, args.rule);
 
+    let devices = args.files.iter().map(|_| fleet.enroll()).collect::<Result<Vec<_>, _>>()?;
     let model = Digest::of(&[]);
     let round = fleet.open(model, 0)?;
     let mut uploaded = 0;
     let progress = console.progress("reporting", weights.len() as u64 + 1);
     for (index, (path, &weight)) in args.files.iter().zip(&weights).enumerate() {
-        let (device, tensors) = (fleet.enroll()?, inputs.load(index)?);
+        let tensors = inputs.load(index)?;
         let mut update = Update::new(model, &tensors).weighted(weight);
         update.options.segment_size = args.segment_size;
-        let sent =
-            fleet.send(&device, &round, &update).with_context(|| path.display().to_string())?;
+        let sent = fleet
+            .send(&devices[index], &round, &update)
+            .with_context(|| path.display().to_string())?;
         audit.count(&tensors, weight, &sent.clipped);
         uploaded += sent.bytes;
         progress.inc(1);

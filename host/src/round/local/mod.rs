@@ -9,7 +9,7 @@ use hushsum_core::report::Reply;
 use hushsum_core::wire::Digest;
 
 use self::server::Server;
-use super::message::{BATCH, MemberList, Message, SealedShare};
+use super::message::{BATCH, MemberList, Message};
 use super::record::{Phase, Stage};
 use super::{Aggregate, Aggregator, Collector, Device, Error, Layout, Plan, Round, Task, Update};
 use crate::kernel::Kernels;
@@ -22,7 +22,7 @@ const BACKLOG: (usize, usize) = (2 << 20, 1024);
 pub struct Simulation {
     pub(super) servers: Vec<Server>,
     task: Task,
-    collector: Collector,
+    pub(super) collector: Collector,
     kernels: Kernels,
     wire: Wire,
 }
@@ -107,9 +107,8 @@ impl Simulation {
     pub fn close(&mut self, round: &Round) -> Result<Aggregate, Error> {
         self.settle(round)?;
         let list = self.freeze(round)?;
-        let shares = (0..self.servers.len() as u8).map(|aggregator| self.release(aggregator, list));
-        let shares = shares.collect::<Result<Vec<_>, _>>()?;
-        self.collect(round, &shares)
+        (0..self.servers.len() as u8).try_for_each(|aggregator| self.release(aggregator, list))?;
+        self.collect(round)
     }
 
     /// Ends a round without a release.
@@ -160,8 +159,8 @@ impl Simulation {
         leader.commit(leader.leader()?.freeze(&stored.record, stored.reports.values())?)
     }
 
-    /// Sends the members to one aggregator, and returns its answer: a [`SealedShare`]'s bytes.
-    pub fn release(&mut self, aggregator: u8, list: MemberList) -> Result<Vec<u8>, Error> {
+    /// Sends the members to one aggregator, which seals and stores its share.
+    pub fn release(&mut self, aggregator: u8, list: MemberList) -> Result<(), Error> {
         let (leader, index) = (&self.servers[0], usize::from(aggregator));
         let server = self.servers.get(index).ok_or(Error::Inconsistent("no such aggregator"))?;
         let stored = leader.round(list.round)?;
@@ -172,14 +171,15 @@ impl Simulation {
             if index == 0 { Ok(batch) } else { self.wire.pass(&batch) }
         });
         let step = server.release(self.wire.pass(&list)?, batches, &self.kernels)?;
-        self.servers[index].commit(step)?;
-        let share = self.servers[index].round(list.round)?.share.as_ref();
-        Ok(self.wire.send(share.ok_or(Error::Inconsistent("a released round has no share"))?))
+        self.servers[index].commit(step)
     }
 
-    /// Has the collector open and add the aggregators' answers.
-    pub fn collect(&self, round: &Round, shares: &[Vec<u8>]) -> Result<Aggregate, Error> {
-        let shares = shares.iter().map(|bytes| SealedShare::from_bytes(bytes));
+    /// Has the collector fetch, open and add the released shares.
+    pub fn collect(&self, round: &Round) -> Result<Aggregate, Error> {
+        let fetch = |server: &Server| {
+            self.wire.pass(server.round(round.number())?.share.as_ref().ok_or(Error::ShareSet)?)
+        };
+        let shares = self.servers.iter().map(fetch);
         self.collector.collect(round, &shares.collect::<Result<Vec<_>, _>>()?)
     }
 }
@@ -189,13 +189,9 @@ impl Simulation {
 struct Wire(AtomicU64);
 
 impl Wire {
-    fn send(&self, message: &impl Message) -> Vec<u8> {
+    fn pass<M: Message>(&self, message: &M) -> Result<M, Error> {
         let bytes = message.to_bytes();
         self.0.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        bytes
-    }
-
-    fn pass<M: Message>(&self, message: &M) -> Result<M, Error> {
-        M::from_bytes(&self.send(message))
+        M::from_bytes(&bytes)
     }
 }

@@ -1,0 +1,70 @@
+//! A PC's report against a microcontroller's.
+
+use hushsum_core::encode::Rounding;
+use hushsum_core::report::{Draft, Report as Streaming};
+use hushsum_core::ring::Ring;
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+
+use super::*;
+
+#[test]
+fn the_bulk_kernels_and_the_streaming_core_send_the_same_bytes() {
+    let rng = &mut ChaCha8Rng::seed_from_u64(1);
+    for case in 0..60 {
+        let singles: Vec<f32> =
+            (0..rng.random_range(0..3000)).map(|_| rng.random_range(-1.2..1.2)).collect();
+        let doubles: Vec<f64> =
+            (0..rng.random_range(0..70)).map(|_| rng.random_range(-1.2..1.2)).collect();
+        let tensors = Tensors::from([
+            ("a".into(), Tensor::new(&[singles.len()], &singles).unwrap()),
+            ("b".into(), Tensor::new(&[], &[-5i64]).unwrap()),
+            ("c".into(), Tensor::new(&[doubles.len()], &doubles).unwrap()),
+        ]);
+        let plan = Plan {
+            ring: Ring::ALL[case % 3],
+            rounding: Some([Rounding::Nearest, Rounding::Stochastic][case % 2]),
+            max_weight: Some(7),
+            metrics: vec![("loss".into(), 5.0), ("clipped".into(), 1e4)],
+            ..Plan::new(1, 10)
+        };
+        let mut fleet = Simulation::new(
+            Layout::of(&tensors).unwrap(),
+            &plan,
+            rng.random_range(2..=4),
+            Kernels::default(),
+        )
+        .unwrap();
+        let round = fleet.open(MODEL, rng.random_range(-1..=1)).unwrap();
+        let (task, key) = (fleet.task(), SecretKey::random(rng));
+        let credentials = || key.credentials(&task.fields().aggregators).unwrap();
+        let nonces = || ChaCha8Rng::seed_from_u64(2);
+
+        let mut update =
+            Update { metrics: &[("loss", 0.3)], ..Update::new(MODEL, &tensors).weighted(5) };
+        update.options.segment_size = 64 << rng.random_range(0..8);
+        let bulk = Device::new(credentials())
+            .report(task, &round, &update, fleet.kernels(), &mut nonces())
+            .unwrap();
+
+        let (credentials, mut streamed) = (credentials(), Vec::new());
+        let sink = &mut |bytes: &[u8]| streamed.extend_from_slice(bytes);
+        let draft = Draft::new(
+            &credentials,
+            task.core(),
+            task.layout().core(),
+            &round,
+            update.options,
+            &mut nonces(),
+        );
+        let mut report = Streaming::begin(draft.unwrap(), sink);
+        report.push(&singles, sink).unwrap();
+        report.push(&[-5i64], sink).unwrap();
+        report.push(&doubles, sink).unwrap();
+        let clipped = report.clipped();
+        report.finish(&[0.3, clipped as f32], sink).unwrap();
+
+        assert!(bulk.bytes == streamed, "case {case}");
+        assert_eq!(bulk.clipped.iter().sum::<u64>(), u64::from(clipped));
+    }
+}
