@@ -62,7 +62,7 @@ pub fn select(mask: u32, a: u32, b: u32) -> u32 {
 /// `if mask { -x } else { x }`
 #[inline(always)]
 pub fn negate_if(mask: u32, x: u64) -> u64 {
-    let mask = join(mask, mask);
+    let mask = widen(mask);
     (x ^ mask).wrapping_sub(mask)
 }
 
@@ -77,6 +77,12 @@ pub fn shift(x: u32, by: i32) -> u32 {
 #[inline(always)]
 pub fn join(low: u32, high: u32) -> u64 {
     u64::from(low) | u64::from(high) << 32
+}
+
+/// A mask of 64 bits. LLVM would make a long multiplication of two halves that it knew to be equal.
+#[inline(always)]
+pub fn widen(mask: u32) -> u64 {
+    join(mask, opaque(mask))
 }
 
 /// The low and the high half.

@@ -239,7 +239,7 @@ impl<W: Word> ConstantTimeEq for Element<W> {
 impl<W: Word> ConditionallySelectable for Element<W> {
     fn conditional_select(a: &Self, b: &Self, choice: Choice) -> Self {
         let mask = ct::nonzero(choice.unwrap_u8().into());
-        let difference = (a.wide() ^ b.wide()) & ct::join(mask, mask);
+        let difference = (a.wide() ^ b.wide()) & ct::widen(mask);
         Self(W::truncate(a.wide() ^ difference))
     }
 }

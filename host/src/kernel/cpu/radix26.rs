@@ -47,11 +47,11 @@ impl<V: WideVector> Residue<V> for Radix26<V> {
     }
 
     #[inline(always)]
-    fn multiply_add(mut sum: Self::Sum, a: Self, b: &Self::Factor) -> Self::Sum {
+    fn multiply_add(mut sum: Self::Sum, a: Self, [b, wrapped]: &Self::Factor) -> Self::Sum {
         for j in 0..5 {
             for i in 0..5 {
-                let (wraps, place) = ((i + j) / 5, (i + j) % 5);
-                sum[place] = sum[place].add64(a.0[i].mul32(b[wraps][j]));
+                let (factor, place) = (if i + j < 5 { b[j] } else { wrapped[j] }, (i + j) % 5);
+                sum[place] = sum[place].add64(a.0[i].mul32(factor));
             }
         }
         sum

@@ -64,11 +64,11 @@ impl Residue<V> for Radix44 {
     }
 
     #[inline(always)]
-    fn multiply_add(mut sum: Self::Sum, a: Self, b: &Self::Factor) -> Self::Sum {
+    fn multiply_add(mut sum: Self::Sum, a: Self, [b, wrapped]: &Self::Factor) -> Self::Sum {
         for i in 0..3 {
             for j in 0..3 {
-                let (wraps, place) = ((i + j) / 3, (i + j) % 3);
-                sum[place] = Self::accumulate(sum[place], a.0[i], b[wraps][j]);
+                let (factor, place) = (if i + j < 3 { b[j] } else { wrapped[j] }, (i + j) % 3);
+                sum[place] = Self::accumulate(sum[place], a.0[i], factor);
             }
         }
         sum
