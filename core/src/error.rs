@@ -18,7 +18,7 @@ pub enum Error {
     LayoutSize,
     #[error("tensor names must be distinct and sorted")]
     LayoutOrder,
-    #[error("an integer tensor must be a buffer")]
+    #[error("a trained tensor holds floats; integers must be buffers")]
     TrainedInteger,
 
     #[error("there must be 2 to 4 parties")]
@@ -40,6 +40,8 @@ pub enum Error {
          no buffers and no weights"
     )]
     NormBoundTask,
+    #[error("the norm bound is too small to outweigh rounding")]
+    NormBoundSize,
 
     #[error("the public key is a point of low order")]
     WeakKey,

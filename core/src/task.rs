@@ -170,7 +170,10 @@ impl<'a> Task<'a> {
         let same = fields.layout == layout.digest() && fields.prescales().len() == spans.len();
         require(same, Error::WrongLayout)?;
         let all_trained = spans.iter().all(|span| span.role == Role::Trained);
-        require(fields.norm_bound == 0 || all_trained, Error::NormBoundTask)
+        let bound = u64::from(fields.norm_bound);
+        require(bound == 0 || all_trained, Error::NormBoundTask)?;
+        // Rounding can add sqrt(values) units to a norm, and must leave the update half of it.
+        require(bound == 0 || bound * bound > 4 * u64::from(layout.values()), Error::NormBoundSize)
     }
 
     /// The power of two that multiplies tensor `index` before clipping, in a round with `shift`.
@@ -180,6 +183,12 @@ impl<'a> Task<'a> {
             Role::Trained => prescale + i16::from(shift),
             Role::Buffer => prescale,
         })
+    }
+
+    /// Whether values with `weight` in all keep 4 bits. A round of light devices only may not.
+    pub fn is_precise_at(&self, weight: u64) -> bool {
+        let weight = weight.try_into().unwrap_or(u32::MAX);
+        self.fields.clip.ring_units(weight, self.fields.frac_bits) >= MIN_CLIP_UNITS
     }
 
     /// Whether reports carry a weight.

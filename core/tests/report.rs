@@ -230,6 +230,8 @@ fn a_bad_value_or_length_fails_the_report_for_good() {
         });
         assert_eq!(failed, (cut.clone(), Err(Error::NotFinite)));
     }
+    let half_float_bits = setup.send(&[], |report, sink| _ = report.push(&[0x3c00u16; 40], sink));
+    assert_eq!(half_float_bits.1, Err(Error::TrainedInteger));
     assert_eq!(setup.send_all(&[1.0; 39]), (cut.clone(), Err(Error::Length)));
     assert_eq!(setup.send_all(&[1.0; 41]), (cut, Err(Error::Length)));
 }
@@ -255,6 +257,9 @@ fn an_update_may_reach_the_norm_bound_but_not_pass_it() {
     assert_eq!(setup.send_all(&values).1, Ok(()));
     (values[0], values[99]) = (3.0, -4.0);
     assert_eq!(setup.send_all(&values).1, Ok(()));
+    let tiny_bound =
+        Setup { task: TaskFields { norm_bound: 20, ..setup.task.clone() }, ..setup.clone() };
+    assert_eq!(tiny_bound.send_all(&[0.0; 100]).1, Err(Error::NormBoundSize));
     values[50] = 1.0 / 16.0;
     assert_eq!(setup.send_all(&values).1, Err(Error::NormExceeded));
     // Here the squares add up to 64 * 2^58, which is 0 in 64 bits.

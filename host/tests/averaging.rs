@@ -256,7 +256,29 @@ fn the_ends_of_the_float_range_survive() {
             values(&mean(&[vector(&[value * 0.99, 0.0]), vector(&[value * 0.99, 0.0])]), "w");
         assert_close(&found, &[value * 0.99, 0.0], value * 1e-8);
     }
-    assert_eq!(mean(&[vector(&[f32::MAX]), vector(&[f32::MAX])]), vector(&[f32::MAX]));
+    for largest in [vector(&[f32::MIN]), vector(&[f64::MAX])].map(|update| [update]) {
+        let mut fleet =
+            Fleet::new(&largest[0], &Plan { max_devices: 1000, ..fitted(&largest) }).unwrap();
+        let aggregate = fleet.round(0, plain(&largest)).unwrap();
+        assert_eq!(aggregate.mean().unwrap(), largest[0]);
+    }
+}
+
+#[test]
+fn a_clip_for_deltas_spares_the_buffers() {
+    let update = [Tensors::from([named("w", &[1.0]), named("bn.running_var", &[0.5, 25.0])])];
+    let mut fleet = Fleet::new(&update[0], &Plan { clip: Some(0.01), ..fitted(&update) }).unwrap();
+    let mean = fleet.round(0, plain(&update)).unwrap().mean().unwrap();
+    assert_close(&values(&mean, "w"), &[0.01], 1e-8);
+    assert_eq!(values(&mean, "bn.running_var"), [0.5, 25.0]);
+}
+
+#[test]
+fn a_round_of_only_very_light_devices_is_an_error_and_not_zeros() {
+    let update = [vector(&[0.5f32])];
+    let plan = Plan { ring: Ring::Z16, max_weight: Some(60_000), ..Plan::new(1, 2) };
+    let aggregate = Fleet::new(&update[0], &plan).unwrap().round(0, plain(&update)).unwrap();
+    assert!(matches!(aggregate.mean(), Err(Error::TooLight(1))));
 }
 
 #[test]
@@ -301,6 +323,10 @@ fn a_variance_is_the_plain_mean_under_momentum_and_no_older_round_overwrites_it(
         model.apply(&aggregate, &mut optimizer).unwrap();
         assert_eq!(model.tensors(), &expected);
     }
+
+    let mut new_task = Fleet::new(model.tensors(), &Plan::new(1, 1)).unwrap();
+    model.apply(&new_task.round(0, plain(&[state(0.0, 0.75)])).unwrap(), &mut optimizer).unwrap();
+    assert_eq!(values(model.tensors(), "bn.running_var"), [0.75]);
 }
 
 #[test]
@@ -312,9 +338,10 @@ fn a_norm_bound_shortens_long_updates_and_leaves_short_ones_and_zeros() {
         (0, [0.0, 0.0], [0.0, 0.0]),
         (0, [0.1, -0.2], [0.1, -0.2]),
         (0, [300.0, -400.0], [0.3, -0.4]),
+        (0, [3e200, -4e200], [0.3, -0.4]),
         (1, [300.0, -400.0], [0.15, -0.2]),
     ] {
-        let mean = fleet.round(shift, plain(&[vector::<f32>(&update)])).unwrap().mean().unwrap();
+        let mean = fleet.round(shift, plain(&[vector::<f64>(&update)])).unwrap().mean().unwrap();
         assert_close(&values(&mean, "w"), &expected, if update[0] == 0.0 { 0.0 } else { 1e-6 });
     }
     assert!(matches!(

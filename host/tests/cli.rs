@@ -184,9 +184,10 @@ fn a_large_counter_widens_the_ring_unless_one_was_chosen() {
     let folder = Folder::new();
     folder
         .write("1.npz", [("n", vector(&[0i64]))])
-        .write("2.npz", [("n", vector(&[(1i64 << 40) + 2]))]);
-    assert_eq!(folder.json("simulate 1.npz 2.npz -o out.npz")["ring"], 64);
-    assert_eq!(folder.read("out.npz").tensors["n"], vector(&[(1i64 << 39) + 1]));
+        .write("2.npz", [("n", vector(&[(1i64 << 58) + 2]))]);
+    let result = folder.json("simulate 1.npz 2.npz -o out.npz");
+    assert_eq!((number(&result["ring"]), number(&result["max_error"])), (64.0, 0.0));
+    assert_eq!(folder.read("out.npz").tensors["n"], vector(&[(1i64 << 57) + 1]));
     folder.refuses("simulate 1.npz 2.npz -o x.npz --ring 32", &["2.npz", "\"n\"", "overflow"]);
 }
 
@@ -221,8 +222,8 @@ fn bad_input_is_named_and_writes_nothing() {
         ("lacks good", &["lacks: tensor \"b\" is missing"]),
         ("good shape", &["shape: tensor \"b\"", "[2, 1]", "[2]"]),
         ("good ints", &["ints: tensor \"b\"", "i32", "f32"]),
-        ("good nan", &["nan: tensor \"b\": value 1 is NaN"]),
-        ("inf --clip 1", &["inf: tensor \"a\": value 0", "infinite"]),
+        ("good nan", &["nan: tensor \"b\": the value at index 1 is NaN"]),
+        ("inf --clip 1", &["inf: tensor \"a\": the value at index 0", "infinite"]),
         ("good cut", &["cut: tensor \"b\"", "cut short"]),
         ("good csv", &["csv: this is not a safetensors"]),
         ("good absent", &["absent: "]),
@@ -242,11 +243,15 @@ fn bad_input_is_named_and_writes_nothing() {
     }
     folder.refuses("simulate good -o out.npy", &["out.npy", "one tensor"]);
     folder.refuses("simulate good -o absent/out", &["absent/out"]);
+    folder.refuses("simulate good -o new/", &["not the name of a file"]);
     folder.refuses("demo --out good", &["good"]);
 
     let failure: Value =
         serde_json::from_slice(&folder.run("simulate nan -o out --json").stdout).unwrap();
     assert!(failure["error"].as_str().unwrap().starts_with("nan: "));
+    let misuse: Value =
+        serde_json::from_slice(&folder.run("simulate good -o out --ring 8 --json").stdout).unwrap();
+    assert!(misuse["error"].as_str().unwrap().contains("--ring"));
 }
 
 fn check_mask_sum(backend: &str) {

@@ -122,12 +122,26 @@ fn a_write_that_cannot_work_leaves_the_old_file() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_write_goes_through_a_link_and_keeps_the_mode() {
+    use std::os::unix::fs::PermissionsExt;
+    let folder = tempfile::tempdir().unwrap();
+    let [target, link] = ["target", "latest"].map(|name| folder.path().join(name));
+    std::fs::write(&target, "old").unwrap();
+    std::fs::set_permissions(&target, std::fs::Permissions::from_mode(0o600)).unwrap();
+    std::os::unix::fs::symlink("target", &link).unwrap();
+    read("stored.npz").write(&link).unwrap();
+    assert!(link.is_symlink() && TensorFile::read(&target).unwrap() == read("stored.npz"));
+    assert_eq!(target.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
 fn a_foreign_file_is_told_what_it_is() {
     for (name, cause) in [
         ("torch.pt", "safetensors.torch.save_file"),
         ("dict.npy", "numpy.savez"),
         ("structured.npy", "structured array"),
-        ("complex.npz", "tensor \"z\": its type c8"),
+        ("complex.npz", "tensor \"z\": its type complex"),
         ("make.py", "not a safetensors, .npy or .npz file"),
     ] {
         let error = TensorFile::read(path(name)).unwrap_err().to_string();

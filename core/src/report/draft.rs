@@ -10,7 +10,7 @@ use super::{Binding, Geometry, Header, ReportKeys, SegmentKey, Tag};
 use crate::dtype::{DType, Value};
 use crate::encode::{Encoder, Rounding, Scale};
 use crate::keys::Credentials;
-use crate::layout::Layout;
+use crate::layout::{Layout, Role};
 use crate::mask::Seed;
 use crate::ring::Ring;
 use crate::round::Round;
@@ -105,7 +105,12 @@ impl<'a> Draft<'a> {
     pub fn geometry(&self) -> Geometry {
         self.geometry
     }
+}
 
+/// For the host's bulk kernels, and no part of the public API: used wrongly, these reuse a mask
+/// or complete a report that should have failed.
+#[doc(hidden)]
+impl<'a> Draft<'a> {
     /// The report's first bytes.
     pub fn header(&self) -> [u8; Header::LEN] {
         let header = Header {
@@ -121,12 +126,15 @@ impl<'a> Draft<'a> {
     }
 
     /// The encoder for tensor number `tensor`, given as values of `dtype`.
-    pub fn encoder(&self, tensor: usize, dtype: DType) -> Option<Encoder> {
-        let role = self.layout.spans().get(tensor)?.role;
-        let prescale = self.task.prescale(tensor, role, self.shift)?;
+    pub fn encoder(&self, tensor: usize, dtype: DType) -> Result<Encoder, Error> {
+        let role = self.layout.spans().get(tensor).ok_or(Error::Length)?.role;
+        if role == Role::Trained && !dtype.is_float() {
+            return Err(Error::TrainedInteger);
+        }
+        let prescale = self.task.prescale(tensor, role, self.shift).ok_or(Error::Length)?;
         let fields = self.task.fields();
         let scale = Scale::new(dtype, prescale, fields.clip, fields.frac_bits);
-        Some(Encoder::new(scale, self.task.has_weights().then_some(self.weight)))
+        Ok(Encoder::new(scale, self.task.has_weights().then_some(self.weight)))
     }
 
     /// Under stochastic rounding, the seed whose 32-bit word `i` is the dither of value `i`.

@@ -79,6 +79,6 @@ pub enum Reply {
     UnknownTask,
     /// The round has its maximum of devices.
     Full,
-    /// The device is missing from an aggregator's roster.
+    /// The device is missing from an aggregator's roster, or chose an impossible segment size.
     Refused,
 }

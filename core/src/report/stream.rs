@@ -87,7 +87,7 @@ impl<'a> Report<'a> {
     ) -> Result<(), Error> {
         while !values.is_empty() {
             let room = self.room_in_tensor().ok_or(Error::Length)?;
-            let encoder = self.draft.encoder(self.tensor, V::DTYPE).ok_or(Error::Length)?;
+            let encoder = self.draft.encoder(self.tensor, V::DTYPE)?;
             let run;
             (run, values) = values.split_at(values.len().min(room as usize));
             for value in run {

@@ -54,7 +54,7 @@ impl Console {
 
     /// A bar that clears itself when dropped.
     pub fn progress(&self, label: &'static str, steps: u64) -> ProgressBar {
-        let style = ProgressStyle::with_template("{msg} [{bar:40}] {percent}%, {eta} left");
+        let style = ProgressStyle::with_template("{msg} [{bar:40}] {percent}% in {elapsed}");
         let style = style.expect("the template is valid").progress_chars("=> ");
         let bar = ProgressBar::new(steps).with_style(style).with_message(label);
         let bar = self.bars.add(bar.with_finish(ProgressFinish::AndClear));

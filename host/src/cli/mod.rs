@@ -6,6 +6,7 @@ mod demo;
 mod options;
 mod simulate;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -31,11 +32,25 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, json } = Cli::parse();
+    let Cli { command, json } = Cli::try_parse().unwrap_or_else(|error| refuse(&error));
     let console = Console::start(json);
     console.finish(match command {
         Command::Demo(args) => demo::run(args, console),
         Command::Simulate(args) => simulate::run(args, console),
         Command::Bench(args) => bench::run(args, console),
     })
+}
+
+/// A script that asks for JSON gets it for a wrong command line too.
+fn refuse(error: &clap::Error) -> ! {
+    if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+        let text = error.to_string();
+        let cause = text.trim_start_matches("error: ").split("\n\n").next();
+        _ = writeln!(
+            std::io::stdout(),
+            "{}",
+            serde_json::json!({ "error": cause, "warnings": [] })
+        );
+    }
+    error.exit()
 }

@@ -157,7 +157,7 @@ impl Kernels {
     /// Encodes little-endian `values` of the encoder's type into `words`.
     ///
     /// # Panics
-    /// If the two do not hold the same number of values.
+    /// If the two do not hold the same number of values, or the dither would pass word 2^32.
     pub fn encode(
         &self,
         ring: Ring,
@@ -168,6 +168,8 @@ impl Kernels {
     ) -> Result<Tally, GpuError> {
         let size = encoder.scale().dtype.bytes();
         assert_eq!(values.len(), count(ring, words) * size, "a word for each value");
+        let first = dither.map_or(0, |dither| dither.first);
+        assert!(first.checked_add(count(ring, words) as u32).is_some(), "under 2^32 dithers");
         let Some(gpu) = self.required_gpu() else {
             return Ok(self.cpu.encode(ring, encoder, dither, values, words));
         };
@@ -247,7 +249,8 @@ impl Kernels {
 
     fn gpu_for_masks(&self, seeds: usize, len: usize) -> Option<&Gpu> {
         let threads = self.cpu.threads;
-        let seconds = seeds as f64 * len as f64 / (threads as f64 * self.cpu.isa.typical_rate());
+        let rate = threads as f64 * self.cpu.isa.typical_rate();
+        let seconds = seeds as f64 * len as f64 / rate;
         if self.backend != Backend::Auto
             || seeds < SEEDS_WORTH_SENDING * threads
             || seconds < SECONDS_WORTH_SENDING
@@ -255,9 +258,13 @@ impl Kernels {
             return self.required_gpu();
         }
         if seconds >= SECONDS_WORTH_OPENING {
-            self.gpu.get_or_init(|| match Gpu::open(Accept::Hardware) {
+            let open = || {
+                let gpu = Gpu::open(Accept::Hardware)?;
+                Ok(gpu.outruns(rate)?.then_some(gpu))
+            };
+            self.gpu.get_or_init(|| match gpu::contain(open) {
                 Err(GpuError::NotFound) => None,
-                opened => opened.inspect_err(|error| self.give_up_gpu(error)).ok(),
+                opened => opened.inspect_err(|error| self.give_up_gpu(error)).ok().flatten(),
             });
         }
         self.open_gpu()

@@ -33,6 +33,14 @@ fn gpu_in_software_is_never_chosen_by_auto() {
     assert!(!kernels.gpu_failed.load(Ordering::Relaxed), "having no GPU is no failure");
 }
 
+#[test]
+#[ignore = "needs a GPU or lavapipe"]
+fn gpu_that_is_not_discrete_must_win_a_trial() {
+    let gpu = Gpu::open(Accept::Any).unwrap();
+    assert!(gpu.outruns(0.0).unwrap());
+    assert_eq!(gpu.outruns(f64::INFINITY).unwrap(), gpu.device.discrete);
+}
+
 struct Warnings(Mutex<Vec<String>>);
 
 impl log::Log for Warnings {

@@ -7,7 +7,7 @@ use hushsum_core::task::Task as CoreTask;
 
 use super::{Entry, Error, Round, Task};
 use crate::kernel::SecretBytes;
-use crate::tensor::{Tensor, Tensors};
+use crate::tensor::{DType, Tensor, Tensors};
 
 /// All that a round reveals.
 #[derive(Debug)]
@@ -40,17 +40,23 @@ impl Aggregate {
 
     /// The weighted sum, in the layout's types. A value beyond its type is an error.
     pub fn sum(&self) -> Result<Tensors, Error> {
-        self.nonzero_weight()?;
-        self.divided_by(NonZeroU64::MIN)
+        self.usable_weight()?;
+        self.tensors().map(|sum| Ok((sum.entry.name.clone(), sum.sum()?))).collect()
     }
 
     /// The weighted mean, in the layout's types. For integers it is exact, with ties to even.
     pub fn mean(&self) -> Result<Tensors, Error> {
-        self.divided_by(self.nonzero_weight()?)
+        let weight = self.usable_weight()?;
+        self.tensors().map(|sum| Ok((sum.entry.name.clone(), sum.mean(weight)?))).collect()
     }
 
-    pub(super) fn nonzero_weight(&self) -> Result<NonZeroU64, Error> {
-        NonZeroU64::new(self.weight()).ok_or(Error::ZeroWeight)
+    pub(super) fn usable_weight(&self) -> Result<NonZeroU64, Error> {
+        let weight = NonZeroU64::new(self.weight()).ok_or(Error::ZeroWeight)?;
+        self.task
+            .core()
+            .is_precise_at(weight.get())
+            .then_some(weight)
+            .ok_or(Error::TooLight(weight.get()))
     }
 
     pub(super) fn tensors(&self) -> impl Iterator<Item = TensorSum<'_>> {
@@ -60,10 +66,6 @@ impl Aggregate {
             (words, rest) = rest.split_at(entry.values() * ring.bytes());
             TensorSum { entry, ring, exponent, words }
         })
-    }
-
-    fn divided_by(&self, divisor: NonZeroU64) -> Result<Tensors, Error> {
-        self.tensors().map(|sum| Ok((sum.entry.name.clone(), sum.tensor(divisor)?))).collect()
     }
 
     fn scalars(&self) -> impl Iterator<Item = i64> {
@@ -89,10 +91,29 @@ impl TensorSum<'_> {
             .map(move |word| word as f64 / divisor.get() as f64 * first * second)
     }
 
-    pub fn tensor(&self, divisor: NonZeroU64) -> Result<Tensor, Error> {
+    pub fn sum(&self) -> Result<Tensor, Error> {
+        self.tensor(NonZeroU64::MIN, f64::INFINITY)
+    }
+
+    /// Only rounding can carry a mean past the largest value of its type.
+    pub fn mean(&self, weight: NonZeroU64) -> Result<Tensor, Error> {
+        let largest = match self.entry.dtype {
+            DType::F16 => half::f16::MAX.into(),
+            DType::BF16 => half::bf16::MAX.into(),
+            DType::F32 => f32::MAX.into(),
+            _ => f64::MAX,
+        };
+        self.tensor(weight, largest)
+    }
+
+    fn tensor(&self, divisor: NonZeroU64, largest: f64) -> Result<Tensor, Error> {
         let Entry { name, shape, dtype, .. } = self.entry;
         let tensor = match dtype.is_float() {
-            true => Tensor::from_f64(*dtype, shape, self.values(divisor)),
+            true => Tensor::from_f64(
+                *dtype,
+                shape,
+                self.values(divisor).map(|x| x.clamp(-largest, largest)),
+            ),
             false => {
                 let exact = self
                     .ring

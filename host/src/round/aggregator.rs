@@ -93,6 +93,16 @@ impl Aggregator {
         }
     }
 
+    /// Clears a round that has ended. Its number stays used.
+    pub fn forget(&self, round: &RoundRecord) -> Result<Step, Error> {
+        match round.phase {
+            Phase::Open | Phase::Frozen(_) => Err(Error::Inconsistent("the round has not ended")),
+            Phase::Released(_) | Phase::Abandoned => {
+                Ok(Step { writes: vec![Write::DropRound(round.round.number())], output: () })
+            }
+        }
+    }
+
     /// Says which of the leader's reports this aggregator would count. `devices` looks up the
     /// members' records, which the caller has loaded. This changes no state.
     pub fn vet<'d>(

@@ -1,6 +1,6 @@
 //! A PC as a device: the bytes of `hushsum_core::report::Report`, made by the bulk kernels.
 
-use std::borrow::Cow;
+use std::num::NonZeroU32;
 
 use hushsum_core::keys::{Credentials, DeviceId};
 use hushsum_core::report::{Draft, NormCheck, ReportOptions};
@@ -84,9 +84,9 @@ impl Device {
             update.options,
             nonces,
         )?;
-        let tensors = entries.iter().map(|entry| entry.find(update.tensors).map(Cow::Borrowed));
-        let mut tensors = tensors.collect::<Result<Vec<_>, _>>()?;
-        scale_to_norm_bound(task, round, &mut tensors)?;
+        let tensors = entries.iter().map(|entry| entry.find(update.tensors));
+        let tensors = tensors.collect::<Result<Vec<_>, _>>()?;
+        let scaled = scale_to_norm_bound(task, round, &tensors);
 
         let geometry = draft.geometry();
         let mut report = SecretBytes::zeros(geometry.report as usize);
@@ -95,10 +95,14 @@ impl Device {
 
         let (seed, mut first, mut clipped) = (draft.rounding_seed(), 0, Vec::new());
         for (index, (entry, tensor)) in entries.iter().zip(&tensors).enumerate() {
-            let encoder = draft.encoder(index, tensor.dtype()).expect("the layout was checked");
+            let (dtype, values) = match &scaled {
+                Some(scaled) => (DType::F64, &*scaled[index]),
+                None => (tensor.dtype(), tensor.bytes()),
+            };
+            let encoder = draft.encoder(index, dtype)?;
             let dither = seed.as_ref().map(|seed| Dither { seed, first: first as u32 });
             let words = &mut vector[first * ring.bytes()..][..entry.values() * ring.bytes()];
-            let tally = kernels.encode(ring, &encoder, dither, tensor.bytes(), words)?;
+            let tally = kernels.encode(ring, &encoder, dither, values, words)?;
             if tally.not_finite != 0 {
                 return Err(Error::NotFinite(entry.name.clone()));
             }
@@ -133,26 +137,29 @@ fn metrics(task: &Task, update: &Update<'_>, clipped: u64) -> Result<Vec<f32>, E
     wanted.iter().map(|metric| value(metric.name)).collect()
 }
 
-/// Scales a longer update down until even the worst rounding stays within the bound.
+/// Under a norm bound, each tensor as `f64`, and scaled down as far as it takes for even the worst
+/// rounding to stay within the bound.
 fn scale_to_norm_bound(
     task: &Task,
     round: &Round,
-    tensors: &mut [Cow<'_, Tensor>],
-) -> Result<(), Error> {
-    let (bound @ 1.., Some((_, unit))) =
-        (task.fields().norm_bound, task.units(round.shift()).next())
-    else {
-        return Ok(());
+    tensors: &[&Tensor],
+) -> Option<Vec<SecretBytes>> {
+    let bound = f64::from(NonZeroU32::new(task.fields().norm_bound)?.get());
+    let (_, unit) = task.units(round.shift()).next()?;
+    // The last factor covers the rounding of the sum of squares.
+    let target = (bound - f64::from(task.layout().values()).sqrt()) * unit * (1.0 - 1e-6);
+    let values = || tensors.iter().flat_map(|tensor| tensor.values());
+    // Measured against the peak, no square overflows.
+    let peak = values().fold(target, |peak, x| peak.max(x.abs()));
+    let norm = values().map(|x| (x / peak).powi(2)).sum::<f64>().sqrt();
+    // Exactly 1 for a short update. For zeros the quotient is infinite, which `min` passes over.
+    let factor = (target / peak / norm).min(1.0);
+    let scale = |tensor: &&Tensor| {
+        let mut scaled = SecretBytes::zeros(8 * tensor.values().len());
+        for (bytes, x) in scaled.as_chunks_mut().0.iter_mut().zip(tensor.values()) {
+            *bytes = (x * factor).to_le_bytes();
+        }
+        scaled
     };
-    // The last factor covers the rounding of this sum of squares.
-    let target =
-        (f64::from(bound) - f64::from(task.layout().values()).sqrt()) * unit * (1.0 - 1e-6);
-    let norm = tensors.iter().flat_map(|tensor| tensor.values()).map(|x| x * x).sum::<f64>().sqrt();
-    // Exactly 1 for a short update, zeros included.
-    let factor = target / norm.max(target);
-    for tensor in tensors {
-        let bytes = tensor.values().flat_map(|x| (x * factor).to_le_bytes()).collect();
-        *tensor = Cow::Owned(Tensor::from_bytes(DType::F64, tensor.shape(), bytes)?);
-    }
-    Ok(())
+    Some(tensors.iter().map(scale).collect())
 }

@@ -18,19 +18,20 @@ pub enum Error {
 
     #[error(
         "the sum could overflow: a {bits}-bit ring cannot hold {devices} devices{} and keep \
-         4 bits of each value; use a wider ring, fewer devices or smaller weights",
-        weight.map_or(String::new(), |weight| format!(" of weight {weight}"))
+         4 bits of each value; {}",
+        weight.map_or(String::new(), |weight| format!(" of weight {weight}")),
+        more_room(*bits)
     )]
     NoRoom { bits: u32, devices: u32, weight: Option<u32> },
     #[error(
-        "tensor {name:?}: the sum could overflow: it holds the integer {peak}, and this task has \
-         room for {limit} from each device; use a wider ring, fewer devices or smaller weights"
+        "tensor {name:?}: the sum could overflow: its integers reach {peak:.2e}, and the {bits}-bit \
+         ring has room for {limit:.2e} from each device; {}",
+        more_room(*bits)
     )]
-    IntegerTooLarge { name: String, peak: f64, limit: f64 },
+    IntegerTooLarge { name: String, peak: f64, limit: f64, bits: u32 },
     #[error("tensor {0:?}: the task scales these integers, so their mean could not be exact")]
     ScaledInteger(String),
-    #[error("the norm bound must be positive, and large enough to outweigh rounding")]
-    NormBound,
+
     #[error("a round's settings are at most 64 bytes")]
     Settings,
 
@@ -78,6 +79,17 @@ pub enum Error {
     ShareSet,
     #[error("the share of aggregator {0} is damaged, forged, or for another round")]
     BadShare(u8),
-    #[error("all weights are 0, so there is nothing to average")]
+    #[error("all weights are 0, so there is nothing to combine")]
     ZeroWeight,
+    #[error(
+        "the weights add up to {0}, so far below the task's maximum that values keep under 4 bits"
+    )]
+    TooLight(u64),
+}
+
+fn more_room(bits: u32) -> &'static str {
+    match bits {
+        64 => "use fewer devices or smaller weights",
+        _ => "use a wider ring, fewer devices or smaller weights",
+    }
 }

@@ -31,31 +31,40 @@ impl<'a> Leader<'a> {
         Upload::new(self.0, start, round, device)
     }
 
-    /// Keeps a device's first complete report, and answers any later one with the first's fate.
-    /// `held` counts the round's reports that are not refused.
+    /// The answer to a device, unless a report from it would be stored. A transport can ask as soon
+    /// as it has an [`Upload`], and spare the device the rest. `earlier` is that device's report in
+    /// the round, and `held` counts the round's reports that are not refused.
+    pub fn answer(
+        self,
+        round: &RoundRecord,
+        earlier: Option<&ReportRecord>,
+        held: u32,
+    ) -> Option<Reply> {
+        match earlier.map(|earlier| earlier.stage) {
+            _ if round.phase == Phase::Abandoned => Some(Reply::Late),
+            Some(Stage::Summed) => Some(Reply::Counted),
+            Some(Stage::Refused) => Some(Reply::Refused),
+            _ if round.phase != Phase::Open => Some(Reply::Late),
+            Some(Stage::Stored | Stage::Admitted) => Some(Reply::Stored),
+            None => (held >= self.0.task.fields().max_devices).then_some(Reply::Full),
+        }
+    }
+
+    /// Keeps a device's first complete report, and otherwise gives the [`answer`](Self::answer).
     pub fn store(
         self,
         round: &RoundRecord,
         report: VerifiedReport,
         earlier: Option<&ReportRecord>,
         held: u32,
-    ) -> Step<Reply> {
-        let open = round.phase == Phase::Open;
-        Step::unchanged(match earlier.map(|earlier| earlier.stage) {
-            _ if round.phase == Phase::Abandoned || round.round.number() != report.record.round => {
-                Reply::Late
-            }
-            Some(Stage::Summed) => Reply::Counted,
-            Some(Stage::Refused) => Reply::Refused,
-            _ if !open => Reply::Late,
-            Some(Stage::Stored | Stage::Admitted) => Reply::Stored,
-            None if held >= self.0.task.fields().max_devices => Reply::Full,
-            None => {
-                let VerifiedReport { record, bytes } = report;
-                let body = Write::Body(record.round, record.device, bytes);
-                return Step { writes: vec![Write::Report(record), body], output: Reply::Stored };
-            }
-        })
+    ) -> Result<Step<Reply>, Error> {
+        let VerifiedReport { record, bytes } = report;
+        round.expect_number(record.round)?;
+        if let Some(reply) = self.answer(round, earlier, held) {
+            return Ok(Step::unchanged(reply));
+        }
+        let body = Write::Body(record.round, record.device, bytes);
+        Ok(Step { writes: vec![Write::Report(record), body], output: Reply::Stored })
     }
 
     /// A batch of `reports` for aggregator number `to`, with its own tags only.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use hushsum_core::layout::Role;
 use hushsum_core::task::UpdateKind;
+use hushsum_core::wire::Digest;
 
 use super::{Aggregate, Error};
 use crate::tensor::{Tensor, Tensors};
@@ -44,14 +45,14 @@ impl Optimizer for Sgd {
 #[derive(Clone, Debug)]
 pub struct Model {
     tensors: Tensors,
-    /// The round that the buffers come from.
-    buffers_round: Option<u32>,
+    /// The task and the round that the buffers come from.
+    buffers_from: Option<(Digest, u32)>,
 }
 
 impl Model {
     /// Starts from `tensors`.
     pub fn new(tensors: Tensors) -> Self {
-        Self { tensors, buffers_round: None }
+        Self { tensors, buffers_from: None }
     }
 
     /// Its tensors.
@@ -60,19 +61,22 @@ impl Model {
     }
 
     /// Steps the trained tensors, and sets the buffers to their mean unless a later round has.
-    /// After an error the model is unchanged.
+    /// After an error the model is unchanged, though the optimizer may have stepped.
     pub fn apply(
         &mut self,
         aggregate: &Aggregate,
         optimizer: &mut impl Optimizer,
     ) -> Result<(), Error> {
-        let (weight, round) = (aggregate.nonzero_weight()?, Some(aggregate.round.number()));
+        let weight = aggregate.usable_weight()?;
+        let (task, round) = (aggregate.task.digest(), aggregate.round.number());
+        // A new task counts its rounds afresh.
+        let stale = self.buffers_from.is_some_and(|newest| newest.0 == task && newest.1 > round);
         let mut changed = Tensors::new();
         for sum in aggregate.tensors() {
             let (name, current) = (&sum.entry.name, sum.entry.find(&self.tensors)?);
             let next = match sum.entry.role {
-                Role::Buffer if round < self.buffers_round => continue,
-                Role::Buffer => sum.tensor(weight)?,
+                Role::Buffer if stale => continue,
+                Role::Buffer => sum.mean(weight)?,
                 Role::Trained => {
                     let mut values: Vec<f64> = current.values().collect();
                     let gradient = |(mean, value): (f64, &f64)| match aggregate.task.fields().update
@@ -91,7 +95,9 @@ impl Model {
             changed.insert(name.clone(), next);
         }
         self.tensors.append(&mut changed);
-        self.buffers_round = self.buffers_round.max(round);
+        if !stale {
+            self.buffers_from = Some((task, round));
+        }
         Ok(())
     }
 }

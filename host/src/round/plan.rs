@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use hushsum_core::encode::Rounding;
 use hushsum_core::keys::PublicKey;
+use hushsum_core::layout::Role;
 use hushsum_core::ring::Ring;
 use hushsum_core::task::{Metric, Scheme, TaskFields, UpdateKind};
 use hushsum_core::{Bound, Error as Refusal};
@@ -32,11 +33,12 @@ impl Peaks {
         self.0.get(name).copied().unwrap_or(0.0)
     }
 
-    /// The power of two that brings a tensor's peak above 1/2 and to at most 1. Zeros say nothing
-    /// of the values to come, so they leave the tensor unscaled.
-    fn prescale(&self, name: &str) -> i16 {
-        let (fraction, exponent) = libm::frexp(self.of(name));
-        (i32::from(fraction == 0.5) - exponent) as i16
+    /// The greatest power of two that keeps a tensor's peak within `clip`. Zeros say nothing of
+    /// the values to come, so they count as a peak of 1.
+    fn prescale(&self, name: &str, clip: Bound) -> i16 {
+        let peak = Some(self.of(name)).filter(|&peak| peak > 0.0).unwrap_or(1.0);
+        let (peak, clip) = (libm::frexp(peak), libm::frexp(clip.get().into()));
+        (clip.1 - peak.1 - i32::from(peak.0 > clip.0)) as i16
     }
 }
 
@@ -55,8 +57,9 @@ pub struct Plan {
     pub ring: Ring,
     /// By default stochastic in the 16-bit ring, and to the nearest in the others.
     pub rounding: Option<Rounding>,
-    /// One bound for all floats. Without it, each tensor is clipped at the power of two at or
-    /// above its peak, or at 1 if it has none. Integers are never scaled.
+    /// One bound for all trained values; by default the norm bound, if there is one. Without
+    /// either, each tensor is scaled so that its peak just fits, and float buffers always are.
+    /// Integers are never scaled.
     pub clip: Option<f32>,
     /// The peaks of sample updates.
     pub peaks: Peaks,
@@ -99,6 +102,7 @@ impl Plan {
         let metrics = metrics.collect::<Result<Vec<_>, Refusal>>()?;
         let default_rounding =
             if self.ring == Ring::Z16 { Rounding::Stochastic } else { Rounding::Nearest };
+        let clip = self.clip.or(self.norm_bound.map(|bound| (bound as f32).next_up()));
         let mut fields = TaskFields {
             salt: rng.random(),
             scheme: Scheme::Shares,
@@ -108,7 +112,7 @@ impl Plan {
             update: self.update,
             ring: self.ring,
             frac_bits: 0,
-            clip: self.clip.map_or(Ok(Bound::ONE), Bound::new)?,
+            clip: clip.map_or(Ok(Bound::ONE), Bound::new)?,
             rounding: self.rounding.unwrap_or(default_rounding),
             min_devices: self.min_devices,
             max_devices: self.max_devices,
@@ -126,14 +130,14 @@ impl Plan {
         let most = fields.clip.most_frac_bits(fields.max_weight.max(1), fields.room_per_device());
         fields.frac_bits = most.ok_or_else(no_room)?;
         if let Some(bound) = self.norm_bound {
-            fit_norm_bound(&mut fields, bound, layout.values())?;
+            fit_norm_bound(&mut fields, bound)?;
         }
 
         let prescales = layout.entries().iter().flat_map(|entry| {
-            i16::to_le_bytes(match self.clip {
+            i16::to_le_bytes(match entry.role {
                 _ if !entry.dtype.is_float() => -fields.frac_bits,
-                None if self.norm_bound.is_none() => self.peaks.prescale(&entry.name),
-                _ => 0,
+                Role::Trained if clip.is_some() => 0,
+                _ => self.peaks.prescale(&entry.name, fields.clip),
             })
         });
         let prescales: Vec<u8> = prescales.collect();
@@ -153,7 +157,12 @@ impl Plan {
             let peak = self.peaks.of(&entry.name);
             // A peak above 2^53 was rounded, perhaps down to the limit.
             if peak > limit || (peak == limit && peak >= 2f64.powi(53)) {
-                return Err(Error::IntegerTooLarge { name: entry.name.clone(), peak, limit });
+                return Err(Error::IntegerTooLarge {
+                    name: entry.name.clone(),
+                    peak,
+                    limit,
+                    bits: fields.ring.bits(),
+                });
             }
         }
         Ok(())
@@ -161,14 +170,11 @@ impl Plan {
 }
 
 /// Gives up fractional bits until the ring has room for the bound too.
-fn fit_norm_bound(fields: &mut TaskFields<'_>, bound: f64, values: u32) -> Result<(), Error> {
-    let fitting = Bound::new((bound as f32).next_up()).ok().filter(|_| bound > 0.0);
-    let most = fitting.and_then(|bound| bound.most_frac_bits(1, fields.max_norm_bound().into()));
-    fields.frac_bits = fields.frac_bits.min(most.ok_or(Error::NormBound)?);
-    fields.norm_bound = libm::scalbn(bound, fields.frac_bits.into()) as u32;
-    // Rounding can add sqrt(values) units to a norm, and devices keep that much in hand.
-    match f64::from(fields.norm_bound) > 2.0 * f64::from(values).sqrt() {
-        true => Ok(()),
-        false => Err(Error::NormBound),
-    }
+fn fit_norm_bound(fields: &mut TaskFields<'_>, bound: f64) -> Result<(), Refusal> {
+    let most =
+        Bound::new((bound as f32).next_up())?.most_frac_bits(1, fields.max_norm_bound().into());
+    fields.frac_bits = fields.frac_bits.min(most.ok_or(Refusal::Overflow)?);
+    // Never 0, which would mean no bound.
+    fields.norm_bound = (libm::scalbn(bound, fields.frac_bits.into()) as u32).max(1);
+    Ok(())
 }

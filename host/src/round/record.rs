@@ -1,7 +1,8 @@
 //! What an aggregator keeps between steps, for one task.
 //!
 //! A store loads the records that a step asks for, and commits the step's writes all or not at
-//! all, only if those records are unchanged, and before the step's output is sent.
+//! all, before the step's output is sent. The transaction must be serializable: what a step was
+//! told includes counts, lists of reports, and that a record was absent.
 
 use hushsum_core::keys::{DeviceId, PairKey};
 use hushsum_core::report::{Nonce, Tag};
@@ -44,6 +45,8 @@ pub enum Write {
     Sum(u32, PartialSum),
     /// This round's remaining bodies and partial sums are no longer needed.
     DropVectors(u32),
+    /// Nothing of this round is needed any more.
+    DropRound(u32),
     /// Keep this as the answer to every request for the round's share.
     Share(SealedShare),
 }

@@ -43,7 +43,7 @@ impl Upload {
         if header.task != leader.task.digest().prefix() {
             return Err(Reply::UnknownTask);
         }
-        // A stranger learns nothing about the rounds.
+
         device.ok_or(Reply::Refused)?;
         let round =
             round.filter(|known| known.round.number() == header.round).ok_or(Reply::Late)?;
@@ -55,7 +55,7 @@ impl Upload {
         let keys = binding.keys(&device.pair_key, 0);
         let key = keys.segment_key();
         Header::verify(start, &key).map_err(|_| Reply::BeginAgain)?;
-        let geometry = leader.task.geometry(header.segment_size).map_err(|_| Reply::BeginAgain)?;
+        let geometry = leader.task.geometry(header.segment_size).map_err(|_| Reply::Refused)?;
         Ok(Self { header, geometry, key, own_tag: keys.admission_tag() })
     }
 

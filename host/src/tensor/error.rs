@@ -22,9 +22,9 @@ pub enum Error {
     Limit(&'static str),
     #[error("its data does not fill its shape {0:?} exactly")]
     Shape(Vec<usize>),
-    #[error("value {0} is NaN or infinite")]
+    #[error("the value at index {0} is NaN or infinite")]
     NotFinite(usize),
-    #[error("value {0} does not fit its type, {1}")]
+    #[error("the value at index {0} does not fit its type, {1}")]
     OutOfRange(usize, DType),
     #[error("{0}")]
     Unwritable(&'static str),

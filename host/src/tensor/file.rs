@@ -5,9 +5,7 @@ use std::fs::File;
 use std::io::{BufReader, BufWriter, Cursor, Read, Write};
 use std::path::Path;
 
-use atomic_write_file::AtomicWriteFile;
-
-use super::{Error, FileError, Tensors, npy, npz, safetensors};
+use super::{Error, FileError, OutputFile, Tensors, npy, npz, safetensors};
 
 /// The name of the one tensor in a `.npy` file. `numpy.savez` gives an unnamed array the same.
 pub const UNNAMED: &str = "arr_0";
@@ -62,8 +60,7 @@ impl TensorFile {
     /// Checks, before any work is spent, that tensors like these could be written to `path`.
     pub fn check_writable(&self, path: impl AsRef<Path>) -> Result<(), FileError> {
         let path = path.as_ref();
-        let check = || self.prepare(path)?.1.discard().map_err(Error::Io);
-        check().map_err(|cause| FileError { path: path.into(), cause })
+        self.prepare(path).map(drop).map_err(|cause| FileError { path: path.into(), cause })
     }
 
     /// Writes `.npy` or `.npz` if the name ends so, and else safetensors. The file appears whole
@@ -87,7 +84,7 @@ impl TensorFile {
         write().map_err(|cause| FileError { path: path.into(), cause })
     }
 
-    fn prepare(&self, path: &Path) -> Result<(Format, AtomicWriteFile), Error> {
+    fn prepare(&self, path: &Path) -> Result<(Format, OutputFile), Error> {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let format = match &*extension {
             "npy" if self.tensors.len() != 1 => {
@@ -109,11 +106,7 @@ impl TensorFile {
                 npy::type_code(tensor.dtype()).map_err(|error| error.in_tensor(name))?;
             }
         }
-        // The rename would replace a device or a pipe instead of writing to it.
-        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-            return Err(Error::Unwritable("this exists and is not a regular file"));
-        }
-        Ok((format, AtomicWriteFile::open(path).map_err(Error::Io)?))
+        Ok((format, OutputFile::create(path).map_err(Error::Io)?))
     }
 }
 

@@ -15,6 +15,7 @@ mod error;
 mod file;
 mod npy;
 mod npz;
+mod output;
 mod safetensors;
 mod values;
 
@@ -22,6 +23,7 @@ pub use hushsum_core::dtype::DType;
 
 pub use self::error::{Error, FileError};
 pub use self::file::{TensorFile, UNNAMED};
+pub use self::output::OutputFile;
 pub use self::values::Tensor;
 
 /// Tensors by name, in the order of a layout.

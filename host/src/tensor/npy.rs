@@ -36,7 +36,12 @@ pub fn read(mut reader: impl Read) -> Result<Tensor, Error> {
         Error::Unsupported(match code {
             "O" => "object (a pickle; save a dict with numpy.savez(path, **arrays))".into(),
             "V2" => "V2 (NumPy does not record that it is bf16; save it as safetensors)".into(),
-            _ => code.into(),
+            _ => match code.split_at(1) {
+                ("c", _) => "complex".into(),
+                ("f", _) => "longdouble".into(),
+                ("S" | "U", _) => "string".into(),
+                _ => format!("{stored} (as NumPy calls it)"),
+            },
         })
     })?;
     let shape: Vec<_> =

@@ -130,6 +130,16 @@ impl Tensor {
         })
     }
 
+    /// Its exact values, if they are integers.
+    pub fn integers(&self) -> Option<impl ExactSizeIterator<Item = i128>> {
+        let sign = i128::from(self.dtype.sign_bit());
+        let values = self.bytes.chunks_exact(self.dtype.bytes()).map(move |bytes| {
+            let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | i128::from(byte));
+            (bits ^ sign) - sign
+        });
+        (!self.dtype.is_float()).then_some(values)
+    }
+
     /// Its largest magnitude, or an error for a NaN or an infinity. Not constant-time.
     pub fn peak(&self) -> Result<f64, Error> {
         // The bits of magnitudes order as the magnitudes do, with infinity and NaN on top.

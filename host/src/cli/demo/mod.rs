@@ -6,12 +6,12 @@ mod plot;
 mod training;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Context;
-use atomic_write_file::AtomicWriteFile;
+
 use clap::value_parser;
-use hushsum::tensor::TensorFile;
+use hushsum::tensor::{OutputFile, TensorFile};
 use serde_json::{Value, json};
 
 use self::training::{Progress, ServerView, Training};
@@ -47,6 +47,10 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     std::fs::create_dir_all(&args.out)
         .with_context(|| format!("cannot make the folder {}", args.out.display()))?;
 
+    let at_plot = || plot_path.display().to_string();
+    let mut plot_file = OutputFile::create(&plot_path).with_context(at_plot)?;
+    TensorFile::default().check_writable(&model_path)?;
+
     let values = training.fleet.task().layout().values();
     console.say(format_args!(
         "{} hold {} of the UCI digits (Alpaydin and Kaynak, CC BY 4.0).\n\
@@ -70,9 +74,9 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     }
     drop(progress);
 
-    let svg = plot::curves(&history)?;
-    write_atomically(&plot_path, &svg).with_context(|| plot_path.display().to_string())?;
+    plot_file.write_all(plot::curves(&history)?.as_bytes()).with_context(at_plot)?;
     TensorFile::from(training.model.tensors().clone()).write(&model_path)?;
+    plot_file.commit().with_context(at_plot)?;
 
     let (last, view) = history.last().zip(training.view).context("no round was run")?;
     show(&view, console);
@@ -114,10 +118,4 @@ fn show(view: &ServerView, console: &Console) {
     );
     console
         .say("Each aggregator can take off only its own mask, and what is left is just as random.");
-}
-
-fn write_atomically(path: &Path, text: &str) -> std::io::Result<()> {
-    let mut file = AtomicWriteFile::open(path)?;
-    file.write_all(text.as_bytes())?;
-    file.commit()
 }

@@ -1,7 +1,7 @@
-//! The same sum in the clear, in `f64`, and what the secure one lost against it.
+//! The same sum in the clear, and what the secure one lost against it.
 
 use hushsum::round::Task;
-use hushsum::tensor::Tensors;
+use hushsum::tensor::{Tensor, Tensors};
 use serde::Serialize;
 
 use super::Rule;
@@ -11,12 +11,17 @@ use crate::cli::console::{Console, count};
 const SHOWN_WARNINGS: usize = 5;
 
 pub struct Audit {
-    findings: Vec<Finding>,
-    /// Each tensor's weighted sum, times `scale`.
-    sums: Vec<Vec<f64>>,
-    /// A power of two that keeps the sums finite without rounding them.
+    tensors: Vec<(Finding, Sum)>,
+    /// What the rule divides the weighted sum by.
+    divisor: u64,
+    /// A power of two that keeps the sums of floats finite without rounding them.
     scale: f64,
-    divisor: f64,
+}
+
+/// One tensor's weighted sum.
+enum Sum {
+    Floats(Vec<f64>),
+    Integers(Vec<i128>),
 }
 
 /// How one tensor fared.
@@ -41,47 +46,68 @@ pub struct Findings {
 impl Audit {
     pub fn new(task: &Task, weights: &[u32], rule: Rule) -> Self {
         let total: u64 = weights.iter().copied().map(u64::from).sum();
-        let scale = 1.0 / total.next_power_of_two() as f64;
-        let (findings, sums) = task
-            .units(0)
-            .map(|(entry, unit)| {
-                (
-                    Finding { name: entry.name.clone(), unit, ..Finding::default() },
-                    vec![0.0; entry.values()],
-                )
-            })
-            .unzip();
-        let divisor = scale * if rule == Rule::Mean { total as f64 } else { 1.0 };
-        Self { findings, sums, scale, divisor }
+        let tensors = task.units(0).map(|(entry, unit)| {
+            let sum = match entry.dtype.is_float() {
+                true => Sum::Floats(vec![0.0; entry.values()]),
+                false => Sum::Integers(vec![0; entry.values()]),
+            };
+            (Finding { name: entry.name.clone(), unit, ..Finding::default() }, sum)
+        });
+        let divisor = if rule == Rule::Mean { total } else { 1 };
+        Self { tensors: tensors.collect(), divisor, scale: 1.0 / total.next_power_of_two() as f64 }
     }
 
     pub fn count(&mut self, tensors: &Tensors, weight: u32, clipped: &[u64]) {
-        let tensors = tensors.values().zip(clipped);
-        for ((finding, sums), (tensor, clipped)) in
-            self.findings.iter_mut().zip(&mut self.sums).zip(tensors)
+        for ((finding, sum), (tensor, clipped)) in
+            self.tensors.iter_mut().zip(tensors.values().zip(clipped))
         {
             finding.clipped += clipped;
-            let (weight, scaled_weight) = (f64::from(weight), f64::from(weight) * self.scale);
-            for (sum, value) in sums.iter_mut().zip(tensor.values()) {
-                *sum += scaled_weight * value;
-                let magnitude = (weight * value).abs();
-                finding.nonzero += u64::from(magnitude > 0.0);
-                finding.rounded_to_zero +=
-                    u64::from(magnitude > 0.0 && magnitude <= finding.unit / 2.0);
+            match sum {
+                Sum::Floats(sums) => {
+                    let weight = f64::from(weight);
+                    for (sum, value) in sums.iter_mut().zip(tensor.values()) {
+                        *sum += weight * self.scale * value;
+                        let magnitude = (weight * value).abs();
+                        finding.nonzero += u64::from(magnitude > 0.0);
+                        finding.rounded_to_zero +=
+                            u64::from(magnitude > 0.0 && magnitude <= finding.unit / 2.0);
+                    }
+                }
+                Sum::Integers(sums) => {
+                    for (sum, value) in sums.iter_mut().zip(tensor.integers().into_iter().flatten())
+                    {
+                        *sum += i128::from(weight) * value;
+                        finding.nonzero += u64::from(weight != 0 && value != 0);
+                    }
+                }
             }
         }
     }
 
-    pub fn finish(mut self, result: &Tensors) -> Findings {
-        for ((finding, sums), tensor) in
-            self.findings.iter_mut().zip(&self.sums).zip(result.values())
-        {
+    pub fn finish(self, result: &Tensors) -> Findings {
+        let Self { tensors, divisor, scale } = self;
+        let judge = |((mut finding, sum), tensor): ((Finding, Sum), &Tensor)| {
             let mut largest = 0f64;
-            for (sum, found) in sums.iter().zip(tensor.values()) {
-                let exact = sum / self.divisor;
-                let exact = if tensor.dtype().is_float() { exact } else { exact.round_ties_even() };
-                finding.max_error = finding.max_error.max((found - exact).abs());
+            let mut note = |exact: f64, error: f64| {
+                finding.max_error = finding.max_error.max(error.abs());
                 largest = largest.max(exact.abs());
+            };
+            match sum {
+                Sum::Floats(sums) => {
+                    let exact = sums.into_iter().map(|sum| sum / (scale * divisor as f64));
+                    exact
+                        .zip(tensor.values())
+                        .for_each(|(exact, found)| note(exact, found - exact));
+                }
+                Sum::Integers(sums) => {
+                    for (sum, found) in
+                        sums.into_iter().zip(tensor.integers().into_iter().flatten())
+                    {
+                        // Within a half of the exact mean is as near as an integer gets.
+                        let off = (found * i128::from(divisor) - sum) as f64 / divisor as f64;
+                        note(sum as f64 / divisor as f64, if off.abs() <= 0.5 { 0.0 } else { off });
+                    }
+                }
             }
             // If the exact result is all zeros, any error is the whole of what came out.
             finding.relative_error = if largest > 0.0 {
@@ -89,8 +115,9 @@ impl Audit {
             } else {
                 f64::from(finding.max_error > 0.0)
             };
-        }
-        Findings { tensors: self.findings }
+            finding
+        };
+        Findings { tensors: tensors.into_iter().zip(result.values()).map(judge).collect() }
     }
 }
 
@@ -112,7 +139,7 @@ impl Findings {
             (2 * rounded_to_zero > *nonzero).then(|| {
                 format!(
                     "precision is lost: {}% of its nonzero values round to zero or to noise, as the ring's \
-                     step is {unit:.1e}; try a wider --ring, a smaller --clip or a smaller --max-devices",
+                     step is {unit:.1e}; try a wider --ring, or lower any --clip or --max-devices",
                     100 * rounded_to_zero / nonzero,
                 )
             })

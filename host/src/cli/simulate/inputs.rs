@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use hushsum::round::{Entry, Layout, Peaks};
 use hushsum::tensor::{DType, TensorFile, Tensors, UNNAMED};
+use hushsum_core::layout::Role;
 
 use crate::cli::console::Console;
 
@@ -59,7 +60,7 @@ impl<'a> Inputs<'a> {
             inputs.kept.push((room > 0 || !path.is_file()).then_some(tensors));
             progress.inc(1);
         }
-        inputs.widen(entries, console)?;
+        inputs.settle_layout(entries, console)?;
         Ok(inputs)
     }
 
@@ -108,7 +109,7 @@ impl<'a> Inputs<'a> {
         Ok(())
     }
 
-    fn widen(&mut self, entries: Vec<Entry>, console: &Console) -> anyhow::Result<()> {
+    fn settle_layout(&mut self, mut entries: Vec<Entry>, console: &Console) -> anyhow::Result<()> {
         let mut pairs = entries.iter().zip(self.layout.entries());
         if let Some((wide, narrow)) = pairs.find(|(wide, narrow)| wide != narrow) {
             console.warn(format_args!(
@@ -116,6 +117,11 @@ impl<'a> Inputs<'a> {
                 wide.name, narrow.dtype, self.paths[0].display(), wide.dtype,
             ));
         }
+        // `--clip` is for every float, whatever its name suggests.
+        entries
+            .iter_mut()
+            .filter(|entry| entry.dtype.is_float())
+            .for_each(|entry| entry.role = Role::Trained);
         self.layout = Layout::new(entries)?;
         Ok(())
     }

@@ -22,7 +22,8 @@ use super::options::{self, KernelArgs};
 /// Average model files through one real round, with a file for each device
 ///
 /// All roles run in this process. It prints the bytes sent, the values clipped and the worst error
-/// against the exact result, so that you can size a task with it.
+/// against the exact result, so that you can size a task with it. Integers and bools get the exact
+/// mean, with ties rounded to even.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  hushsum simulate a.safetensors b.safetensors --weights 1,3 -o mean.safetensors"
@@ -136,20 +137,25 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     console.row(
         "task",
         format_args!(
-            "{} aggregators, {}-bit ring, {} fractional bits, room for {}",
+            "{} aggregators, {}-bit ring, room for {}",
             args.aggregators,
             fields.ring.bits(),
-            fields.frac_bits,
             count(fields.max_devices.into(), "device"),
         ),
     );
+    let value_bits = (f64::from(fields.clip.get()) * f64::from(fields.max_weight.max(1))).log2()
+        + f64::from(fields.frac_bits);
+    console.row("precision", format_args!("{value_bits:.1} bits for a value at the clip bound"));
     console.row(
         "bytes sent",
         format_args!(
-            "{} from each device ({per_value:.2} a value), {} between the servers",
-            indicatif::HumanCount(uploaded / devices),
-            indicatif::HumanCount(fleet.server_bytes()),
+            "{} from each device, or {per_value:.2} a value",
+            indicatif::HumanCount(uploaded / devices)
         ),
+    );
+    console.row(
+        "",
+        format_args!("{} between the servers", indicatif::HumanCount(fleet.server_bytes())),
     );
     console.row("clipped", count(findings.clipped(), "value"));
     let (absolute, relative) =
@@ -170,6 +176,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         "aggregators": args.aggregators,
         "ring": fields.ring.bits(),
         "frac_bits": fields.frac_bits,
+        "value_bits": value_bits,
         "max_devices": fields.max_devices,
         "bytes_sent": uploaded,
         "bytes_per_value": per_value,
@@ -221,7 +228,7 @@ impl Args {
         let mut fleet = start(self.ring.unwrap_or(Ring::Z32))?;
         if let (Err(Error::IntegerTooLarge { name, .. }), None) = (&fleet, self.ring) {
             console.warn(format_args!(
-                "tensor {name:?} holds integers too large for the 32-bit ring; using 64 bits"
+                "tensor {name:?} holds integers too large for the 32-bit ring; using 64 bits, which doubles the upload"
             ));
             fleet = start(Ring::Z64)?;
         }

@@ -34,6 +34,7 @@ pub enum Accept {
 
 pub struct Device {
     pub name: String,
+    pub discrete: bool,
     device: wgpu::Device,
     queue: wgpu::Queue,
     /// wgpu reports most errors by callback. The first one condemns the device.
@@ -68,7 +69,14 @@ impl Device {
         device.set_device_lost_callback(move |reason, message| {
             on_loss.get_or_init(|| format!("the device was lost ({reason:?}) {message}"));
         });
-        Ok(Self { name: adapter.get_info().name, device, queue, failure })
+        let info = adapter.get_info();
+        Ok(Self {
+            name: info.name,
+            discrete: info.device_type == DeviceType::DiscreteGpu,
+            device,
+            queue,
+            failure,
+        })
     }
 
     pub fn compile(&self, shader: &str) -> Result<ComputePipeline, GpuError> {

@@ -3,6 +3,7 @@
 mod device;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Instant;
 
 use hushsum_core::encode::Encoder;
 use hushsum_core::mask::{BLOCK, Seed};
@@ -20,7 +21,8 @@ pub const TILE_VALUES: usize = 1 << 22;
 /// As in the shaders.
 const WORKGROUP: usize = 256;
 
-/// Drivers end a dispatch that runs for seconds. This one is 4 GiB of keystream.
+/// Drivers end a dispatch that runs for seconds. This is 4 GiB of keystream; all but a discrete
+/// GPU get an eighth of it.
 const DISPATCH_BLOCKS: usize = 1 << 26;
 
 /// 8 MiB of seeds.
@@ -50,6 +52,20 @@ impl Gpu {
                 device,
             })
         })
+    }
+
+    /// Whether it expands masks faster than `rate` bytes a second. A discrete GPU is trusted to,
+    /// but one that shares a chip with many cores may not, so it gets a trial of 256 MiB.
+    pub fn outruns(&self, rate: f64) -> Result<bool, GpuError> {
+        if self.device.discrete {
+            return Ok(true);
+        }
+        let (seeds, mut vector) = (vec![Seed::from_bytes([0; 32]); 256], vec![0; 1 << 20]);
+        // The first dispatch also pays for the driver's compiling.
+        self.mask(Ring::Z32, &seeds[..1], 0, &mut vector, &|_| ())?;
+        let started = Instant::now();
+        self.mask(Ring::Z32, &seeds, 0, &mut vector, &|_| ())?;
+        Ok((seeds.len() * vector.len()) as f64 > rate * started.elapsed().as_secs_f64())
     }
 
     pub fn encode(
@@ -134,7 +150,8 @@ impl Gpu {
         let blocks = len.div_ceil(BLOCK);
         let sum = self.device.zeros(blocks * BLOCK);
         let mut running = None;
-        for batch in seeds.chunks((DISPATCH_BLOCKS / blocks).clamp(1, DISPATCH_SEEDS)) {
+        let budget = if self.device.discrete { DISPATCH_BLOCKS } else { DISPATCH_BLOCKS / 8 };
+        for batch in seeds.chunks((budget / blocks).clamp(1, DISPATCH_SEEDS)) {
             let mut keys = SecretBytes::zeros(32 * batch.len());
             for (key, seed) in keys.as_chunks_mut().0.iter_mut().zip(batch) {
                 *key = *seed.expose();

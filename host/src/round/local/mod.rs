@@ -28,13 +28,19 @@ pub struct Simulation {
 }
 
 /// What [`Simulation::send`] did.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Sent {
     /// The size of the report.
     pub bytes: u64,
     /// How many values of each tensor were clipped.
     pub clipped: Vec<u64>,
+}
+
+impl std::fmt::Debug for Sent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Sent").field("bytes", &self.bytes).finish_non_exhaustive()
+    }
 }
 
 impl Simulation {
@@ -79,10 +85,11 @@ impl Simulation {
         Ok(Device::new(key.credentials(&self.task.fields().aggregators)?))
     }
 
-    /// Opens the next round.
+    /// Opens the next round, and forgets those that have ended.
     pub fn open(&mut self, model: Digest, shift: i8) -> Result<Round, Error> {
         let number = self.servers[0].task.last_round.map_or(1, |last| last.saturating_add(1));
         let round = Round::new(number, model, shift, &[])?;
+        self.servers.iter_mut().try_for_each(Server::forget_ended_rounds)?;
         // The leader comes last, so that no report arrives before the others can vet it.
         self.servers.iter_mut().rev().try_for_each(|server| server.open(&round))?;
         Ok(round)
@@ -103,17 +110,22 @@ impl Simulation {
         }
     }
 
-    /// Settles, freezes, releases and collects a round. It can be repeated after a failure.
+    /// Settles, freezes, releases and collects a round.  Below the minimum it stays open.
     pub fn close(&mut self, round: &Round) -> Result<Aggregate, Error> {
         self.settle(round)?;
         let list = self.freeze(round)?;
-        (0..self.servers.len() as u8).try_for_each(|aggregator| self.release(aggregator, list))?;
+        // If another aggregator refuses, the leader can still abandon the round.
+        (0..self.servers.len() as u8)
+            .rev()
+            .try_for_each(|aggregator| self.release(aggregator, list))?;
         self.collect(round)
     }
 
-    /// Ends a round without a release.
+    /// Ends a round at every aggregator that has not released it.
     pub fn abandon(&mut self, round: &Round) -> Result<(), Error> {
-        self.servers.iter_mut().try_for_each(|server| server.abandon(round.number()))
+        let outcomes: Vec<_> =
+            self.servers.iter_mut().map(|server| server.abandon(round.number())).collect();
+        outcomes.into_iter().collect()
     }
 
     /// Hands any bytes to the leader as a report.

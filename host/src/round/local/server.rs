@@ -71,6 +71,12 @@ impl Server {
         self.commit(self.aggregator.abandon(&self.task, &self.round(number)?.record)?)
     }
 
+    pub fn forget_ended_rounds(&mut self) -> Result<(), Error> {
+        let steps =
+            self.rounds.values().filter_map(|stored| self.aggregator.forget(&stored.record).ok());
+        steps.collect::<Vec<_>>().into_iter().try_for_each(|step| self.commit(step))
+    }
+
     pub fn upload(&mut self, bytes: Vec<u8>, kernels: &Kernels) -> Result<Reply, Error> {
         let Ok(Header { round, device, .. }) = Header::peek(&bytes) else {
             return Ok(Reply::BeginAgain);
@@ -82,7 +88,12 @@ impl Server {
             Ok(report) => {
                 let stored = self.round(round)?;
                 let held = (stored.reports.len() - stored.refused) as u32;
-                self.commit(leader.store(&stored.record, report, stored.reports.get(&device), held))
+                self.commit(leader.store(
+                    &stored.record,
+                    report,
+                    stored.reports.get(&device),
+                    held,
+                )?)
             }
             Err(reply) => Ok(reply),
         }
@@ -155,6 +166,7 @@ impl Server {
                 let stored = self.round_mut(round)?;
                 (stored.bodies, stored.sum) = Default::default();
             }
+            Write::DropRound(round) => _ = self.rounds.remove(&round),
             Write::Share(share) => _ = self.round_mut(share.list.round)?.share.insert(share),
         }
         Ok(())

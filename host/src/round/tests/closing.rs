@@ -153,6 +153,15 @@ fn an_abandoned_round_releases_nothing() {
 }
 
 #[test]
+fn a_half_released_round_is_abandoned_everywhere_else() {
+    let (mut rig, round) = Rig::settled();
+    let list = rig.fleet.freeze(&round).unwrap();
+    rig.fleet.release(0, list).unwrap();
+    assert!(matches!(rig.fleet.abandon(&round), Err(Error::Released(1))));
+    assert!(matches!(rig.fleet.release(2, list), Err(Error::Abandoned(1))));
+}
+
+#[test]
 fn a_round_number_is_used_once_and_few_rounds_are_open() {
     let (mut rig, round) = Rig::settled();
     let server = &mut rig.fleet.servers[1];
@@ -165,7 +174,8 @@ fn a_round_number_is_used_once_and_few_rounds_are_open() {
     assert!(matches!(rig.fleet.abandon(&round), Err(Error::Released(1))));
 
     let server = &mut rig.fleet.servers[1];
-    server.rounds.clear();
+    server.forget_ended_rounds().unwrap();
+    assert!(server.rounds.is_empty());
     assert!(matches!(server.open(&round), Err(Error::RoundConflict(1))));
 
     let open = [(); 8].map(|()| rig.open());

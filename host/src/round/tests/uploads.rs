@@ -22,7 +22,7 @@ fn a_report_sent_three_times_at_once_counts_once() {
     });
     for report in verified {
         let step = leader.store(&record, report, server.rounds[&1].reports.get(&id), 0);
-        assert_eq!(server.commit(step).unwrap(), Reply::Stored);
+        assert_eq!(server.commit(step.unwrap()).unwrap(), Reply::Stored);
     }
     rig.send_all([1], &round);
     assert_eq!(rig.close(&round), [0, 1]);
