@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 # OpenSSL's switches that hide AVX-512, and then AVX2 as well, to match `--isa`.
-OPENSSL_MASKS = {"avx2": ":~0x80010000", "portable": ":~0x80010020"}
+OPENSSL_MASKS = {"avx2": ":~0x80010000", "ssse3": ":~0x80010020"}
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Comparison:
     def run(self) -> None:
         print("| work; peer | hushsum | peer | ratio |\n|---|---|---|---|")
         fastest = self.round()["device"].split(",")[0].removesuffix("ifma")
-        x86 = ["avx512", "avx2", "portable"]
+        x86 = ["avx512", "avx2", "ssse3"]
         for isa in x86[x86.index(fastest) :] if fastest in x86 else [fastest]:
             self.one_core(isa)
         for peer, peer_rate in [

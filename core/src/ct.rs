@@ -14,25 +14,21 @@ fn opaque(x: u32) -> u32 {
         target_arch = "x86",
         target_arch = "x86_64"
     ))]
-    let x = {
+    {
         let mut register = x as usize;
         // SAFETY: the assembly is a comment, so it leaves the register and all else alone.
         #[allow(unsafe_code, reason = "an optimisation barrier")]
         unsafe {
-            core::arch::asm!("/* {0} */", inout(reg) register, options(pure, nomem, nostack, preserves_flags));
+            core::arch::asm!(
+                "/* {0} */",
+                inout(reg) register,
+                options(pure, nomem, nostack, preserves_flags)
+            );
         }
-        register as u32
-    };
-    #[cfg(not(any(
-        target_arch = "aarch64",
-        target_arch = "arm",
-        target_arch = "riscv32",
-        target_arch = "riscv64",
-        target_arch = "x86",
-        target_arch = "x86_64"
-    )))]
-    let x = core::hint::black_box(x);
-    x
+        return register as u32;
+    }
+    #[allow(unreachable_code, reason = "the slower way, for other architectures")]
+    core::hint::black_box(x)
 }
 
 /// The mask of `x >= 2^31`. Without both barriers LLVM finds the comparison and branches on it.

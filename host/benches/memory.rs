@@ -58,9 +58,7 @@ fn peak_bytes(devices: u32, values: usize) -> Result<usize, Error> {
 }
 
 fn main() -> Result<(), Error> {
-    // `cargo test --all-targets` runs this too, without `--bench`.
-    let has = |flag: &str| std::env::args().any(|argument| argument == flag);
-    let shrink = if has("--bench") && !has("--quick") { 1 } else { 100 };
+    let shrink = if std::env::args().any(|argument| argument == "--quick") { 100 } else { 1 };
     println!(
         "| devices | values | peak heap | in vectors | for each device |\n|---|---|---|---|---|"
     );

@@ -19,6 +19,8 @@ enum Kind {
     Avx512,
     #[cfg(target_arch = "x86_64")]
     Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Ssse3,
     #[cfg(target_arch = "aarch64")]
     Neon,
     Portable,
@@ -34,6 +36,8 @@ impl Isa {
             (Kind::Avx512, super::avx512::detected()),
             #[cfg(target_arch = "x86_64")]
             (Kind::Avx2, super::avx2::detected()),
+            #[cfg(target_arch = "x86_64")]
+            (Kind::Ssse3, super::ssse3::detected()),
             #[cfg(target_arch = "aarch64")]
             (Kind::Neon, super::neon::detected()),
             (Kind::Portable, true),
@@ -52,6 +56,8 @@ impl Isa {
             Kind::Avx512Ifma | Kind::Avx512 => 8e9,
             #[cfg(target_arch = "x86_64")]
             Kind::Avx2 => 3e9,
+            #[cfg(target_arch = "x86_64")]
+            Kind::Ssse3 => 1.2e9,
             #[cfg(target_arch = "aarch64")]
             Kind::Neon => 1.5e9,
             Kind::Portable => 0.7e9,
@@ -67,6 +73,9 @@ impl Isa {
             // SAFETY: as above.
             #[cfg(target_arch = "x86_64")]
             Kind::Avx2 => unsafe { super::avx2::run(kernel) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Kind::Ssse3 => unsafe { super::ssse3::run(kernel) },
             // SAFETY: as above.
             #[cfg(target_arch = "aarch64")]
             Kind::Neon => unsafe { super::neon::run(kernel) },
@@ -87,7 +96,7 @@ impl Isa {
 }
 
 impl fmt::Display for Isa {
-    /// `avx512ifma`, `avx512`, `avx2`, `neon` or `portable`.
+    /// `avx512ifma`, `avx512`, `avx2`, `ssse3`, `neon` or `portable`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&format!("{:?}", self.0).to_lowercase())
     }

@@ -52,6 +52,7 @@ impl Kernel for Mask<'_> {
         self.run::<V>();
     }
 
+    #[inline(always)]
     fn portable(self) {
         self.run::<Portable>();
     }

@@ -16,6 +16,8 @@ mod neon;
 mod portable;
 mod radix26;
 mod simd;
+#[cfg(target_arch = "x86_64")]
+mod ssse3;
 mod tag;
 
 use std::num::NonZeroUsize;
