@@ -39,7 +39,7 @@ def output(command: Sequence[object], **environment: str) -> str:
 
 def openssl_gb_per_s(isa: str) -> float:
     mask = {"OPENSSL_ia32cap": OPENSSL_MASKS[isa]} if isa in OPENSSL_MASKS else {}
-    speed = ["openssl", "speed", "-mr", "-seconds", 1, "-bytes", 16384, "-evp", "chacha20"]
+    speed = ["openssl", "speed", "-mr", "-elapsed", "-seconds=1", "-bytes=16384", "-evp=chacha20"]
     result = next(line for line in output(speed, **mask).splitlines() if line.startswith("+F:"))
     return float(result.rsplit(":", 1)[1]) / 1e9
 
