@@ -38,7 +38,11 @@ impl Vector for Avx2 {
         fn add64(self, other: Self) -> Self { Self(_mm256_add_epi64(self.0, other.0)) }
         fn xor(self, other: Self) -> Self { Self(_mm256_xor_si256(self.0, other.0)) }
         fn rotate32<const LEFT: i32, const RIGHT: i32>(self) -> Self {
-            Self(_mm256_or_si256(_mm256_slli_epi32::<LEFT>(self.0), _mm256_srli_epi32::<RIGHT>(self.0)))
+            Self(match LEFT {
+                8 => shuffle(self.0, const { rotation(1) }),
+                16 => shuffle(self.0, const { rotation(2) }),
+                _ => _mm256_or_si256(_mm256_slli_epi32::<LEFT>(self.0), _mm256_srli_epi32::<RIGHT>(self.0)),
+            })
         }
         fn zip32(self, other: Self) -> [Self; 2] {
             Self::order_halves(_mm256_unpacklo_epi32(self.0, other.0), _mm256_unpackhi_epi32(self.0, other.0))
@@ -86,6 +90,29 @@ impl WideVector for Avx2 {
             [Self(_mm256_unpacklo_epi64(low.0, high.0)), Self(_mm256_unpackhi_epi64(low.0, high.0))]
         }
     }
+}
+
+/// The shuffle that rotates each 32-bit lane left by whole `bytes`.
+const fn rotation(bytes: usize) -> [u8; 32] {
+    let (mut sources, mut i) = ([0; 32], 0);
+    while i < 32 {
+        sources[i] = (i % 16 / 4 * 4 + (i + 4 - bytes) % 4) as u8;
+        i += 1;
+    }
+    sources
+}
+
+/// LLVM would move the intrinsic across ChaCha20's next `xor`, and shuffle both of its operands.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn shuffle(x: __m256i, sources: [u8; 32]) -> __m256i {
+    let sources = Avx2::load(&sources).0;
+    let shuffled;
+    // SAFETY: one instruction of the enabled feature, on registers only.
+    unsafe {
+        asm!("vpshufb {}, {}, {}", lateout(ymm_reg) shuffled, in(ymm_reg) x, in(ymm_reg) sources, options(pure, nomem, nostack, preserves_flags));
+    }
+    shuffled
 }
 
 /// In a loop, LLVM loses track of the empty high halves and turns the intrinsic into a full
