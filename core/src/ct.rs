@@ -110,6 +110,23 @@ pub fn mul_low(a: u64, b: u64) -> u64 {
     mul_wide(a0, b0).wrapping_add(join(0, opaque(cross)))
 }
 
+/// `floor(a * b / 2^64)`
+#[inline(always)]
+pub fn mul_high(a: u64, b: u64) -> u64 {
+    match cfg!(target_pointer_width = "64") {
+        true => ((u128::from(a) * u128::from(b)) >> 64) as u64,
+        false => mul_high_by_halves(a, b),
+    }
+}
+
+#[inline(always)]
+fn mul_high_by_halves(a: u64, b: u64) -> u64 {
+    let ([a0, a1], [b0, b1]) = (halves(a), halves(b));
+    let first = mul_wide(a1, b0).wrapping_add(mul_wide(a0, b0) >> 32);
+    let second = mul_wide(a0, b1).wrapping_add(first & 0xffff_ffff);
+    mul_wide(a1, b1).wrapping_add(first >> 32).wrapping_add(second >> 32)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -128,6 +145,10 @@ mod tests {
             for (c, d) in pairs() {
                 let (x, y) = (join(a, b), join(c, d));
                 assert_eq!(mul_low(x, y), x.wrapping_mul(y));
+                assert_eq!(
+                    u128::from(mul_high_by_halves(x, y)),
+                    (u128::from(x) * u128::from(y)) >> 64
+                );
                 assert_eq!(less(x, y), if x < y { u32::MAX } else { 0 });
             }
         }

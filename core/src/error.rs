@@ -23,6 +23,10 @@ pub enum Error {
 
     #[error("there must be 2 to 4 parties")]
     Parties,
+    #[error("there is no party with this number")]
+    Seat,
+    #[error("a run has at most 4,294,967,295 operations")]
+    TapeEnd,
     #[error("every aggregator and the collector need a key of their own")]
     RepeatedKey,
     #[error("the minimum of devices must be at least 1 and at most the maximum")]

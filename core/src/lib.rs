@@ -6,6 +6,7 @@
 //!
 //! A device checks a [`Task`](task::Task) and a [`Round`](round::Round), makes a
 //! [`Draft`](report::Draft), and streams its update through a [`Report`](report::Report).
+//! With [`mpc`] it can also be a party that multiplies shares.
 
 #![cfg_attr(not(test), no_std)]
 #![cfg_attr(not(test), deny(clippy::float_arithmetic))]
@@ -20,6 +21,7 @@ pub mod encode;
 pub mod keys;
 pub mod layout;
 pub mod mask;
+pub mod mpc;
 pub mod report;
 pub mod ring;
 pub mod round;

@@ -6,7 +6,7 @@ use chacha20::{ChaChaCore, KeyIvInit, R20};
 use rand_core::CryptoRng;
 use zeroize::Zeroizing;
 
-use crate::ring::Ring;
+use crate::ring::{Element, Ring, Word};
 use crate::secret::secret;
 
 /// The bytes in a block of keystream.
@@ -32,6 +32,26 @@ impl Seed {
             self.write_block(first_block.wrapping_add(offset as u32), &mut block);
             ring.add(part, &*block);
         }
+    }
+
+    /// The mask, word by word.
+    pub(crate) fn into_words<W: Word>(self) -> impl Iterator<Item = Element<W>> {
+        let (mut block, mut next_block, mut at) = (Zeroizing::new([0; BLOCK]), 0, BLOCK);
+        core::iter::repeat_with(move || {
+            if at == BLOCK {
+                self.write_block(next_block, &mut block);
+                (next_block, at) = (next_block.wrapping_add(1), 0);
+            }
+            at += size_of::<W>();
+            Element::read(&block[at - size_of::<W>()..at])
+        })
+    }
+
+    /// A further seed: the start of block `index`. This seed must then mask nothing itself.
+    pub(crate) fn derive(&self, index: u32) -> Self {
+        let mut block = Zeroizing::new([0; BLOCK]);
+        self.write_block(index, &mut block);
+        Self(core::array::from_fn(|i| block[i]))
     }
 
     pub(crate) fn write_block(&self, index: u32, block: &mut [u8; BLOCK]) {

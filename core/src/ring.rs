@@ -74,7 +74,7 @@ impl Ring {
 }
 
 #[inline(always)]
-fn add_words<W: Word>(sum: &mut [u8], addend: &[u8]) {
+pub(crate) fn add_words<W: Word>(sum: &mut [u8], addend: &[u8]) {
     let size = size_of::<W>();
     for (sum, addend) in sum.chunks_exact_mut(size).zip(addend.chunks_exact(size)) {
         (Element::<W>::read(sum) + Element::read(addend)).write(sum);
@@ -176,7 +176,7 @@ impl<W: Word> Element<W> {
     }
 
     #[inline(always)]
-    fn write(self, word: &mut [u8]) {
+    pub(crate) fn write(self, word: &mut [u8]) {
         word.copy_from_slice(self.0.to_le().as_ref());
     }
 }

@@ -3,9 +3,9 @@
 
 use heapless::Vec;
 use rand_core::CryptoRng;
-use zeroize::{ZeroizeOnDrop, Zeroizing};
+use zeroize::ZeroizeOnDrop;
 
-use crate::mask::{BLOCK, Seed};
+use crate::mask::Seed;
 use crate::ring::{Element, Word};
 use crate::{Error, MAX_PARTIES, MIN_PARTIES};
 
@@ -56,28 +56,14 @@ pub fn join<W: Word>(shares: &[Element<W>]) -> Result<Element<W>, Error> {
 pub fn split_with_seeds<W: Word>(values: &mut [Element<W>], seeds: &[Seed]) -> Result<(), Error> {
     check_parties(seeds.len() + 1)?;
     for seed in seeds {
-        for_each_mask(seed, values, |value, mask| *value += mask);
+        values.iter_mut().zip(seed.clone().into_words()).for_each(|(value, mask)| *value += mask);
     }
     Ok(())
 }
 
 /// Writes the share that `seed` stands for: its mask, negated.
 pub fn expand<W: Word>(seed: &Seed, share: &mut [Element<W>]) {
-    for_each_mask(seed, share, |value, mask| *value = -mask);
-}
-
-fn for_each_mask<W: Word>(
-    seed: &Seed,
-    values: &mut [Element<W>],
-    apply: impl Fn(&mut Element<W>, Element<W>),
-) {
-    let mut block = Zeroizing::new([0; BLOCK]);
-    for (values, index) in values.chunks_mut(BLOCK / size_of::<W>()).zip(0..) {
-        seed.write_block(index, &mut block);
-        for (value, mask) in values.iter_mut().zip(block.chunks_exact(size_of::<W>())) {
-            apply(value, Element::read(mask));
-        }
-    }
+    share.iter_mut().zip(seed.clone().into_words()).for_each(|(value, mask)| *value = -mask);
 }
 
 pub(crate) fn check_parties(parties: usize) -> Result<(), Error> {
