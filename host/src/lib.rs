@@ -3,9 +3,16 @@
 //!
 //! [`round`] has the roles and an example. They work on [`tensor`]s, and leave the bulk
 //! arithmetic to [`kernel`]. The part that runs on a microcontroller is [`hushsum_core`].
+//!
+//! With [`mpc`], servers also multiply and compare shares, over the links of [`service`].
 
 pub mod kernel;
+pub mod mpc;
 pub mod round;
+pub mod service;
 pub mod tensor;
 
 pub use hushsum_core;
+
+#[cfg(target_endian = "big")]
+compile_error!("the kernels read words from little-endian bytes in place");

@@ -8,7 +8,7 @@ use hushsum_core::dtype::DType;
 use hushsum_core::encode::{Encoder, Scale};
 use hushsum_core::mask::Seed;
 use hushsum_core::report::{Part, SegmentKey};
-use hushsum_core::ring::Ring;
+use hushsum_core::ring::{Element, Ring};
 use rand::rngs::ChaCha8Rng;
 use rand::{Rng, RngExt, SeedableRng};
 
@@ -202,6 +202,54 @@ fn cpu_tags_match_core() {
             assert!(tags == expected, "{}", name(&kernels));
         }
     }
+}
+
+fn check_matmul(backends: &[Kernels], shape @ [rows, inner, columns]: [usize; 3]) {
+    let rng = &mut ChaCha8Rng::seed_from_u64((rows + inner + columns) as u64);
+    // Words of all ones make every carry ripple.
+    let mut words =
+        |len| (0..len).map(|_| if rng.random_ratio(1, 4) { !0 } else { rng.random() }).collect();
+    let [a, b, start]: [Vec<u64>; 3] =
+        [rows * inner, inner * columns, rows * columns].map(&mut words);
+    let expected: Vec<u64> = (0..rows * columns)
+        .map(|at| {
+            let term = |k| {
+                Element::new(a[at / columns * inner + k])
+                    * Element::new(b[k * columns + at % columns])
+            };
+            (0..inner).map(term).fold(Element::new(start[at]), |sum, term| sum + term).word()
+        })
+        .collect();
+    for kernels in backends {
+        let mut sum = start.clone();
+        kernels.matmul(shape, &a, &b, &mut sum).unwrap();
+        assert!(sum == expected, "{}: {shape:?}", name(kernels));
+    }
+}
+
+fn matmul_matches(backends: &[Kernels]) {
+    for len in lengths(1 << 11).chain([6, 11, 12, 13, 95, 96, 97]) {
+        for shape in [[len, 5, 19], [7, len, 19], [7, 5, len], [len, 9, 1], [1, len, 1]] {
+            check_matmul(backends, shape);
+        }
+    }
+    // Cut by rows and by columns among the threads, and past a tile of the GPU on every side.
+    for shape in
+        [[301, 300, 299], [100, 261, 1031], [4100, 70, 1], [1, 4100, 1030], [1030, 2, 4100]]
+    {
+        check_matmul(backends, shape);
+    }
+}
+
+#[test]
+fn cpu_matmul_matches_core() {
+    matmul_matches(&cpus());
+}
+
+#[test]
+#[ignore = "needs a GPU or lavapipe"]
+fn gpu_matmul_matches_core() {
+    matmul_matches(&gpu());
 }
 
 #[test]

@@ -54,9 +54,17 @@ impl Console {
 
     /// A bar that clears itself when dropped.
     pub fn progress(&self, label: &'static str, steps: u64) -> ProgressBar {
-        let style = ProgressStyle::with_template("{msg} [{bar:40}] {percent}% in {elapsed}");
-        let style = style.expect("the template is valid").progress_chars("=> ");
-        let bar = ProgressBar::new(steps).with_style(style).with_message(label);
+        self.show(ProgressBar::new(steps), label, "{msg} [{bar:40}] {percent}% in {elapsed}")
+    }
+
+    /// The same for work whose length is not known here.
+    pub fn spinner(&self, label: &'static str) -> ProgressBar {
+        self.show(ProgressBar::no_length(), label, "{spinner} {msg} for {elapsed}")
+    }
+
+    fn show(&self, bar: ProgressBar, label: &'static str, template: &str) -> ProgressBar {
+        let style = ProgressStyle::with_template(template).expect("the template is valid");
+        let bar = bar.with_style(style.progress_chars("=> ")).with_message(label);
         let bar = self.bars.add(bar.with_finish(ProgressFinish::AndClear));
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(200));

@@ -1,9 +1,17 @@
 //! Arguments in, text out.
 
 mod bench;
+mod compute;
 mod console;
+mod dealer;
 mod demo;
+mod inspect;
+mod keygen;
 mod options;
+mod party;
+mod reveal;
+mod session;
+mod share;
 mod simulate;
 
 use std::io::Write;
@@ -28,7 +36,16 @@ struct Cli {
 enum Command {
     Demo(demo::Args),
     Simulate(simulate::Args),
+    Compute(compute::Args),
+    Keygen(keygen::Args),
+    Party(party::Args),
+    Dealer(dealer::Args),
+    Share(share::Args),
+    Reveal(reveal::Args),
+    Inspect(inspect::Args),
     Bench(bench::Args),
+    #[command(hide = true)]
+    Worker(compute::worker::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -37,7 +54,15 @@ pub fn main() -> ExitCode {
     console.finish(match command {
         Command::Demo(args) => demo::run(args, console),
         Command::Simulate(args) => simulate::run(args, console),
+        Command::Compute(args) => compute::run(args, console),
+        Command::Keygen(args) => keygen::run(args, console),
+        Command::Party(args) => party::run(args, console),
+        Command::Dealer(args) => dealer::run(args, console),
+        Command::Share(args) => share::run(args, console),
+        Command::Reveal(args) => reveal::run(args, console),
+        Command::Inspect(args) => inspect::run(args, console),
         Command::Bench(args) => bench::run(args, console),
+        Command::Worker(args) => compute::worker::run(args),
     })
 }
 

@@ -6,6 +6,9 @@ use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ValueEnum, value_parser};
 use hushsum::kernel::{Backend, Isa, Kernels, Options};
+use hushsum::mpc::MAX_FRAC_BITS;
+use hushsum::tensor::bound_at_least;
+use hushsum_core::Bound;
 use hushsum_core::report::MAX_SEGMENT_SIZE;
 use hushsum_core::ring::Ring;
 
@@ -43,6 +46,26 @@ impl KernelArgs {
         let threads = self.threads.and_then(|threads| NonZeroUsize::new(threads.into()));
         Kernels::new(Options { backend, threads, isa: self.isa }).context("--backend gpu")
     }
+
+    /// The same choices, for a child process.
+    pub fn to_args(&self) -> impl Iterator<Item = String> {
+        let backend =
+            self.backend.to_possible_value().map(|name| format!("--backend={}", name.get_name()));
+        let threads = self.threads.map(|threads| format!("--threads={threads}"));
+        [backend, threads, self.isa.map(|isa| format!("--isa={isa}"))].into_iter().flatten()
+    }
+}
+
+pub const DEFAULT_FRAC_BITS: u8 = 16;
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct SharingArgs {
+    /// Parties, 2 to 4
+    #[arg(long, value_name = "N", default_value = "2", value_parser = parties())]
+    pub parties: u8,
+    /// Fractional bits of the fixed-point numbers
+    #[arg(long, value_name = "F", default_value_t = DEFAULT_FRAC_BITS, value_parser = value_parser!(u8).range(..=i64::from(MAX_FRAC_BITS)))]
+    pub frac_bits: u8,
 }
 
 /// What did the work: `cpu` or `gpu`, and a description.
@@ -67,7 +90,7 @@ pub fn ring() -> impl TypedValueParser<Value = Ring> {
     })
 }
 
-pub fn aggregators() -> impl TypedValueParser<Value = u8> {
+pub fn parties() -> impl TypedValueParser<Value = u8> {
     value_parser!(u8).range(hushsum_core::MIN_PARTIES as i64..=hushsum_core::MAX_PARTIES as i64)
 }
 
@@ -76,6 +99,16 @@ pub fn at_least_one() -> impl TypedValueParser<Value = u32> {
 }
 
 pub fn segment_size(text: &str) -> Result<u32, &'static str> {
-    let valid = |size: &u32| (1..=MAX_SEGMENT_SIZE).contains(size) && size.is_multiple_of(64);
-    text.parse().ok().filter(valid).ok_or("it must be a multiple of 64, up to 1048576")
+    let size = text.parse().ok().filter(|&size| is_segment_size(size));
+    size.ok_or("it must be a multiple of 64, up to 1048576")
+}
+
+pub fn is_segment_size(size: u32) -> bool {
+    (1..=MAX_SEGMENT_SIZE).contains(&size) && size.is_multiple_of(64)
+}
+
+/// Rounds up, so that an `f64` that equals the bound as it was typed is within it.
+pub fn bound(text: &str) -> Result<f32, &'static str> {
+    let bound = text.trim().parse().ok().and_then(bound_at_least);
+    bound.map(Bound::get).ok_or("it must be a positive number from 1.2e-38 to 3.4e38")
 }

@@ -17,12 +17,14 @@
 
 mod cpu;
 mod gpu;
-mod secret_bytes;
+mod matmul;
+mod plane;
+mod secret_vec;
 
 use std::num::NonZeroUsize;
 use std::ops::AddAssign;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use hushsum_core::encode::Encoder;
 use hushsum_core::mask::{BLOCK, Seed};
@@ -33,7 +35,9 @@ use self::cpu::Cpu;
 pub use self::cpu::Isa;
 pub use self::gpu::GpuError;
 use self::gpu::{Accept, Gpu, TILE_VALUES};
-pub use self::secret_bytes::SecretBytes;
+pub(crate) use self::plane::{Plane, Planes};
+pub(crate) use self::secret_vec::SecretWords;
+pub use self::secret_vec::{SecretBytes, SecretVec};
 
 /// Opening a GPU takes most of a second, so the CPU must be facing clearly more than that.
 const SECONDS_WORTH_OPENING: f64 = 1.5;
@@ -47,8 +51,8 @@ const SEEDS_WORTH_SENDING: usize = 8;
 /// Where kernels run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Backend {
-    /// The CPU, and a hardware GPU for mask sums that repay opening it. If the GPU fails, a
-    /// warning is logged and the CPU carries on.
+    /// The CPU, and a hardware GPU for mask sums and matrix products that repay opening it. If
+    /// the GPU fails, a warning is logged and the CPU carries on.
     #[default]
     Auto,
     /// Only the CPU.
@@ -105,6 +109,7 @@ pub struct Kernels {
     cpu: Cpu,
     gpu: OnceLock<Option<Gpu>>,
     gpu_failed: AtomicBool,
+    shader_nanos: AtomicU64,
     progress: Box<dyn Fn(u64) + Send + Sync>,
 }
 
@@ -130,6 +135,7 @@ impl Kernels {
             cpu: Cpu::new(isa, threads),
             gpu: OnceLock::new(),
             gpu_failed: AtomicBool::new(false),
+            shader_nanos: AtomicU64::new(0),
             progress: Box::new(|_| ()),
         }
     }
@@ -242,25 +248,40 @@ impl Kernels {
         self.cpu.tags(key, first, segments)
     }
 
+    /// Adds the masks from block `first_block` on. Always on the CPU, for pieces that fit its cache.
+    pub(crate) fn add_masks_from(&self, seeds: &[Seed], first_block: u32, words: &mut [u64]) {
+        self.cpu.mask(Ring::Z64, seeds, first_block, bytemuck::cast_slice_mut(words), &|_| ());
+    }
+
+    /// Turns each group of 512 words into its planes, the lowest bit first. Always on the CPU.
+    pub(crate) fn bit_slice(&self, groups: &mut [Planes]) {
+        self.cpu.bit_slice(groups);
+    }
+
     /// Encoding and adding cost less than the transfer, so they go to the GPU only on demand.
     fn required_gpu(&self) -> Option<&Gpu> {
         self.open_gpu().filter(|_| self.backend == Backend::Gpu)
     }
 
     fn gpu_for_masks(&self, seeds: usize, len: usize) -> Option<&Gpu> {
-        let threads = self.cpu.threads;
-        let rate = threads as f64 * self.cpu.isa.typical_rate();
-        let seconds = seeds as f64 * len as f64 / rate;
-        if self.backend != Backend::Auto
-            || seeds < SEEDS_WORTH_SENDING * threads
-            || seconds < SECONDS_WORTH_SENDING
-        {
+        let seconds = seeds as f64 * len as f64 / self.cpu_rate();
+        self.gpu_for(if seeds < SEEDS_WORTH_SENDING * self.cpu.threads { 0.0 } else { seconds })
+    }
+
+    /// Roughly the bytes of mask that all cores expand in a second.
+    fn cpu_rate(&self) -> f64 {
+        self.cpu.threads as f64 * self.cpu.isa.typical_rate()
+    }
+
+    /// The GPU, if it should take work that would cost the CPU about `seconds`.
+    fn gpu_for(&self, seconds: f64) -> Option<&Gpu> {
+        if self.backend != Backend::Auto || seconds < SECONDS_WORTH_SENDING {
             return self.required_gpu();
         }
         if seconds >= SECONDS_WORTH_OPENING {
             let open = || {
                 let gpu = Gpu::open(Accept::Hardware)?;
-                Ok(gpu.outruns(rate)?.then_some(gpu))
+                Ok(gpu.outruns(self.cpu_rate())?.then_some(gpu))
             };
             self.gpu.get_or_init(|| match gpu::contain(open) {
                 Err(GpuError::NotFound) => None,

@@ -41,7 +41,55 @@ fn gpu_that_is_not_discrete_must_win_a_trial() {
     assert_eq!(gpu.outruns(f64::INFINITY).unwrap(), gpu.device.discrete);
 }
 
-struct Warnings(Mutex<Vec<String>>);
+#[test]
+#[ignore = "needs a GPU or lavapipe"]
+fn gpu_without_64_bit_integers_gives_the_same_product() {
+    let gpu = Gpu::open(Accept::Any).and_then(Gpu::without_u64).unwrap();
+    let limbs = Kernels { backend: Backend::Gpu, gpu: Some(gpu).into(), ..Kernels::default() };
+    let [a, b] = [1, 2].map(|seeds| {
+        let mut words = random_words(seeds, 70 * 70);
+        words[..300].fill(u64::MAX);
+        words
+    });
+    let [on_gpu, on_cpu] = [limbs, Kernels::default()].map(|kernels| {
+        let mut sum = vec![u64::MAX; 70 * 70];
+        kernels.matmul([70; 3], &a, &b, &mut sum).unwrap();
+        (sum, kernels.matmul_shader_time().is_zero())
+    });
+    assert!(on_gpu.0 == on_cpu.0 && !on_gpu.1 && on_cpu.1);
+}
+
+fn random_words(seed_count: u8, len: usize) -> Vec<u64> {
+    let mut words = vec![0; len];
+    Kernels::default().add_masks_from(&seeds(seed_count), 0, &mut words);
+    words
+}
+
+#[test]
+fn every_instruction_set_slices_words_into_their_bits() {
+    let words = random_words(1, 3 * Plane::VALUES);
+    for isa in Isa::available() {
+        let mut sliced = words.clone();
+        let groups: &mut [Planes] = bytemuck::cast_slice_mut(&mut sliced);
+        Kernels::unopened(Options { isa: Some(isa), ..Options::default() }).bit_slice(groups);
+        for (index, &word) in words.iter().enumerate() {
+            let bits = groups[index / Plane::VALUES].map(|plane| plane.bit(index % Plane::VALUES));
+            assert_eq!(bits.iter().rfold(0, |word, bit| word << 1 | bit), word, "{isa}");
+        }
+    }
+}
+
+#[test]
+fn a_product_that_is_no_longer_wanted_stops() {
+    let (a, mut sum) = (ndarray::Array2::ones((300, 300)), ndarray::Array2::zeros((300, 300)));
+    for isa in Isa::available() {
+        let kernels = Kernels::unopened(Options { isa: Some(isa), ..Options::default() });
+        kernels.matmul_while(a.view(), a.view(), sum.view_mut(), &|| false).unwrap();
+        assert_eq!(sum.sum(), 0, "{isa}");
+    }
+}
+
+struct Warnings(Mutex<Vec<(std::thread::ThreadId, String)>>);
 
 impl log::Log for Warnings {
     fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
@@ -50,7 +98,7 @@ impl log::Log for Warnings {
 
     fn log(&self, record: &log::Record<'_>) {
         if self.enabled(record.metadata()) {
-            self.0.lock().unwrap().push(record.args().to_string());
+            self.0.lock().unwrap().push((std::thread::current().id(), record.args().to_string()));
         }
     }
 
@@ -81,11 +129,23 @@ fn gpu_lost_in_the_second_tile_costs_auto_only_a_warning() {
 
     assert!(*sum == *Kernels::default().mask_sum(Ring::Z16, &seeds, values).unwrap());
     assert_eq!(kernels.gpu_name(), None);
-    let warnings = WARNINGS.0.lock().unwrap();
+    let mut warnings = WARNINGS.0.lock().unwrap();
+    warnings.retain(|(thread, _)| *thread == std::thread::current().id());
     assert!(
-        matches!(&warnings[..], [only] if only.ends_with("carrying on with the CPU")),
+        matches!(&warnings[..], [(_, only)] if only.ends_with("carrying on with the CPU")),
         "{warnings:?}"
     );
+}
+
+#[test]
+#[ignore = "needs a GPU or lavapipe"]
+fn gpu_lost_leaves_the_product_of_auto_to_the_cpu() {
+    let mut kernels = slow_auto();
+    kernels.gpu = Some(Gpu::open(Accept::Any).unwrap()).into();
+    kernels.open_gpu().unwrap().device.destroy();
+    let mut sum = vec![1; 1100 * 256];
+    kernels.matmul([1100, 256, 256], &[2; 1100 * 256], &[3; 256 * 256], &mut sum).unwrap();
+    assert!(sum.iter().all(|&word| word == 1 + 256 * 6) && kernels.gpu_name().is_none());
 }
 
 #[test]
@@ -97,4 +157,5 @@ fn gpu_lost_is_an_error_when_it_was_asked_for() {
     assert!(matches!(kernels.mask(Ring::Z32, &seeds(2), &mut vector), Err(GpuError::Failed(_))));
     assert!(matches!(kernels.add(Ring::Z32, &mut vector, &[&[1; 64]]), Err(GpuError::Failed(_))));
     assert_eq!(vector, [7; 64]);
+    assert!(matches!(kernels.matmul([1; 3], &[2], &[3], &mut [0]), Err(GpuError::Failed(_))));
 }

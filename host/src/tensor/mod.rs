@@ -24,7 +24,8 @@ pub use hushsum_core::dtype::DType;
 pub use self::error::{Error, FileError};
 pub use self::file::{TensorFile, UNNAMED};
 pub use self::output::OutputFile;
-pub use self::values::Tensor;
+pub(crate) use self::values::count;
+pub use self::values::{Tensor, bound_at_least};
 
 /// Tensors by name, in the order of a layout.
 pub type Tensors = std::collections::BTreeMap<String, Tensor>;

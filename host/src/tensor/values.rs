@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::Read;
 
 use half::{bf16, f16};
+use hushsum_core::Bound;
 use hushsum_core::dtype::Value;
 use hushsum_core::layout::MAX_VALUES;
 
@@ -159,6 +160,11 @@ impl fmt::Debug for Tensor {
 }
 
 fn byte_len(dtype: DType, shape: &[usize]) -> Result<usize, Error> {
+    count(shape)?.checked_mul(dtype.bytes()).ok_or(Error::Limit("it is too large for this machine"))
+}
+
+/// The values in `shape`, if it is within the limits.
+pub fn count(shape: &[usize]) -> Result<usize, Error> {
     if shape.len() > MAX_RANK {
         return Err(Error::Limit("it has more than 64 dimensions"));
     }
@@ -166,8 +172,14 @@ fn byte_len(dtype: DType, shape: &[usize]) -> Result<usize, Error> {
     let bound = shape.iter().try_fold(1, |values: usize, &size| values.checked_mul(size.max(1)));
     bound
         .filter(|&values| values <= MAX_VALUES as usize)
-        .and_then(|_| shape.iter().product::<usize>().checked_mul(dtype.bytes()))
+        .map(|_| shape.iter().product())
         .ok_or(Error::Limit("it has more than 4,294,967,295 values"))
+}
+
+/// The least bound that `magnitude` is within, if it is a positive number in the range of `f32`.
+pub fn bound_at_least(magnitude: f64) -> Option<Bound> {
+    let near = magnitude as f32;
+    Bound::new(if f64::from(near) < magnitude { near.next_up() } else { near }).ok()
 }
 
 /// Of the two `f32` around an inexact `value`, the odd one. Rounding that again to 16 bits gives

@@ -1,75 +1,10 @@
-//! The `hushsum` command, run as its users run it.
+//! `demo`, `simulate` and `bench`.
 
-use std::process::{Command, Output};
-
-use hushsum::tensor::{DType, Tensor, TensorFile, Tensors, UNNAMED};
-use hushsum_core::dtype::Value as Number;
 use hushsum_core::mask::Seed;
 use hushsum_core::ring::Ring;
 use hushsum_core::wire::Digest;
-use serde_json::Value;
-use tempfile::TempDir;
 
-/// A folder to run the command in.
-struct Folder(TempDir);
-
-impl Folder {
-    fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    fn write<const N: usize>(&self, file: &str, tensors: [(&str, Tensor); N]) -> &Self {
-        let tensors = Tensors::from(tensors.map(|(name, tensor)| (name.into(), tensor)));
-        TensorFile::from(tensors).write(self.0.path().join(file)).unwrap();
-        self
-    }
-
-    fn read(&self, file: &str) -> TensorFile {
-        TensorFile::read(self.0.path().join(file)).unwrap()
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_hushsum"));
-        command.args(line.split_whitespace()).current_dir(&self.0);
-        command
-    }
-
-    fn run(&self, line: &str) -> Output {
-        self.command(line).output().unwrap()
-    }
-
-    fn json(&self, line: &str) -> Value {
-        let output = self.run(&format!("{line} --json"));
-        assert!(output.status.success(), "{line}: {}", text(&output.stderr));
-        serde_json::from_slice(&output.stdout).unwrap()
-    }
-
-    /// The command fails with a message that has all of `parts`, and leaves no file behind.
-    fn refuses(&self, line: &str, parts: &[&str]) {
-        let files = || self.0.path().read_dir().unwrap().count();
-        let (before, output) = (files(), self.run(line));
-        let message = text(&output.stderr);
-        assert!(
-            matches!(output.status.code(), Some(1 | 2)),
-            "{line}: {:?} {message}",
-            output.status
-        );
-        assert!(parts.iter().all(|part| message.contains(part)), "{line}: {message}");
-        assert_eq!(files(), before, "{line}");
-    }
-}
-
-fn text(bytes: &[u8]) -> &str {
-    std::str::from_utf8(bytes).unwrap()
-}
-
-fn vector<V: Number>(values: &[V]) -> Tensor {
-    Tensor::new(&[values.len()], values).unwrap()
-}
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap()
-}
+use super::*;
 
 #[test]
 fn the_demo_learns_as_well_as_in_the_clear() {
@@ -310,12 +245,9 @@ fn asking_for_a_gpu_that_is_not_there_is_an_error() {
 }
 
 #[test]
-fn every_command_has_an_example() {
-    for command in ["", "demo", "simulate", "bench", "bench mask-sum", "bench round"] {
-        let help = Folder::new().run(&format!("{command} --help")).stdout;
-        assert!(
-            text(&help).contains(&format!("Example:\n  hushsum {command}"))
-                && text(&help).contains("--json")
-        );
-    }
+fn bench_matmul_prints_one_checksum_for_every_instruction_set() {
+    let checksum =
+        |options| Folder::new().json(&format!("bench matmul {options}"))["checksum"].clone();
+    assert_eq!(checksum("--size 70 --repeat 2"), checksum("--size 70 --isa portable"));
+    assert_ne!(checksum("--size 70"), checksum("--size 71"));
 }

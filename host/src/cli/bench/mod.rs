@@ -1,6 +1,7 @@
 //! `hushsum bench`
 
 mod mask_sum;
+mod matmul;
 mod round;
 
 use serde_json::Value;
@@ -19,12 +20,14 @@ pub struct Args {
 enum Command {
     MaskSum(mask_sum::Args),
     Round(round::Args),
+    Matmul(matmul::Args),
 }
 
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     match args.command {
         Command::MaskSum(args) => mask_sum::run(args, console),
         Command::Round(args) => round::run(args, console),
+        Command::Matmul(args) => matmul::run(args, console),
     }
 }
 

@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, value_name = "BITS", default_value = "32", value_parser = options::ring())]
     ring: Ring,
     /// Servers, 2 to 4
-    #[arg(long, value_name = "N", default_value = "2", value_parser = options::aggregators())]
+    #[arg(long, value_name = "N", default_value = "2", value_parser = options::parties())]
     aggregators: u8,
     /// Bytes of a report under one tag
     #[arg(long, value_name = "BYTES", default_value = "65536", value_parser = options::segment_size)]

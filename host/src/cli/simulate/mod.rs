@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail, ensure};
 use hushsum::round::{Error, Plan, Simulation, Update};
 use hushsum::tensor::TensorFile;
-use hushsum_core::Bound;
+
 use hushsum_core::ring::Ring;
 use hushsum_core::task::UpdateKind;
 use hushsum_core::wire::Digest;
@@ -42,13 +42,13 @@ pub struct Args {
     #[arg(long, value_name = "W,W,..", value_delimiter = ',', value_parser = weight, allow_hyphen_values = true)]
     weights: Option<Vec<u32>>,
     /// Clip every float to this magnitude [default: scale each tensor so that nothing is clipped]
-    #[arg(long, value_name = "C", value_parser = clip, allow_negative_numbers = true)]
+    #[arg(long, value_name = "C", value_parser = options::bound, allow_negative_numbers = true)]
     clip: Option<f32>,
     /// Bits in a ring word [default: 32, or 64 if an integer tensor needs it]
     #[arg(long, value_name = "BITS", value_parser = options::ring())]
     ring: Option<Ring>,
     /// Servers, 2 to 4
-    #[arg(long, value_name = "N", default_value = "2", value_parser = options::aggregators())]
+    #[arg(long, value_name = "N", default_value = "2", value_parser = options::parties())]
     aggregators: u8,
     /// Leave room in the ring for this many devices [default: the number of files]
     #[arg(long, value_name = "N", value_parser = options::at_least_one())]
@@ -72,16 +72,6 @@ fn weight(text: &str) -> Result<u32, &'static str> {
     text.trim()
         .parse()
         .map_err(|_| "a weight is a whole number from 0 to 4294967295; write 0.25,0.75 as 1,3")
-}
-
-/// Rounds up, so that an `f64` that equals the bound as it was typed is not clipped.
-fn clip(text: &str) -> Result<f32, &'static str> {
-    let typed: f64 = text.trim().parse().unwrap_or(f64::NAN);
-    let clip =
-        if f64::from(typed as f32) < typed { (typed as f32).next_up() } else { typed as f32 };
-    Bound::new(clip)
-        .map(Bound::get)
-        .map_err(|_| "it must be a positive number from 1.2e-38 to 3.4e38")
 }
 
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {

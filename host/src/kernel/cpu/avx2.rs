@@ -82,6 +82,7 @@ impl WideVector for Avx2 {
         fn and(self, other: Self) -> Self { Self(_mm256_and_si256(self.0, other.0)) }
         fn or(self, other: Self) -> Self { Self(_mm256_or_si256(self.0, other.0)) }
         fn mul32(self, other: Self) -> Self { Self(mul32(self.0, other.0)) }
+        fn mul_low32(self, other: Self) -> Self { Self(_mm256_mullo_epi32(self.0, other.0)) }
         fn shl64(self, by: Self) -> Self { Self(_mm256_sllv_epi64(self.0, by.0)) }
         fn shr64(self, by: Self) -> Self { Self(_mm256_srlv_epi64(self.0, by.0)) }
         fn greater64(self, other: Self) -> Self { Self(_mm256_cmpgt_epi64(self.0, other.0)) }

@@ -7,9 +7,11 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code, reason = "SIMD intrinsics")]
 mod avx512;
+mod bit_slice;
 mod encode;
 mod isa;
 mod mask;
+mod matmul;
 #[cfg(target_arch = "aarch64")]
 #[allow(unsafe_code, reason = "SIMD intrinsics")]
 mod neon;
@@ -27,16 +29,18 @@ use hushsum_core::encode::Encoder;
 use hushsum_core::mask::{BLOCK, Seed};
 use hushsum_core::report::{Part, SegmentKey, Tag};
 use hushsum_core::ring::Ring;
+use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use self::add::Add;
+use self::bit_slice::BitSlice;
 use self::encode::Encode;
 pub use self::isa::Isa;
 use self::mask::{MAX_TILE, Mask};
-
+use self::matmul::{MAX_TILE_COLUMNS, MatMul, TILE_ROWS};
 use self::tag::Tagging;
-use super::{Dither, SecretBytes, Tally};
+use super::{Dither, Planes, SecretBytes, Tally};
 
 /// On less work, waking other cores and moving the data between caches costs about what it saves.
 const MIN_PARALLEL_SECONDS: f64 = 0.002;
@@ -50,6 +54,9 @@ const PASS_SEEDS: usize = 256;
 /// The values that one job encodes.
 const JOB_VALUES: usize = 1 << 14;
 
+/// Roughly how many steps of a matrix product take as long as one byte of mask.
+pub const MULTIPLY_ADDS_PER_MASK_BYTE: usize = 3;
+
 pub struct Cpu {
     pub isa: Isa,
     pub threads: usize,
@@ -60,6 +67,10 @@ impl Cpu {
     pub fn new(isa: Option<Isa>, threads: Option<NonZeroUsize>) -> Self {
         let threads = threads.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
         Self { isa: isa.unwrap_or_else(Isa::fastest), threads, pool: OnceLock::new() }
+    }
+
+    fn is_parallel(&self, bytes: usize) -> bool {
+        self.threads > 1 && bytes as f64 >= MIN_PARALLEL_SECONDS * self.isa.typical_rate()
     }
 
     /// Runs every job, on all cores if the work is worth it. It costs about as much as `bytes` of mask.
@@ -73,9 +84,7 @@ impl Cpu {
             let pool = ThreadPoolBuilder::new().num_threads(self.threads).build();
             pool.inspect_err(|error| log::warn!("using one thread: {error}")).ok()
         };
-        let parallel =
-            self.threads > 1 && bytes as f64 >= MIN_PARALLEL_SECONDS * self.isa.typical_rate();
-        match parallel.then(|| self.pool.get_or_init(start)) {
+        match self.is_parallel(bytes).then(|| self.pool.get_or_init(start)) {
             Some(Some(pool)) => {
                 let jobs: Vec<J> = jobs.collect();
                 pool.install(|| jobs.into_par_iter().map(&run).collect())
@@ -159,6 +168,34 @@ impl Cpu {
             Add { ring, sum: part, addend }
         });
         self.map(bytes, jobs, |job| self.isa.run(job));
+    }
+
+    /// Each job packs the operand that is not cut, so there is only one for each thread.
+    pub fn matmul(
+        &self,
+        a: ArrayView2<'_, u64>,
+        b: ArrayView2<'_, u64>,
+        mut sum: ArrayViewMut2<'_, u64>,
+        wanted: &(dyn Fn() -> bool + Sync),
+    ) {
+        let bytes = a.len().saturating_mul(b.ncols()) / MULTIPLY_ADDS_PER_MASK_BYTE;
+        let jobs = if self.is_parallel(bytes) { self.threads } else { 1 };
+        let run = |(a, b, sum)| self.isa.run(MatMul { a, b, sum, wanted });
+        if a.nrows() >= b.ncols() {
+            let rows = a.nrows().div_ceil(jobs).next_multiple_of(TILE_ROWS);
+            let bands =
+                a.axis_chunks_iter(Axis(0), rows).zip(sum.axis_chunks_iter_mut(Axis(0), rows));
+            self.map(bytes, bands.map(|(a, sum)| (a, b.view(), sum)), run);
+        } else {
+            let len = b.ncols().div_ceil(jobs).next_multiple_of(MAX_TILE_COLUMNS);
+            let bands =
+                b.axis_chunks_iter(Axis(1), len).zip(sum.axis_chunks_iter_mut(Axis(1), len));
+            self.map(bytes, bands.map(|(b, sum)| (a.view(), b, sum)), run);
+        }
+    }
+
+    pub fn bit_slice(&self, groups: &mut [Planes]) {
+        self.isa.run(BitSlice(groups));
     }
 
     pub fn tags(&self, key: &SegmentKey, first: u32, segments: &[&[u8]]) -> Vec<Tag> {

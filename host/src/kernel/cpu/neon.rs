@@ -79,6 +79,7 @@ impl WideVector for Neon {
         fn and(self, other: Self) -> Self { Self(vandq_u64(self.0, other.0)) }
         fn or(self, other: Self) -> Self { Self(vorrq_u64(self.0, other.0)) }
         fn mul32(self, other: Self) -> Self { Self(vmull_u32(vmovn_u64(self.0), vmovn_u64(other.0))) }
+        fn mul_low32(self, other: Self) -> Self { Self::from32(vmulq_u32(self.as32(), other.as32())) }
         fn shl64(self, by: Self) -> Self { Self(vshlq_u64(self.0, by.count())) }
         fn shr64(self, by: Self) -> Self { Self(vshlq_u64(self.0, vnegq_s64(by.count()))) }
         fn greater64(self, other: Self) -> Self {

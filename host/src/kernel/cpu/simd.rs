@@ -41,6 +41,8 @@ pub trait WideVector: Vector {
     fn or(self, other: Self) -> Self;
     /// The full products of the lanes' low halves.
     fn mul32(self, other: Self) -> Self;
+    /// The products of 32-bit lanes, modulo 2^32.
+    fn mul_low32(self, other: Self) -> Self;
     /// `lane << by`, or 0 where `by` is not in `0..64`.
     fn shl64(self, by: Self) -> Self;
     /// `lane >> by`, or 0 where `by` is not in `0..64`.

@@ -35,6 +35,7 @@ pub enum Accept {
 pub struct Device {
     pub name: String,
     pub discrete: bool,
+    pub has_u64: bool,
     device: wgpu::Device,
     queue: wgpu::Queue,
     /// wgpu reports most errors by callback. The first one condemns the device.
@@ -58,7 +59,9 @@ impl Device {
             Some((rank, adapter))
         });
         let (_, adapter) = ranked.min_by_key(|(rank, _)| *rank).ok_or(GpuError::NotFound)?;
-        let request = adapter.request_device(&wgpu::DeviceDescriptor::default());
+        let required_features = adapter.features() & wgpu::Features::SHADER_INT64;
+        let request = adapter
+            .request_device(&wgpu::DeviceDescriptor { required_features, ..Default::default() });
         let (device, queue) = pollster::block_on(request).map_err(failed)?;
 
         let failure = Arc::new(OnceLock::new());
@@ -73,6 +76,7 @@ impl Device {
         Ok(Self {
             name: info.name,
             discrete: info.device_type == DeviceType::DiscreteGpu,
+            has_u64: !required_features.is_empty(),
             device,
             queue,
             failure,
@@ -143,6 +147,10 @@ impl Device {
         pass.dispatch_workgroups(x, y, 1);
         drop(pass);
         self.submit(commands)
+    }
+
+    pub fn finish_uploads(&self) -> Result<(), GpuError> {
+        self.wait(self.submit(self.device.create_command_encoder(&Default::default()))?)
     }
 
     pub fn wait(&self, submission: SubmissionIndex) -> Result<(), GpuError> {

@@ -1,6 +1,7 @@
 //! The kernels on the GPU, one tile at a time. A call that fails leaves its output untouched.
 
 mod device;
+mod matmul;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
@@ -39,6 +40,7 @@ pub struct Gpu {
     mask: ComputePipeline,
     add: ComputePipeline,
     encode: ComputePipeline,
+    matmul: ComputePipeline,
 }
 
 impl Gpu {
@@ -49,9 +51,16 @@ impl Gpu {
                 mask: device.compile(include_str!("mask.wgsl"))?,
                 add: device.compile(include_str!("add.wgsl"))?,
                 encode: device.compile(include_str!("encode.wgsl"))?,
+                matmul: matmul::compile(&device, device.has_u64)?,
                 device,
             })
         })
+    }
+
+    /// As on a GPU without 64-bit integers.
+    #[cfg(test)]
+    pub fn without_u64(self) -> Result<Self, GpuError> {
+        Ok(Self { matmul: matmul::compile(&self.device, false)?, ..self })
     }
 
     /// Whether it expands masks faster than `rate` bytes a second. A discrete GPU is trusted to,

@@ -74,6 +74,7 @@ impl WideVector for Avx512 {
         fn and(self, other: Self) -> Self { Self(_mm512_and_si512(self.0, other.0)) }
         fn or(self, other: Self) -> Self { Self(_mm512_or_si512(self.0, other.0)) }
         fn mul32(self, other: Self) -> Self { Self(mul32(self.0, other.0)) }
+        fn mul_low32(self, other: Self) -> Self { Self(_mm512_mullo_epi32(self.0, other.0)) }
         fn shl64(self, by: Self) -> Self { Self(_mm512_sllv_epi64(self.0, by.0)) }
         fn shr64(self, by: Self) -> Self { Self(_mm512_srlv_epi64(self.0, by.0)) }
         fn greater64(self, other: Self) -> Self {

@@ -1,0 +1,125 @@
+//! One process of `hushsum compute`. It talks to its parent over standard input and output, so
+//! its key and its tensors never touch a disk, and it ends when the parent does.
+
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, TcpListener};
+
+use anyhow::Context;
+use cpu_time::ProcessTime;
+use hushsum::mpc::{self, Host, Party, Patience, Record, Value, Values};
+use hushsum::service::{self, Identity, Peer, Peers};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::cli::options::KernelArgs;
+use crate::cli::session::job::Job;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    kernels: KernelArgs,
+}
+
+/// Values by name, each as the bytes of a record.
+pub type Records = Vec<(String, ByteBuf)>;
+
+/// A worker's first words.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Contact {
+    address: String,
+    key: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Assignment {
+    pub me: Host,
+    /// The parties, and then the dealer.
+    pub contacts: Vec<Contact>,
+    pub job: Job,
+    pub inputs: Records,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub outputs: Records,
+    pub bytes_sent: u64,
+    pub round_trips: u64,
+    /// From before it connects to the end of the session.
+    pub cpu_seconds: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Trouble {
+    pub message: String,
+    /// Whether it only follows from another host's.
+    pub is_secondhand: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<serde_json::Value> {
+    let identity = Identity::random(&mut rand::rng());
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("listening on loopback")?;
+    let (address, key) = (listener.local_addr()?.to_string(), identity.public().to_string());
+    send(io::stdout(), &Contact { address, key })?;
+    let assignment: Assignment = receive(io::stdin())?;
+    std::thread::spawn(|| {
+        _ = io::copy(&mut io::stdin(), &mut io::sink());
+        std::process::exit(1);
+    });
+
+    let me = assignment.me;
+    let report = work(assignment, &identity, listener, &args.kernels).map_err(|error| {
+        let is_secondhand = matches!(error.downcast_ref(), Some(mpc::Error::Session(_)));
+        let message = if is_secondhand { format!("{error:#}") } else { format!("{me}: {error:#}") };
+        Trouble { message, is_secondhand }
+    });
+    send(io::stdout(), &report)?;
+    Ok(serde_json::json!({}))
+}
+
+fn work(
+    Assignment { me, contacts, job, inputs }: Assignment,
+    identity: &Identity,
+    listener: TcpListener,
+    kernels: &KernelArgs,
+) -> anyhow::Result<Report> {
+    let peer = |Contact { address, key }| anyhow::Ok(Peer { address, key: key.parse()? });
+    let mut parties: Vec<_> = contacts.into_iter().map(peer).collect::<Result<_, _>>()?;
+    let dealer = parties.pop().context("there is no dealer")?;
+    let (peers, plan, inputs) = (Peers { parties, dealer }, job.plan()?, unpack(inputs)?);
+    let (kernels, started) = (kernels.open()?, ProcessTime::now());
+
+    let network = service::connect(&peers, me, identity, Some(listener), Patience::default())?;
+    let (outputs, traffic) = match me {
+        Host::Dealer => (Values::new(), mpc::deal(network, &kernels)?),
+        Host::Party(_) => plan.run(Party::new(network, &kernels)?, inputs)?,
+    };
+    Ok(Report {
+        cpu_seconds: started.elapsed().as_secs_f64(),
+        outputs: outputs.into_iter().map(|(name, value)| pack(name, value)).collect(),
+        bytes_sent: traffic.bytes_sent,
+        round_trips: traffic.round_trips,
+    })
+}
+
+pub fn pack(name: String, value: Value) -> (String, ByteBuf) {
+    (name, Record::new(value).to_bytes().into())
+}
+
+pub fn unpack(records: Records) -> Result<Values, mpc::Error> {
+    records.into_iter().map(|(name, bytes)| Ok((name, Record::from_bytes(&bytes)?.value))).collect()
+}
+
+pub fn send(mut pipe: impl Write, message: &impl Serialize) -> anyhow::Result<()> {
+    let bytes = postcard::to_allocvec(message)?;
+    pipe.write_all(&bytes.len().to_le_bytes())?;
+    pipe.write_all(&bytes)?;
+    Ok(pipe.flush()?)
+}
+
+pub fn receive<T: DeserializeOwned>(mut pipe: impl Read) -> anyhow::Result<T> {
+    let (mut len, mut bytes) = (0usize.to_le_bytes(), Vec::new());
+    pipe.read_exact(&mut len)?;
+    pipe.take(usize::from_le_bytes(len) as u64).read_to_end(&mut bytes)?;
+    Ok(postcard::from_bytes(&bytes)?)
+}

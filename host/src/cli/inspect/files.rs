@@ -1,0 +1,105 @@
+//! Descriptions of tensors, keys and configs.
+
+use hushsum::mpc::{self, Record, RecordFile};
+use hushsum::service::Identity;
+use serde_json::{Map, Value, json};
+
+use crate::cli::session::config::Config;
+use crate::cli::session::job::Reveal;
+
+/// How many of a tensor's values `--secrets` shows.
+const SHOWN: usize = 16;
+
+pub fn tensors(RecordFile { records, metadata }: RecordFile, secrets: bool) -> Value {
+    let has_shares = records.values().any(|record| matches!(record.value, mpc::Value::Share(_)));
+    let tensors: Map<_, _> =
+        records.into_iter().map(|(name, entry)| (name, record(&entry, secrets))).collect();
+    let kind = if has_shares { "shares" } else { "tensors" };
+    json!({ "kind": kind, "metadata": metadata, "tensors": tensors })
+}
+
+pub fn record(record: &Record, secrets: bool) -> Value {
+    let Record { id, tags, description, requires_grad, gradient, .. } = record;
+    let mut fields = value(&record.value, secrets);
+    let optional = [
+        ("id", (!id.is_empty()).then(|| json!(id))),
+        ("tags", (!tags.is_empty()).then(|| json!(tags))),
+        ("description", (!description.is_empty()).then(|| json!(description))),
+        ("requires_grad", requires_grad.then_some(json!(true))),
+        ("gradient", gradient.as_ref().map(|gradient| value(gradient, secrets))),
+    ];
+    for (key, field) in optional.into_iter().filter_map(|(key, field)| Some((key, field?))) {
+        fields[key] = field;
+    }
+    fields
+}
+
+fn value(value: &mpc::Value, secrets: bool) -> Value {
+    let mut fields = match value {
+        mpc::Value::Plain(tensor) => {
+            json!({ "form": "plain", "dtype": tensor.dtype().to_string() })
+        }
+        mpc::Value::Fixed(fixed) => json!({
+            "form": "fixed-point",
+            "dtype": fixed.dtype().to_string(),
+            "frac_bits": fixed.frac_bits(),
+            "bound": fixed.bound(),
+        }),
+        mpc::Value::Share(share) => json!({
+            "form": "share",
+            "dtype": share.dtype().to_string(),
+            "frac_bits": share.frac_bits(),
+            "bound": share.bound(),
+            "party": share.seat().index(),
+            "parties": share.seat().parties(),
+            "sharing": hex::encode(share.sharing()),
+        }),
+    };
+    fields["shape"] = json!(value.shape());
+    if secrets {
+        fields["first_values"] = match (value, value.to_tensor()) {
+            (mpc::Value::Share(share), _) => share.expose().iter().take(SHOWN).copied().collect(),
+            (_, Ok(tensor)) => tensor.values().take(SHOWN).collect(),
+            (_, Err(error)) => error.to_string().into(),
+        };
+    }
+    fields
+}
+
+pub fn key(identity: &Identity, secrets: bool) -> Value {
+    let mut fields = json!({ "kind": "key", "public_key": identity.public().to_string() });
+    if secrets {
+        fields["private_key"] = identity.to_pem().as_str().into();
+    }
+    fields
+}
+
+pub fn config(
+    Config { peers, patience, operation, frac_bits, reveal, operands }: &Config,
+) -> Value {
+    let hosts = peers.iter().map(|(host, peer)| {
+        let address = Some(&peer.address).filter(|address| !address.is_empty());
+        (host.to_string(), json!({ "address": address, "key": peer.key.to_string() }))
+    });
+    let operands = ["a", "b"].into_iter().zip(operands).map(|(name, operand)| {
+        let mut fields = operand.private.as_ref().map_or(json!({ "owner": "shares" }), |private| {
+            json!({ "owner": private.owner, "shape": private.shape, "bound": private.bound })
+        });
+        fields["tensor"] = json!(operand.tensor);
+        (name.to_owned(), fields)
+    });
+    json!({
+        "kind": "config",
+        "operation": operation.name(),
+        "frac_bits": frac_bits,
+        "reveal": match reveal {
+            Reveal::All => json!("all"),
+            Reveal::To(party) => json!(party),
+            Reveal::None => json!("none"),
+        },
+        "wait": patience.wait.as_secs_f64(),
+        "timeout": patience.timeout.as_secs_f64(),
+        "operands": operands.collect::<Map<_, _>>(),
+        "hosts": hosts.collect::<Map<_, _>>(),
+    })
+}

@@ -1,0 +1,143 @@
+//! Descriptions of the messages of a round and of a session.
+
+use clap::ValueEnum;
+use hushsum::mpc::Record;
+use hushsum::round::message::{MemberList, Members, Message as _, SealedShare, Verdicts};
+use hushsum_core::mpc::{Hello, Message};
+use hushsum_core::report::Header;
+use hushsum_core::round::Round;
+use hushsum_core::task::Task;
+use hushsum_core::wire;
+use serde_json::{Map, Value, json};
+
+use super::files;
+use crate::cli::options;
+
+/// In the order in which they are tried: those that may hold a secret, and then the strictest first.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Kind {
+    Record,
+    Session,
+    Task,
+    SealedShare,
+    Members,
+    Verdicts,
+    Round,
+    MemberList,
+    Report,
+}
+
+impl Kind {
+    pub fn describe(self, bytes: &[u8], secrets: bool) -> anyhow::Result<Value> {
+        let mut fields = match self {
+            Self::Record => files::record(&Record::from_bytes(bytes)?, secrets),
+            Self::Session => session(wire::decode(bytes)?, secrets),
+            Self::Task => task(&Task::parse(bytes)?),
+            Self::SealedShare => {
+                let share = SealedShare::from_bytes(bytes)?;
+                json!({ "aggregator": share.aggregator, "list": list(share.list) })
+            }
+            Self::Members => {
+                let Members { round, members } = Members::from_bytes(bytes)?;
+                let devices = members.iter().map(|member| member.device.to_string());
+                json!({ "round": round, "devices": devices.collect::<Value>() })
+            }
+            Self::Verdicts => json!({ "accepted": Verdicts::from_bytes(bytes)?.0 }),
+            Self::Round => round(&Round::parse(bytes)?),
+            Self::MemberList => list(MemberList::from_bytes(bytes)?),
+            Self::Report => report(&Header::peek(bytes)?)?,
+        };
+        let name = self.to_possible_value().map(|value| value.get_name().to_owned());
+        let mut description = json!({ "kind": name, "bytes": bytes.len() });
+        for (key, field) in fields.as_object_mut().into_iter().flatten() {
+            description[key] = field.take();
+        }
+        Ok(description)
+    }
+}
+
+fn session(message: Message<'_>, secrets: bool) -> Value {
+    let secret = |bytes: &[u8]| secrets.then(|| hex::encode(&bytes[..bytes.len().min(128)]));
+    match message {
+        Message::Hello(Hello { program, sharings, nonce }) => json!({
+            "message": "hello",
+            "program": program.to_string(),
+            "sharings": sharings.to_string(),
+            "nonce": hex::encode(nonce),
+        }),
+        Message::Pad(seed) => json!({ "message": "pad", "seed": secret(&seed) }),
+        Message::Deal { run, seed } => {
+            json!({ "message": "deal", "run": run.to_string(), "seed": secret(&seed) })
+        }
+        Message::Orders(_) => json!({ "message": "orders" }),
+        Message::Correction(bytes) => {
+            json!({ "message": "correction", "words": bytes.len() / 8, "start": secret(bytes) })
+        }
+        Message::Opening(bytes) => {
+            json!({ "message": "opening", "words": bytes.len() / 8, "start": secret(bytes) })
+        }
+        Message::Abort(host, fault) => {
+            json!({ "message": "abort", "cause": format!("{host} {fault}") })
+        }
+        other => json!({ "message": lowercase(other) }),
+    }
+}
+
+fn task(task: &Task<'_>) -> Value {
+    let fields = task.fields();
+    let metrics =
+        fields.metrics.iter().map(|metric| (metric.name.into(), json!(metric.bound.get())));
+    json!({
+        "digest": task.digest().to_string(),
+        "scheme": lowercase(fields.scheme),
+        "aggregators": fields.aggregators.iter().map(|key| hex::encode(key.0)).collect::<Value>(),
+        "collector": hex::encode(fields.collector.0),
+        "layout": fields.layout.to_string(),
+        "tensors": fields.prescales.len() / 2,
+        "update": lowercase(fields.update),
+        "ring": fields.ring.bits(),
+        "frac_bits": fields.frac_bits,
+        "clip": fields.clip.get(),
+        "rounding": lowercase(fields.rounding),
+        "min_devices": fields.min_devices,
+        "max_devices": fields.max_devices,
+        "max_weight": fields.max_weight,
+        "norm_bound": fields.norm_bound,
+        "metrics": metrics.collect::<Map<_, _>>(),
+    })
+}
+
+fn round(round: &Round) -> Value {
+    json!({
+        "digest": round.digest().to_string(),
+        "number": round.number(),
+        "model": round.model().to_string(),
+        "shift": round.shift(),
+        "settings": hex::encode(round.settings()),
+    })
+}
+
+fn list(MemberList { round, count, digest }: MemberList) -> Value {
+    json!({ "round": round, "count": count, "digest": digest.to_string() })
+}
+
+/// Only the leader could check the tags.
+fn report(header: &Header) -> anyhow::Result<Value> {
+    anyhow::ensure!(
+        options::is_segment_size(header.segment_size),
+        hushsum_core::Error::SegmentSize
+    );
+    Ok(json!({
+        "task": hex::encode(header.task),
+        "device": header.device.to_string(),
+        "round": header.round,
+        "round_digest": hex::encode(header.round_digest),
+        "nonce": hex::encode(header.nonce),
+        "segment_size": header.segment_size,
+        "clock": header.clock,
+    }))
+}
+
+fn lowercase(value: impl std::fmt::Debug) -> String {
+    format!("{value:?}").to_lowercase()
+}

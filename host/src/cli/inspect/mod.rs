@@ -1,0 +1,99 @@
+//! `hushsum inspect`
+
+mod files;
+mod messages;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use clap::ValueEnum;
+use hushsum::service::Identity;
+use hushsum::tensor::{self, TensorFile};
+use hushsum_core::wire::VERSION;
+use serde_json::{Value, json};
+use zeroize::Zeroizing;
+
+use self::messages::Kind;
+use super::console::Console;
+use super::session::config::Config;
+use super::session::files::decode_text;
+
+/// Describe a file of tensors or shares, a key, a config or a message
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  hushsum inspect model.share0.safetensors")]
+pub struct Args {
+    #[arg(value_name = "FILE")]
+    file: PathBuf,
+    /// Also print secrets: a private key, a seed, the first values of each tensor or share
+    #[arg(long)]
+    secrets: bool,
+    /// Read it as this message, if it could be several
+    #[arg(long = "as", value_name = "KIND", value_enum, ignore_case = true)]
+    kind: Option<Kind>,
+}
+
+pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
+    let description = args.describe().with_context(|| args.file.display().to_string())?;
+    print(console, &description, 0);
+    Ok(description)
+}
+
+impl Args {
+    fn describe(&self) -> anyhow::Result<Value> {
+        let bytes = Zeroizing::new(std::fs::read(&self.file)?);
+        if let Some(kind) = self.kind {
+            return kind.describe(&bytes, self.secrets);
+        }
+        let foreign = match TensorFile::from_reader(bytes.as_slice()) {
+            Err(tensor::Error::Foreign(guess)) => guess,
+            file => return Ok(files::tensors(file?.try_into()?, self.secrets)),
+        };
+        if bytes.first() == Some(&VERSION) {
+            return self.message(&bytes);
+        }
+        match decode_text(&bytes) {
+            Ok(text) if text.contains("-----BEGIN") => {
+                Ok(files::key(&Identity::from_pem(&text)?, self.secrets))
+            }
+            Ok(text) if text.contains("dealer") || text.contains("[[party]]") => {
+                Ok(files::config(&Config::parse(&text)?))
+            }
+            _ => bail!("this is no file of tensors, key, config or message: {foreign}"),
+        }
+    }
+
+    /// A message does not name its kind, so each is tried. Only the first reading is shown:
+    /// another might print a secret as one of its public fields.
+    fn message(&self, bytes: &[u8]) -> anyhow::Result<Value> {
+        let kinds = Kind::value_variants().iter();
+        let mut readings = kinds.filter_map(|kind| kind.describe(bytes, self.secrets).ok());
+        let mut first =
+            readings.next().context("it starts like a message, but is cut or damaged")?;
+        let others: Vec<_> = readings.map(|reading| reading["kind"].clone()).collect();
+        if !others.is_empty() {
+            first["could_also_be"] = json!(others);
+        }
+        Ok(first)
+    }
+}
+
+/// Prints an object as an outline. Text from the file is escaped, so it cannot drive a terminal.
+fn print(console: &Console, object: &Value, indent: usize) {
+    let escape = |text: &str| text.escape_debug().to_string().replace("\\'", "'");
+    for (key, value) in object.as_object().into_iter().flatten() {
+        let key = format!("{:indent$}{}:", "", escape(key));
+        match value {
+            Value::Null => {}
+            Value::Object(fields) if fields.is_empty() => {}
+            Value::Object(_) => {
+                console.say(key);
+                print(console, value, indent + 2);
+            }
+            Value::String(text) => console.say(format_args!("{key} {}", escape(text))),
+            other => {
+                let text = other.to_string().replace(char::is_control, "?");
+                console.say(format_args!("{key} {text}"));
+            }
+        }
+    }
+}

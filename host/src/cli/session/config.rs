@@ -1,0 +1,216 @@
+//! The TOML file that describes a session.
+
+use std::time::Duration;
+
+use anyhow::{anyhow, bail, ensure};
+use clap::ValueEnum;
+use hushsum::mpc::{Host, MAX_FRAC_BITS, Patience};
+use hushsum::service::{Peer, Peers};
+use hushsum_core::{MAX_PARTIES, MIN_PARTIES};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::job::{Operation, Reveal};
+use crate::cli::options::DEFAULT_FRAC_BITS;
+
+/// A week, which is as good as no limit.
+const MAX_SECONDS: f64 = 604_800.0;
+
+pub struct Config {
+    pub peers: Peers,
+    pub patience: Patience,
+    pub operation: Operation,
+    pub frac_bits: u8,
+    pub reveal: Reveal,
+    pub operands: Vec<OperandConfig>,
+}
+
+pub struct OperandConfig {
+    /// Picks one from a file of several.
+    pub tensor: Option<String>,
+    /// `None` for shares, whose files say all that.
+    pub private: Option<Private>,
+}
+
+pub struct Private {
+    pub owner: usize,
+    pub shape: Vec<usize>,
+    pub bound: f64,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    operation: Spanned<String>,
+    reveal: Spanned<toml::Value>,
+    frac_bits: Option<Spanned<i64>>,
+    wait: Option<Spanned<f64>>,
+    timeout: Option<Spanned<f64>>,
+    a: Spanned<OperandTable>,
+    b: Option<Spanned<OperandTable>>,
+    dealer: Spanned<HostTable>,
+    party: Vec<Spanned<HostTable>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OperandTable {
+    owner: Spanned<toml::Value>,
+    tensor: Option<String>,
+    shape: Option<Vec<usize>>,
+    bound: Option<f64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct HostTable {
+    address: Option<Spanned<String>>,
+    key: Spanned<String>,
+}
+
+/// The file's text, to put line numbers on errors.
+struct Lines<'a>(&'a str);
+
+impl Config {
+    pub fn parse(text: &str) -> anyhow::Result<Self> {
+        let lines = Lines(text);
+        // The parser's own report would quote the line, which in a key file is the key.
+        let file: File = toml::from_str(text).map_err(|error| {
+            let message = error.message().replace(char::is_control, " ");
+            match error.span().filter(|span| span.end > 0) {
+                Some(span) => lines.error_at(span.start, &message),
+                None => anyhow!(message),
+            }
+        })?;
+        let (peers, default) = (lines.peers(&file)?, Patience::default());
+        let parties = peers.parties.len();
+
+        let operation = Operation::from_str(file.operation.get_ref().trim(), true)
+            .map_err(|_| lines.error(&file.operation, "the operation is matmul, mul or relu"))?;
+        let tables: Vec<_> = [&file.a].into_iter().chain(&file.b).collect();
+        if tables.len() != operation.operands() {
+            let takes = ["only [a]", "[a] and [b]"][operation.operands() - 1];
+            return Err(lines.error(&file.operation, &format!("this operation takes {takes}")));
+        }
+        let frac_bits = file.frac_bits.as_ref().map(|bits| {
+            let valid = u8::try_from(*bits.get_ref()).ok().filter(|&bits| bits <= MAX_FRAC_BITS);
+            valid.ok_or_else(|| lines.error(bits, &format!("frac_bits is 0 to {MAX_FRAC_BITS}")))
+        });
+        let reveal = match lines.party_or(&file.reveal, parties, &["all", "none"])? {
+            Ok(party) => Reveal::To(party),
+            Err("all") => Reveal::All,
+            Err(_) => Reveal::None,
+        };
+        let operands = tables.into_iter().map(|table| lines.operand(table, parties));
+        Ok(Self {
+            peers,
+            patience: Patience {
+                wait: lines.seconds(&file.wait, default.wait)?,
+                timeout: lines.seconds(&file.timeout, default.timeout)?,
+            },
+            operation,
+            frac_bits: frac_bits.unwrap_or(Ok(DEFAULT_FRAC_BITS))?,
+            reveal,
+            operands: operands.collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+impl Lines<'_> {
+    fn peers(&self, file: &File) -> anyhow::Result<Peers> {
+        let count = file.party.len();
+        let valid = (MIN_PARTIES..=MAX_PARTIES).contains(&count);
+        ensure!(valid, "there must be 2 to 4 [[party]] tables, and not {count}");
+        let parties =
+            file.party.iter().enumerate().map(|(i, table)| self.peer(table, i + 1 < count));
+        let peers = Peers {
+            parties: parties.collect::<Result<_, _>>()?,
+            dealer: self.peer(&file.dealer, true)?,
+        };
+
+        let hosts: Vec<(Host, &Peer)> = peers.iter().collect();
+        for (index, (host, peer)) in hosts.iter().enumerate() {
+            if let Some((other, _)) = hosts[..index].iter().find(|(_, other)| other.key == peer.key)
+            {
+                bail!("{other} and {host} have the same key; each needs its own");
+            }
+        }
+        Ok(peers)
+    }
+
+    fn peer(&self, table: &Spanned<HostTable>, listens: bool) -> anyhow::Result<Peer> {
+        let HostTable { address, key } = table.get_ref();
+        let key = key.get_ref().parse().map_err(|error| self.error(key, &format!("{error}")))?;
+        let Some(address) = address else {
+            return match listens {
+                true => Err(self.error(table, "every host but the last party needs an address")),
+                false => Ok(Peer { address: String::new(), key }),
+            };
+        };
+        let text = address.get_ref().trim();
+        let plain = |name: &str| name.chars().all(|c| c.is_ascii_graphic() && c != '/');
+        match text.rsplit_once(':').map(|(name, port)| (name, port.parse::<u16>())) {
+            Some((name, Ok(1..))) if !name.is_empty() && plain(name) => {
+                Ok(Peer { address: text.into(), key })
+            }
+            _ => Err(self.error(address, "an address is HOST:PORT, such as \"192.0.2.1:7400\"")),
+        }
+    }
+
+    fn operand(
+        &self,
+        table: &Spanned<OperandTable>,
+        parties: usize,
+    ) -> anyhow::Result<OperandConfig> {
+        let OperandTable { owner, tensor, shape, bound } = table.get_ref();
+        let private = match (self.party_or(owner, parties, &["shares"])?, shape.clone(), *bound) {
+            (Ok(owner), Some(shape), Some(bound)) => Some(Private { owner, shape, bound }),
+            (Ok(_), ..) => {
+                return Err(self.error(table, "a party's tensor needs a shape and a bound"));
+            }
+            (Err(_), None, None) => None,
+            (Err(_), ..) => return Err(self.error(table, "shares bring their own shape and bound")),
+        };
+        Ok(OperandConfig { tensor: tensor.clone(), private })
+    }
+
+    /// A party's number, or else one of `words`.
+    fn party_or(
+        &self,
+        value: &Spanned<toml::Value>,
+        parties: usize,
+        words: &[&'static str],
+    ) -> anyhow::Result<Result<usize, &'static str>> {
+        let text = value.get_ref().as_str().map(str::trim);
+        let number = value.get_ref().as_integer().or_else(|| text?.parse().ok());
+        let party = number.and_then(|number| number.try_into().ok()).filter(|&n| n < parties);
+        let word =
+            words.iter().find(|word| text.is_some_and(|text| text.eq_ignore_ascii_case(word)));
+        party.map(Ok).or(word.copied().map(Err)).ok_or_else(|| {
+            let words = words.join("\" or \"");
+            self.error(
+                value,
+                &format!("this is a party's number, 0 to {}, or \"{words}\"", parties - 1),
+            )
+        })
+    }
+
+    fn seconds(&self, value: &Option<Spanned<f64>>, default: Duration) -> anyhow::Result<Duration> {
+        match value.as_ref().map(|value| (value, *value.get_ref())) {
+            None => Ok(default),
+            Some((_, seconds @ 1.0..=MAX_SECONDS)) => Ok(Duration::from_secs_f64(seconds)),
+            Some((value, _)) => {
+                Err(self.error(value, &format!("this is 1 to {MAX_SECONDS} seconds")))
+            }
+        }
+    }
+
+    fn error<T>(&self, value: &Spanned<T>, message: &str) -> anyhow::Error {
+        self.error_at(value.span().start, message)
+    }
+
+    fn error_at(&self, offset: usize, message: &str) -> anyhow::Error {
+        let line = 1 + self.0.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        anyhow!("line {line}: {message}")
+    }
+}

@@ -1,0 +1,65 @@
+//! The matrix product on the GPU, one tile of the result at a time.
+
+use std::time::{Duration, Instant};
+
+use ndarray::{ArrayView2, ArrayViewMut2, Axis};
+use wgpu::{Buffer, ComputePipeline};
+
+use super::device::Device;
+use super::{Gpu, GpuError};
+use crate::kernel::SecretWords;
+
+/// The side of a workgroup's square, as in the shader.
+const GROUP_SIDE: usize = 64;
+
+pub fn compile(device: &Device, has_u64: bool) -> Result<ComputePipeline, GpuError> {
+    let words = if has_u64 { include_str!("word64.wgsl") } else { include_str!("word32.wgsl") };
+    device.compile(&[words, include_str!("matmul.wgsl")].concat())
+}
+
+impl Gpu {
+    /// The side of a tile. The larger one fills a binding of 128 MiB, and the smaller one keeps
+    /// a slow GPU's dispatch short.
+    pub fn matmul_side(&self) -> usize {
+        if self.device.discrete { 4096 } else { 1024 }
+    }
+
+    /// Adds `a * b` to `sum`, which is at most a tile. Returns the time in the shader.
+    pub fn matmul(
+        &self,
+        a: ArrayView2<'_, u64>,
+        b: ArrayView2<'_, u64>,
+        mut sum: ArrayViewMut2<'_, u64>,
+    ) -> Result<Duration, GpuError> {
+        let ((rows, columns), side) = (sum.dim(), self.matmul_side());
+        let product = self.device.zeros(8 * rows * columns);
+        let grid = [columns, rows].map(|len| len.div_ceil(GROUP_SIDE) as u32);
+        let mut busy = Duration::ZERO;
+        for (a, b) in a.axis_chunks_iter(Axis(1), side).zip(b.axis_chunks_iter(Axis(0), side)) {
+            let params = [rows, a.ncols(), columns].map(|len| len as u32);
+            let (a, b) = (self.upload(a), self.upload(b));
+            self.device.finish_uploads()?;
+            let started = Instant::now();
+            let queued = self.device.dispatch(&self.matmul, &params, &[&a, &b, &product], grid)?;
+            self.device.wait(queued)?;
+            busy += started.elapsed();
+        }
+        self.device.read(&product, |product| {
+            for (mut sum, product) in sum.rows_mut().into_iter().zip(product.chunks(8 * columns)) {
+                for (sum, &word) in sum.iter_mut().zip(product.as_chunks().0) {
+                    *sum = sum.wrapping_add(u64::from_le_bytes(word));
+                }
+            }
+            busy
+        })
+    }
+
+    fn upload(&self, matrix: ArrayView2<'_, u64>) -> Buffer {
+        if let Some(words) = matrix.to_slice() {
+            return self.device.upload(bytemuck::cast_slice(words));
+        }
+        let mut words = SecretWords::zeros(matrix.len());
+        ArrayViewMut2::from_shape(matrix.dim(), &mut words).expect("sized for it").assign(&matrix);
+        self.device.upload(bytemuck::cast_slice(&words))
+    }
+}

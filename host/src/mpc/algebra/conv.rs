@@ -1,0 +1,134 @@
+//! Two-dimensional convolution, as matrix products with the image's patches.
+
+use ndarray::{ArrayView2, ArrayViewD, ArrayViewMutD, Axis, s};
+use serde::{Deserialize, Serialize};
+
+use super::{CHECKED, Multiplier};
+use crate::kernel::SecretWords;
+use crate::mpc::Error;
+use crate::mpc::error::ensure_shape;
+
+/// Patches repeat each pixel many times, so only about this many words of them exist at once.
+const PATCH_WORDS: usize = 1 << 19;
+
+/// With fewer patches in a product, packing the filters would outweigh it.
+const MIN_PATCHES: usize = 64;
+
+/// The settings of a convolution, as in PyTorch and ONNX. Pairs are height and width.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Conv2d {
+    /// The step from one output to the next.
+    pub stride: [usize; 2],
+    /// Zeros at the top, left, bottom and right.
+    pub padding: [usize; 4],
+    /// The step from one tap of the filter to the next.
+    pub dilation: [usize; 2],
+    /// The channels fall into this many groups, which do not mix.
+    pub groups: usize,
+}
+
+impl Default for Conv2d {
+    fn default() -> Self {
+        Self { stride: [1; 2], padding: [0; 4], dilation: [1; 2], groups: 1 }
+    }
+}
+
+impl Conv2d {
+    pub(super) fn shape(&self, images: &[usize], filters: &[usize]) -> Result<[usize; 4], Error> {
+        let Self { stride, padding, dilation, groups } = *self;
+        let (&[batch, channels, _, _], &[outputs, inputs, _, _]) = (images, filters) else {
+            return Err(Error::Shape(format!(
+                "a convolution takes [batch, channels, height, width] and \
+                 [outputs, channels in a group, height, width], not {images:?} and {filters:?}"
+            )));
+        };
+        let within = |least, sizes: &[usize]| sizes.iter().all(|n| (least..1 << 30).contains(n));
+        ensure_shape!(
+            within(1, &[stride, dilation, [groups; 2]].concat()) && within(0, &padding),
+            "stride, dilation and groups must be at least 1, and like padding under 2^30"
+        );
+        ensure_shape!(
+            inputs.checked_mul(groups) == Some(channels) && outputs.is_multiple_of(groups),
+            "the filters {filters:?}, with groups = {groups}, do not fit {channels} channels"
+        );
+        let mut shape = [batch, outputs, 0, 0];
+        for axis in 0..2 {
+            let padded = images[2 + axis].saturating_add(padding[axis] + padding[2 + axis]);
+            let reach = filters[2 + axis].saturating_sub(1).saturating_mul(dilation[axis]);
+            ensure_shape!(
+                filters[2 + axis] > 0 && reach < padded,
+                "the filters {filters:?} do not fit in the images {images:?}, even with padding"
+            );
+            shape[2 + axis] = (padded - reach - 1) / stride[axis] + 1;
+        }
+        Ok(shape)
+    }
+
+    pub(super) fn add(
+        &self,
+        multiplier: Multiplier<'_>,
+        images: ArrayViewD<'_, u64>,
+        filters: ArrayViewD<'_, u64>,
+        sum: ArrayViewMutD<'_, u64>,
+    ) -> Result<(), Error> {
+        let plane = |shape: &[usize]| [shape[2], shape[3]];
+        let (image, filter, output) =
+            (plane(images.shape()), plane(filters.shape()), plane(sum.shape()));
+        let (batch, inputs) = (images.len_of(Axis(0)), filters.len_of(Axis(1)));
+        let outputs = filters.len_of(Axis(0)) / self.groups;
+        let (taps, pixels) = (inputs * filter[0] * filter[1], output[0] * output[1]);
+
+        let images = images.to_slice().expect(CHECKED).chunks_exact(inputs * image[0] * image[1]);
+        let filters = filters.into_shape_with_order((self.groups, outputs, taps)).expect(CHECKED);
+        let mut sums =
+            sum.into_shape_with_order((batch * self.groups, outputs, pixels)).expect(CHECKED);
+        let band = (PATCH_WORDS / taps).max(MIN_PATCHES).min(pixels);
+        let mut scratch = SecretWords::zeros(taps * band);
+
+        for (index, (channels, mut sum)) in images.zip(sums.outer_iter_mut()).enumerate() {
+            for first in (0..pixels).step_by(band) {
+                let count = band.min(pixels - first);
+                let patches = &mut scratch[..taps * count];
+                for (tap, row) in patches.chunks_exact_mut(count).enumerate() {
+                    let channel = &channels[tap / (filter[0] * filter[1]) * image[0] * image[1]..];
+                    let tap = [tap / filter[1] % filter[0], tap % filter[1]];
+                    self.gather(channel, image, tap, output[1], first, row);
+                }
+                multiplier.add_product(
+                    filters.index_axis(Axis(0), index % self.groups),
+                    ArrayView2::from_shape((taps, count), patches).expect(CHECKED),
+                    sum.slice_mut(s![.., first..first + count]),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fills `row` with what one tap of the filter sees, from output pixel `first` on.
+    fn gather(
+        &self,
+        channel: &[u64],
+        [height, width]: [usize; 2],
+        tap: [usize; 2],
+        output_width: usize,
+        first: usize,
+        mut row: &mut [u64],
+    ) {
+        // A place in the padding before the image wraps around, to beyond its end.
+        let place = |axis: usize, output: usize| {
+            (output * self.stride[axis] + tap[axis] * self.dilation[axis])
+                .wrapping_sub(self.padding[axis])
+        };
+        let (mut y, mut x) = (first / output_width, first % output_width);
+        while !row.is_empty() {
+            let (run, source);
+            (run, row) = row.split_at_mut(row.len().min(output_width - x));
+            source =
+                if place(0, y) < height { &channel[place(0, y) * width..][..width] } else { &[] };
+            for (word, x) in run.iter_mut().zip(x..) {
+                *word = source.get(place(1, x)).copied().unwrap_or(0);
+            }
+            (y, x) = (y + 1, 0);
+        }
+    }
+}

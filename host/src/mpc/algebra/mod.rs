@@ -1,0 +1,36 @@
+//! Arithmetic on whole tensors of ring words. It is the same for a share as for a secret.
+
+mod conv;
+mod linear;
+mod product;
+
+use ndarray::{ArrayViewD, ArrayViewMutD};
+
+pub use self::conv::Conv2d;
+pub use self::linear::Linear;
+pub use self::product::{Multiplier, Product, ProductKind};
+use super::Error;
+use super::error::ensure_shape;
+
+/// The shape that NumPy's broadcasting gives two operands.
+pub fn broadcast(x: &[usize], y: &[usize]) -> Result<Vec<usize>, Error> {
+    let (mut shape, short) = if x.len() < y.len() { (y.to_vec(), x) } else { (x.to_vec(), y) };
+    for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        let fits = *size == other || *size == 1 || other == 1;
+        ensure_shape!(fits, "the shapes {x:?} and {y:?} cannot be broadcast together");
+        if *size == 1 {
+            *size = other;
+        }
+    }
+    Ok(shape)
+}
+
+const CHECKED: &str = "shapes are checked when a program is built";
+
+fn view<'a>(shape: &[usize], words: &'a [u64]) -> ArrayViewD<'a, u64> {
+    ArrayViewD::from_shape(shape, words).expect(CHECKED)
+}
+
+fn view_mut<'a>(shape: &[usize], words: &'a mut [u64]) -> ArrayViewMutD<'a, u64> {
+    ArrayViewMutD::from_shape(shape, words).expect(CHECKED)
+}

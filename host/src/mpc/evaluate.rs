@@ -1,0 +1,186 @@
+//! A party's way through a program. Every operation starts in the first round that it can, and
+//! all that are under way open their values together.
+
+use std::rc::Rc;
+
+use hushsum_core::mpc::Tape;
+use hushsum_core::wire::Digest;
+
+use super::algebra::Multiplier;
+use super::dealer::Orders;
+use super::exchange::{Opening, exchange};
+use super::program::node::{Audience, Node, Op};
+use super::protocol::{Randomness, Step, Supply};
+use super::{Error, Fixed, Host, Seat, Share, Value, Values};
+use crate::kernel::SecretWords;
+use crate::tensor::DType;
+
+/// A party's randomness for one run.
+pub struct Tapes {
+    pub name: Digest,
+    pub dealt: Tape,
+    /// One in common with each other party.
+    pub pads: Vec<(Host, Tape)>,
+}
+
+pub struct Evaluation<'a> {
+    nodes: &'a [Node],
+    frac_bits: u8,
+    supply: Supply<'a>,
+    /// The nodes that lead to an output, in the order in which they start.
+    schedule: Vec<usize>,
+    /// For each node, how many operations still need it. After the last, its memory is theirs.
+    uses: Vec<usize>,
+    shares: Vec<Option<Rc<SecretWords>>>,
+    outputs: Values,
+}
+
+impl<'a> Evaluation<'a> {
+    pub fn new(nodes: &'a [Node], frac_bits: u8, seat: Seat, multiplier: Multiplier<'a>) -> Self {
+        let (mut uses, mut schedule) = (vec![0; nodes.len()], Vec::new());
+        for (index, node) in nodes.iter().enumerate().rev() {
+            if uses[index] > 0 || matches!(node.op, Op::Output { .. }) {
+                node.operands.iter().for_each(|&operand| uses[operand] += 1);
+                schedule.push(index);
+            }
+        }
+        schedule.sort_unstable_by_key(|&index| (nodes[index].start, index));
+        let (supply, shares) = (Supply::new(seat, multiplier), vec![None; nodes.len()]);
+        Self { nodes, frac_bits, supply, schedule, uses, shares, outputs: Values::new() }
+    }
+
+    pub fn needs(&self, node: usize) -> bool {
+        self.uses[node] > 0
+    }
+
+    pub fn set(&mut self, node: usize, share: SecretWords) {
+        self.shares[node] = Some(Rc::new(share));
+    }
+
+    pub fn orders(&self) -> Orders {
+        let nodes = self.schedule.iter().map(|&index| &self.nodes[index]);
+        let order = |node: &Node| match &node.op {
+            Op::Joint(order) => Some((node.start, order.clone())),
+            _ => None,
+        };
+        nodes.filter_map(order).collect()
+    }
+
+    /// Returns the outputs, and the number of rounds.
+    pub fn run(mut self, mut tapes: Tapes) -> Result<(Values, u64), Error> {
+        let mut schedule = std::mem::take(&mut self.schedule).into_iter().peekable();
+        let (mut under_way, mut round) = (Vec::new(), 0);
+        loop {
+            while let Some(index) = schedule.next_if(|&index| self.nodes[index].start == round) {
+                under_way.extend(self.start(index, &mut tapes)?.map(|step| (index, step)));
+            }
+            if under_way.is_empty() {
+                return Ok((self.outputs, round.into()));
+            }
+            let openings = under_way.iter_mut().flat_map(|(_, step)| match step {
+                Step::Open(openings, _) => openings.as_mut_slice(),
+                Step::Done(_) => &mut [],
+            });
+            exchange(self.supply.multiplier.network, &mut openings.collect::<Vec<_>>())?;
+            round += 1;
+
+            for (index, step) in std::mem::take(&mut under_way) {
+                let Step::Open(opened, resume) = step else { continue };
+                match resume(opened, &mut self.supply)? {
+                    Step::Done(words) => self.finish(index, words),
+                    step => under_way.push((index, step)),
+                }
+            }
+        }
+    }
+
+    /// Does a local operation whole, and takes a joint one to its first opening.
+    fn start(&mut self, index: usize, tapes: &mut Tapes) -> Result<Option<Step<'a>>, Error> {
+        let (nodes, multiplier) = (self.nodes, self.supply.multiplier);
+        let Node { op, operands, shape, .. } = &nodes[index];
+        multiplier.network.check()?;
+        let mut shares: Vec<_> = operands.iter().map(|&operand| self.take(operand)).collect();
+        match op {
+            Op::Input { .. } | Op::Public(_) => {}
+            Op::Linear(linear) => {
+                let shapes = operands.iter().map(|&operand| nodes[operand].shape.as_slice());
+                self.shares[index] = Some(linear.apply(shapes.zip(shares).collect(), shape));
+            }
+            Op::Scale { product, factor, factor_first } => {
+                let mut result = SecretWords::zeros(shape.iter().product());
+                match factor_first {
+                    true => product.add(multiplier, &factor.0, &shares[0], &mut result)?,
+                    false => product.add(multiplier, &shares[0], &factor.0, &mut result)?,
+                }
+                self.set(index, result);
+            }
+            Op::Joint(order) => {
+                let draws = vec![tapes.dealt.draw()?];
+                let randomness = Randomness { kernels: multiplier.kernels, draws };
+                let operands = || Rc::unwrap_or_clone(shares.remove(0));
+                return Ok(Some(order.start(operands, randomness, &self.supply)));
+            }
+            Op::Output { name, audience } => {
+                let words = self.refresh(Rc::unwrap_or_clone(shares.remove(0)), tapes)?;
+                let only_for = match *audience {
+                    Audience::All => None,
+                    Audience::Party(party) => Some(Host::Party(party as u8)),
+                    Audience::Nobody => {
+                        let digest = Digest::of(&[&tapes.name.0, name.as_bytes()].concat());
+                        let sharing = std::array::from_fn(|i| digest.0[i]);
+                        let (seat, of) = (self.supply.seat, self.fixed(index, words));
+                        self.outputs.insert(name.clone(), Share { sharing, seat, of }.into());
+                        return Ok(None);
+                    }
+                };
+                let opening = Opening { only_for, ..Opening::sum(words) };
+                return Ok(Some(Step::open([opening], |[words], _| Ok(Step::Done(words)))));
+            }
+        }
+        Ok(None)
+    }
+
+    fn finish(&mut self, index: usize, words: SecretWords) {
+        let me = Audience::Party(self.supply.seat.index());
+        match &self.nodes[index].op {
+            Op::Output { name, audience } if [Audience::All, me].contains(audience) => {
+                self.outputs.insert(name.clone(), Value::Fixed(self.fixed(index, words)));
+            }
+            Op::Output { .. } => {}
+            _ => self.set(index, words),
+        }
+    }
+
+    /// A tensor that one party knows whole is that party's share, with zeros for the others, so
+    /// it costs no message. That is safe since no share leaves a party unmasked.
+    fn take(&mut self, index: usize) -> Rc<SecretWords> {
+        let Node { op, shape, .. } = &self.nodes[index];
+        let share = self.shares[index].take().unwrap_or_else(|| match op {
+            Op::Public(words) if self.supply.seat.is_first() => Rc::new((*words.0).clone()),
+            Op::Public(_) | Op::Input { .. } => Rc::new(SecretWords::zeros(shape.iter().product())),
+            _ => unreachable!("a node starts after its operands have ended"),
+        });
+        self.uses[index] -= 1;
+        self.shares[index] = self.needs(index).then(|| share.clone());
+        share
+    }
+
+    /// Adds a fresh share of zero, so that an output's shares tell nothing but their sum.
+    fn refresh(&self, mut words: SecretWords, tapes: &mut Tapes) -> Result<SecretWords, Error> {
+        let Multiplier { kernels, network } = self.supply.multiplier;
+        for (peer, tape) in &mut tapes.pads {
+            let mut pad = Randomness { kernels, draws: vec![tape.draw()?] }.stream(0);
+            match *peer > network.me() {
+                true => pad.add_to(&mut words),
+                false => pad.subtract_from(&mut words),
+            }
+        }
+        Ok(words)
+    }
+
+    fn fixed(&self, index: usize, words: SecretWords) -> Fixed {
+        let Node { shape, bound, .. } = &self.nodes[index];
+        let (shape, bound) = (shape.clone(), *bound as u64);
+        Fixed { dtype: DType::F64, shape, frac_bits: self.frac_bits, bound, words }
+    }
+}

@@ -1,0 +1,165 @@
+//! A computing party: it checks its inputs, starts a run with the others, and evaluates it.
+
+use hushsum_core::mask::Seed;
+use hushsum_core::mpc::{Hello, Message, Tape};
+use hushsum_core::wire::Digest;
+use rand::RngExt;
+
+use super::algebra::Multiplier;
+use super::error::ensure_shape;
+use super::evaluate::{Evaluation, Tapes};
+use super::fixed::{real, units_of};
+use super::program::node::{Node, Op};
+use super::{
+    Error, Failure, Fault, Fixed, Host, Network, Program, Seat, Traffic, Value, Values, dealer,
+    handshake,
+};
+use crate::kernel::{Kernels, SecretWords};
+
+/// One computing party in a session, which can run any number of programs one after another.
+pub struct Party<'k> {
+    network: Network,
+    kernels: &'k Kernels,
+    seat: Seat,
+    round_trips: u64,
+}
+
+impl<'k> Party<'k> {
+    /// Takes a party's `network`, with all its links.
+    pub fn new(network: Network, kernels: &'k Kernels) -> Result<Self, Error> {
+        let Host::Party(index) = network.me() else { return Err(Error::Role(network.me())) };
+        network.check_complete()?;
+        let seat = Seat::new(index.into(), network.parties().len())?;
+        Ok(Self { network, kernels, seat, round_trips: 0 })
+    }
+
+    /// Its place among the parties.
+    pub fn seat(&self) -> Seat {
+        self.seat
+    }
+
+    /// What it has spent so far.
+    pub fn traffic(&self) -> Traffic {
+        Traffic { bytes_sent: self.network.bytes_sent(), round_trips: self.round_trips }
+    }
+
+    /// Runs `program` with the others, on fresh randomness. Returns what is revealed to this
+    /// party, as [`Fixed`] tensors, and its shares of what is kept.
+    ///
+    /// `inputs` has the tensors that this party owns, and its shares of the shared ones; any other
+    /// is ignored. A wrong input is refused before any message goes, and the session stays sound.
+    pub fn run(
+        &mut self,
+        program: &Program,
+        inputs: impl IntoIterator<Item = (impl Into<String>, impl Into<Value>)>,
+    ) -> Result<Values, Error> {
+        if program.parties() != self.seat.parties() {
+            return Err(Error::PartyCount(program.parties(), self.seat.parties()));
+        }
+        let mut inputs: Values =
+            inputs.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let ((nodes, digest), network) = (program.snapshot(), &self.network);
+        let multiplier = Multiplier { kernels: self.kernels, network };
+        let mut evaluation = Evaluation::new(&nodes, program.frac_bits(), self.seat, multiplier);
+
+        let mut sharings = Vec::new();
+        for (index, node) in nodes.iter().enumerate() {
+            let Op::Input { name, owner, .. } = &node.op else { continue };
+            if evaluation.needs(index) && owner.is_none_or(|owner| owner == self.seat.index()) {
+                let words = (inputs.remove(name).ok_or(Error::Missing))
+                    .and_then(|value| self.admit(node, value, program.frac_bits(), &mut sharings));
+                evaluation.set(index, words.map_err(|error| error.in_tensor(name))?);
+            }
+        }
+        drop(inputs);
+
+        let nonce = rand::rng().random();
+        let hello = Hello { program: digest, sharings: Digest::of(&sharings), nonce };
+        let run = || {
+            let tapes = self.start(hello, &evaluation.orders())?;
+            evaluation.run(tapes)
+        };
+        let (outputs, rounds) =
+            run().inspect_err(|_| _ = network.fail(network.me(), Fault::Failed))?;
+        self.round_trips += rounds;
+
+        let plausible = |(name, value): (String, Value)| match value {
+            Value::Fixed(fixed) => match fixed.check_plausible() {
+                Ok(fixed) => Ok((name, fixed.into())),
+                Err(error) => Err(error.in_tensor(&name)),
+            },
+            share => Ok((name, share)),
+        };
+        outputs.into_iter().map(plausible).collect()
+    }
+
+    /// Ends the session, once every host has come through it.
+    pub fn finish(self) -> Result<Traffic, Error> {
+        self.network.finish()?;
+        Ok(self.traffic())
+    }
+
+    /// Checks one input against what the program says of it.
+    fn admit(
+        &self,
+        node: &Node,
+        value: Value,
+        frac_bits: u8,
+        sharings: &mut Vec<u8>,
+    ) -> Result<SecretWords, Error> {
+        let Op::Input { owner, clip, .. } = node.op else { unreachable!("only inputs are given") };
+        let (shape, allowed) = (value.shape(), real(units_of(clip, frac_bits), frac_bits));
+        ensure_shape!(shape == node.shape, "its shape is {shape:?}, and not {:?}", node.shape);
+        let is_shared = owner.is_none();
+        let fixed = match value {
+            Value::Share(_) if !is_shared => return Err(Error::IsShare),
+            Value::Share(share) => {
+                share.check_fits(self.seat, frac_bits)?;
+                sharings.extend(share.sharing);
+                share.of
+            }
+            _ if is_shared => return Err(Error::NotShare),
+            Value::Fixed(fixed) => fixed,
+            Value::Plain(tensor) => {
+                Fixed::encode(&tensor, frac_bits, clip.get().into(), self.kernels)?
+            }
+        };
+        fixed.check_precision(frac_bits)?;
+        if fixed.bound() > allowed {
+            return Err(Error::LooseBound { found: fixed.bound(), allowed });
+        }
+        Ok(fixed.words)
+    }
+
+    /// Agrees on the run with all hosts, and gets its randomness.
+    fn start(&self, hello: Hello, orders: &dealer::Orders) -> Result<Tapes, Failure> {
+        let (network, mut pads) = (&self.network, Vec::new());
+        let deadline = network.deadline();
+        network.send(Host::Dealer, &Message::Hello(hello))?;
+        for peer in network.other_parties() {
+            network.send(peer, &Message::Hello(hello))?;
+            if peer > network.me() {
+                let seed = Seed::random(&mut rand::rng());
+                network.send(peer, &Message::Pad(*seed.expose()))?;
+                pads.push((peer, Tape::new(seed)));
+            }
+        }
+        let name = handshake::agree(network, Some(hello), deadline)?;
+        if self.seat.is_first() {
+            dealer::send_orders(network, orders)?;
+        }
+        for peer in network.other_parties().filter(|&peer| peer < network.me()) {
+            let seed = network.receive(peer, |message| match message {
+                Message::Pad(seed) => Some(Seed::from_bytes(seed)),
+                _ => None,
+            })?;
+            pads.push((peer, Tape::new(seed)));
+        }
+        network.has_more(Host::Dealer, deadline)?;
+        let dealt = network.receive(Host::Dealer, |message| match message {
+            Message::Deal { run, seed } if run == name => Some(Tape::new(Seed::from_bytes(seed))),
+            _ => None,
+        })?;
+        Ok(Tapes { name, dealt, pads })
+    }
+}

@@ -1,0 +1,116 @@
+//! Records in safetensors: their words as tensors, and all else as JSON in the metadata.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hushsum_core::wire::VERSION;
+use serde::{Deserialize, Serialize};
+
+use super::Record;
+use super::stored::{Form, Stored};
+use crate::mpc::{Error, Value};
+use crate::tensor::{Tensor, TensorFile, Tensors};
+
+/// The key in the metadata.
+const KEY: &str = "hushsum.records";
+
+/// Records by name, which convert to and from a [`TensorFile`]. Any file of tensors is one, of
+/// plain records. Only safetensors keeps more than the plain values.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RecordFile {
+    /// The records.
+    pub records: BTreeMap<String, Record>,
+    /// Free text. The key `hushsum.records` is taken.
+    pub metadata: BTreeMap<String, String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Index<Records> {
+    version: u8,
+    records: Records,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    id: String,
+    tags: BTreeSet<String>,
+    description: String,
+    requires_grad: bool,
+    form: Form,
+    /// The name of its tensor, and its form.
+    gradient: Option<(String, Form)>,
+}
+
+impl TryFrom<RecordFile> for TensorFile {
+    type Error = Error;
+
+    fn try_from(RecordFile { records, mut metadata }: RecordFile) -> Result<Self, Error> {
+        if metadata.contains_key(KEY) {
+            return Err(Error::RepeatedName(KEY.into()));
+        }
+        let mut taken: BTreeSet<String> = records.keys().cloned().collect();
+        let (mut tensors, mut entries) = (Tensors::new(), BTreeMap::new());
+        let mut store = |name: &str, value: &Value| {
+            let Stored { form, shape, bytes } = Stored::of(value);
+            tensors
+                .insert(name.into(), Tensor::from_bytes(form.stored_as(), &shape, bytes.into())?);
+            Ok::<_, Error>(form)
+        };
+        for (name, Record { id, tags, description, requires_grad, value, gradient }) in records {
+            let form = store(&name, &value)?;
+            let gradient = gradient.map(|gradient| {
+                let mut name = format!("{name}.grad");
+                while !taken.insert(name.clone()) {
+                    name.push('_');
+                }
+                store(&name, &gradient).map(|form| (name, form))
+            });
+            let gradient = gradient.transpose()?;
+            let bare = id.is_empty() && tags.is_empty() && description.is_empty() && !requires_grad;
+            if !(bare && gradient.is_none() && matches!(value, Value::Plain(_))) {
+                entries
+                    .insert(name, Entry { id, tags, description, requires_grad, form, gradient });
+            }
+        }
+        if !entries.is_empty() {
+            let index = serde_json::to_string(&Index { version: VERSION, records: entries });
+            metadata.insert(KEY.into(), index.expect("every key is a string"));
+        }
+        Ok(Self { tensors, metadata })
+    }
+}
+
+impl TryFrom<TensorFile> for RecordFile {
+    type Error = Error;
+
+    fn try_from(TensorFile { mut tensors, mut metadata }: TensorFile) -> Result<Self, Error> {
+        let entries = metadata.remove(KEY).map(|text| parse(&text)).transpose()?;
+        let mut load = |name: &str, form: Form| {
+            let tensor = tensors.remove(name).filter(|tensor| tensor.dtype() == form.stored_as());
+            let absent = || Error::Record(format!("it needs {} values here", form.stored_as()));
+            let value = tensor.ok_or_else(absent).and_then(|tensor| {
+                Stored { form, shape: tensor.shape().into(), bytes: tensor.bytes() }.into_value()
+            });
+            value.map_err(|error| error.in_tensor(name))
+        };
+        let mut records = BTreeMap::new();
+        for (name, entry) in entries.unwrap_or_default() {
+            let Entry { id, tags, description, requires_grad, form, gradient } = entry;
+            let value = load(&name, form)?;
+            let gradient = gradient.map(|(name, form)| load(&name, form)).transpose()?;
+            records.insert(name, Record { id, tags, description, requires_grad, value, gradient });
+        }
+        records.extend(tensors.into_iter().map(|(name, tensor)| (name, Record::new(tensor))));
+        Ok(Self { records, metadata })
+    }
+}
+
+fn parse(text: &str) -> Result<BTreeMap<String, Entry>, Error> {
+    let damaged = |error: serde_json::Error| {
+        Error::Record(error.to_string().escape_debug().take(200).collect())
+    };
+    match serde_json::from_str::<Index<serde::de::IgnoredAny>>(text).map_err(damaged)?.version {
+        VERSION => Ok(serde_json::from_str::<Index<_>>(text).map_err(damaged)?.records),
+        version => Err(hushsum_core::Error::Version(version).into()),
+    }
+}

@@ -1,0 +1,180 @@
+//! Links every host of a session to every other, in whatever order they start.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustls::ServerConfig;
+
+use super::channel::TlsChannel;
+use super::{Identity, IdentityKey, handshake, tls};
+use crate::mpc::{Error, Fault, Host, Network, Patience};
+
+/// How often the listener is polled.
+const POLL: Duration = Duration::from_millis(5);
+
+/// The pause between two calls to a host that is not there yet.
+const REDIAL: Duration = Duration::from_millis(100);
+
+/// Handshakes under way. Beyond this the oldest is dropped, so idle callers cannot keep a peer out.
+const MAX_CALLERS: usize = 64;
+
+/// Where a host is, and how to know it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Peer {
+    /// A name or an IP address, and a port. Nobody calls the last party, so its address is not used.
+    pub address: String,
+    /// Its public key.
+    pub key: IdentityKey,
+}
+
+/// The hosts of a session.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Peers {
+    /// The 2 to 4 computing parties, in order.
+    pub parties: Vec<Peer>,
+    /// The dealer.
+    pub dealer: Peer,
+}
+
+impl Peers {
+    /// Every host.
+    pub fn iter(&self) -> impl Iterator<Item = (Host, &Peer)> {
+        (0..=u8::MAX).map(Host::Party).zip(&self.parties).chain([(Host::Dealer, &self.dealer)])
+    }
+}
+
+/// A party calls the dealer and each earlier party.
+fn calls(caller: Host, callee: Host) -> bool {
+    caller != Host::Dealer && (callee == Host::Dealer || callee < caller)
+}
+
+/// How an attempt ended. One that came in has the number of its call.
+struct Attempt {
+    call: Option<u64>,
+    outcome: Option<(Host, io::Result<TlsChannel>)>,
+}
+
+/// Connects host `me` to all others over mutually authenticated TLS 1.3. All but the last party
+/// need a `listener` at their address.
+///
+/// It waits for them as long as `patience.wait`. Once a host has shown the wrong key, the right
+/// one has `patience.timeout` more to turn up. Any other stranger is ignored.
+pub fn connect(
+    peers: &Peers,
+    me: Host,
+    identity: &Identity,
+    listener: Option<TcpListener>,
+    patience: Patience,
+) -> Result<Network, Error> {
+    let mut network = Network::new(me, peers.parties.len(), patience)?;
+    let (report, attempts) = mpsc::channel();
+    let mut callers = BTreeMap::new();
+    for (host, Peer { address, key }) in peers.iter() {
+        if calls(me, host) {
+            let config = tls::client(identity, *key, handshake::protocol(me));
+            let (address, report) = (address.clone(), report.clone());
+            let dial = move || handshake::dial(&address, &config, patience.timeout);
+            thread::spawn(move || keep_dialling(host, dial, &report));
+        } else if calls(host, me) {
+            callers.insert(host, tls::server(identity, *key, handshake::protocol(host)));
+        }
+    }
+    let listener = listener.filter(|listener| listener.set_nonblocking(true).is_ok());
+    let (callers, pending) = (Arc::new(callers), BTreeMap::new());
+    let mut door = Door { listener, callers, pending, calls: 0, report, timeout: patience.timeout };
+
+    let (started, mut limit) = (Instant::now(), patience.wait);
+    let (mut suspects, mut errors) = (BTreeMap::new(), BTreeMap::new());
+    while let Some(&first_missing) = network.missing().first() {
+        network.check()?;
+        if started.elapsed() >= limit {
+            for (host, error) in &errors {
+                log::warn!("the last try at a link with {host}: {error}");
+            }
+            let suspect = suspects.into_values().next().map(|host| (host, Fault::WrongKey));
+            let (host, fault) = suspect.unwrap_or((first_missing, Fault::Absent));
+            return Err(network.fail(host, fault).into());
+        }
+        door.answer_calls();
+        let Ok(Attempt { call, outcome }) = attempts.recv_timeout(POLL) else { continue };
+        let was_dropped = call.is_some_and(|call| door.pending.remove(&call).is_none());
+        let Some((peer, link)) = outcome.filter(|(peer, _)| network.missing().contains(peer))
+        else {
+            continue;
+        };
+        match link {
+            Ok(_) if was_dropped => {}
+            Ok(channel) if call.is_none() || handshake::welcome(&channel).is_ok() => {
+                network.attach(peer, channel);
+                suspects.remove(&peer);
+                errors.remove(&peer);
+                if suspects.is_empty() {
+                    limit = patience.wait;
+                }
+            }
+            Ok(_) => {}
+            Err(error) => match handshake::wrong_key(&error, me, peer) {
+                Some(suspect) => {
+                    suspects.insert(peer, suspect);
+                    limit = limit.min(started.elapsed().saturating_add(patience.timeout));
+                }
+                None => _ = errors.insert(peer, error),
+            },
+        }
+    }
+    Ok(network)
+}
+
+/// Ends with a link, or when nobody hears its reports any more.
+fn keep_dialling(peer: Host, dial: impl Fn() -> io::Result<TlsChannel>, report: &Sender<Attempt>) {
+    loop {
+        let link = dial();
+        let linked = link.is_ok();
+        if report.send(Attempt { call: None, outcome: Some((peer, link)) }).is_err() || linked {
+            return;
+        }
+        thread::sleep(REDIAL);
+    }
+}
+
+/// The listening side.
+struct Door {
+    listener: Option<TcpListener>,
+    callers: Arc<BTreeMap<Host, Arc<ServerConfig>>>,
+    /// The sockets of the handshakes under way, by the number of their call.
+    pending: BTreeMap<u64, TcpStream>,
+    calls: u64,
+    report: Sender<Attempt>,
+    timeout: Duration,
+}
+
+impl Door {
+    fn answer_calls(&mut self) {
+        let Some(listener) = &self.listener else { return };
+        for socket in listener.incoming().map_while(Result::ok).take(MAX_CALLERS / 4) {
+            let Ok(handle) = socket.try_clone() else { continue };
+            self.calls += 1;
+            self.pending.insert(self.calls, handle);
+            if self.pending.len() > MAX_CALLERS {
+                self.pending.pop_first().inspect(|(_, oldest)| _ = oldest.shutdown(Shutdown::Both));
+            }
+            let (call, callers, timeout) = (Some(self.calls), self.callers.clone(), self.timeout);
+            let report = self.report.clone();
+            thread::spawn(move || {
+                let outcome = handshake::answer(socket, &callers, timeout).ok();
+                _ = report.send(Attempt { call, outcome });
+            });
+        }
+    }
+}
+
+impl Drop for Door {
+    fn drop(&mut self) {
+        self.pending.values().for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+    }
+}

@@ -1,0 +1,89 @@
+//! `compute`, which starts its own processes.
+
+use super::*;
+
+#[test]
+fn a_product_across_processes() {
+    let folder = with_x();
+    for parties in 2..=4 {
+        let result =
+            folder.json(&format!("compute matmul x.npy xt.npy -o z.npy --parties {parties}"));
+        assert_is_x_times_its_transpose(&folder.values("z.npy"));
+        assert_eq!(folder.read("z.npy").tensors[UNNAMED].dtype(), DType::F32);
+        assert_eq!(result["round_trips"], 3);
+        // Two matrices and then one are opened to all, and one to party 0.
+        let words = 9 * (parties - 1) * (3 * parties + 1) + 9 * 3;
+        assert!((8 * words..8 * words + 2500).contains(&result["bytes_sent"].as_u64().unwrap()));
+    }
+    let output = folder.run("compute MatMul x.npy xt.npy -o z.npy");
+    assert!(
+        text(&output.stdout).contains(" bytes") && text(&output.stdout).contains("round trips")
+    );
+}
+
+#[test]
+fn files_of_several_tensors_match_by_name_and_keep_fitting_types() {
+    let folder = Folder::new();
+    folder.write("a", [("w", matrix(&[[1.5, -2.0], [0.0, 4.0]])), ("n", vector(&[-100i8, 7]))]);
+    folder.write("b", [("n", vector(&[200u8])), ("w", vector(&[2f64, 0.25]))]);
+    assert_eq!(folder.json("compute mul a b -o z")["round_trips"], 3);
+    let product = folder.read("z").tensors;
+    assert_eq!(product["n"], vector(&[-20_000i64, 1400]));
+    assert_eq!(product["w"], Tensor::new(&[2, 2], &[3.0, -0.5, 0.0, 1.0]).unwrap());
+
+    folder.json("compute relu a -o z --parties 3");
+    let relu = folder.read("z").tensors;
+    assert_eq!([&relu["n"], &relu["w"]], [&vector(&[0i8, 7]), &matrix(&[[1.5, 0.0], [0.0, 4.0]])]);
+}
+
+#[test]
+fn precision_and_bounds_are_the_users_to_state() {
+    let folder = Folder::new();
+    folder.write("a", [("x", vector(&[3.3]))]).write("b", [("y", vector(&[4.4]))]);
+    folder.refuses("compute mul a b -o z --frac-bits 32", &["a and b", "32 fractional bits"]);
+    folder.refuses("compute mul a b -o z --frac-bits 29", &["could reach 3.200e1"]);
+    folder.json("compute mul a b -o z --frac-bits 29 --bound 3.3,4.4");
+    assert!((folder.values("z")[0] - 14.52).abs() < 1e-7);
+    folder.refuses("compute mul a b -o y --bound 4", &["b: tensor \"y\"", "beyond its bound, 4"]);
+
+    folder.write("tiny", [("x", vector(&[1e-7f32, -2e-7]))]);
+    let warnings = folder.json("compute relu tiny -o z")["warnings"].to_string();
+    assert!(warnings.contains("2 of its 2 nonzero values round to 0"), "{warnings}");
+}
+
+#[test]
+fn bad_input_is_named_and_leaves_no_output() {
+    let folder = with_x();
+    folder
+        .write("v.npy", [(UNNAMED, vector(&[1f32, 2.0]))])
+        .write("nan", [("w", vector(&[0.0, f32::NAN]))]);
+    folder.write("two", [("a", vector(&[1f32])), ("b", vector(&[1f32]))]).write("none", []);
+    folder.json("share x.npy");
+    for (line, parts) in [
+        ("matmul x.npy v.npy -o z", &["x.npy and v.npy", "3 columns", "2 rows"][..]),
+        ("mul x.npy v.npy -o z", &["[3, 3]", "[2]"]),
+        ("mul x.npy -o z", &["mul takes 2 files"]),
+        ("relu x.npy x.npy -o z", &["relu takes 1 file"]),
+        ("relu nan -o z", &["nan: tensor \"w\"", "index 1 is NaN"]),
+        ("relu none -o z", &["none", "no tensor"]),
+        ("relu absent -o z", &["absent"]),
+        ("mul two x.npy -o z", &["x.npy: tensor \"a\" is missing"]),
+        ("relu two -o z.npy", &["z.npy", "one tensor"]),
+        ("relu x.npy -o nowhere/z", &["nowhere/z"]),
+        ("relu x.share0.safetensors -o z", &["one party's share"]),
+        ("relu x.npy -o z --parties 5", &["--parties"]),
+        ("relu x.npy -o z --bound -1", &["positive"]),
+    ] {
+        folder.refuses(&format!("compute {line}"), parts);
+    }
+}
+
+#[test]
+fn all_parties_can_send_hundreds_of_megabytes_at_once() {
+    let (folder, x) =
+        (Folder::new(), Vec::from_iter((0..5_000_000).map(|i| (i % 201) as i16 - 100)));
+    folder.write("x.npy", [(UNNAMED, vector(&x))]);
+    let result = folder.json("compute mul x.npy x.npy -o z.npy --parties 3");
+    assert!(number(&result["bytes_sent"]) > 3.0 * 240e6);
+    assert!(folder.values("z.npy").into_iter().eq(x.iter().map(|&x| f64::from(x * x))));
+}

@@ -1,0 +1,305 @@
+//! `keygen`, `party` and `dealer`: a process for each host, over TLS on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::thread::sleep;
+use std::time::Duration;
+
+use super::*;
+
+const PRODUCT: &str = "operation = 'matmul'\nreveal = 2\n\
+    a = { owner = 0, shape = [3, 3], bound = 4 }\nb = { owner = 1, shape = [3, 3], bound = 2.5 }";
+
+/// Three parties and a dealer, of which the dealer comes last.
+struct Session {
+    folder: Folder,
+    keys: [String; 4],
+    addresses: [String; 4],
+}
+
+/// Below the range from which the system picks, so that no other connection takes it meanwhile.
+fn free_address() -> String {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let port =
+        || 20_000 + (std::process::id() % 50 * 200 + NEXT.fetch_add(1, Ordering::Relaxed)) % 10_000;
+    let mut addresses = std::iter::repeat_with(|| format!("127.0.0.1:{}", port()));
+    addresses.find(|address| TcpListener::bind(address).is_ok()).unwrap()
+}
+
+impl Session {
+    fn new(job: &str) -> Self {
+        let folder = with_x();
+        let keys = [0, 1, 2, 3].map(|host| keygen(&folder, &format!("{host}.pem")));
+        let session = Self { folder, keys, addresses: [(); 4].map(|()| free_address()) };
+        session.save("s.toml", session.config(job));
+        session
+    }
+
+    fn config(&self, job: &str) -> String {
+        let tables = ["[[party]]", "[[party]]", "[[party]]", "[dealer]"].into_iter().enumerate();
+        let hosts = tables.map(|(i, table)| {
+            format!("\n{table}\naddress = '{}'\nkey = '{}'\n", self.addresses[i], self.keys[i])
+        });
+        format!("{job}\n{}", hosts.collect::<String>())
+    }
+
+    fn save(&self, file: &str, contents: impl AsRef<[u8]>) {
+        std::fs::write(self.folder.path(file), contents).unwrap();
+    }
+
+    fn start_with(&self, host: usize, config: &str, key: &str, arguments: &str) -> Running {
+        let role = if host == 3 { "dealer" } else { "party" };
+        let mut command = self.folder.command(&format!("{role} {config} --key {key} {arguments}"));
+        Running(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+    }
+
+    /// In its usual role in a product.
+    fn start(&self, host: usize) -> Running {
+        self.start_with(host, "s.toml", &format!("{host}.pem"), USUAL[host])
+    }
+}
+
+const USUAL: [&str; 4] = ["x.npy", "xt.npy", "-o z.npy", ""];
+
+fn keygen(folder: &Folder, file: &str) -> String {
+    folder.json(&format!("keygen -o {file}"))["public_key"].as_str().unwrap().into()
+}
+
+struct Running(Child);
+
+impl Running {
+    fn wait_for(&mut self, words: &str) {
+        let mut lines = BufReader::new(self.0.stdout.as_mut().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap().contains(words)), "it never said {words:?}");
+    }
+
+    fn outcome(mut self) -> (Option<i32>, String) {
+        let mut message = String::new();
+        self.0.stderr.take().unwrap().read_to_string(&mut message).unwrap();
+        (self.0.wait().unwrap().code(), message)
+    }
+
+    #[track_caller]
+    fn succeeds(self) {
+        assert_eq!(self.outcome(), (Some(0), String::new()));
+    }
+
+    #[track_caller]
+    fn fails_with(self, cause: &str) {
+        let (code, message) = self.outcome();
+        assert!(
+            code == Some(1) && message.contains(&format!("error: {cause}")),
+            "{code:?} {message}"
+        );
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+#[test]
+fn a_product_across_three_hosts_that_start_in_any_order() {
+    for order in [[3, 0, 1, 2], [2, 1, 0, 3], [1, 3, 2, 0]] {
+        let session = Session::new(PRODUCT);
+        let hosts = order.map(|host| {
+            let mut running = session.start(host);
+            running.wait_for("waits for the others");
+            running
+        });
+        hosts.into_iter().for_each(Running::succeeds);
+        assert_is_x_times_its_transpose(&session.folder.values("z.npy"));
+    }
+}
+
+#[test]
+fn share_files_go_in_and_come_out() {
+    let session = Session::new(
+        "operation = 'matmul'\nreveal = 'none'\na.owner = 'shares'\nb.owner = 'shares'",
+    );
+    for file in ["x.npy", "xt.npy"] {
+        session.folder.json(&format!("share {file} --parties 3"));
+    }
+    let files = |i| format!("x.share{i}.safetensors xt.share{i}.safetensors");
+    let parties = [0, 1, 2].map(|i| {
+        session.start_with(i, "s.toml", &format!("{i}.pem"), &format!("{} -o z{i}", files(i)))
+    });
+    parties.into_iter().chain([session.start(3)]).for_each(Running::succeeds);
+    session.folder.json("reveal z0 z1 z2 -o z.npy");
+    assert_is_x_times_its_transpose(&session.folder.values("z.npy"));
+
+    let party = "party s.toml --key 0.pem";
+    session.folder.refuses(&format!("{party} {} -o y", files(1)), &["x.share1", "party 1 of 3"]);
+    session.folder.refuses(&format!("{party} {} -o y.npy", files(0)), &["only safetensors"]);
+}
+
+/// A session that is busy for a good while after it has connected.
+fn busy_hosts() -> (Session, Vec<Running>) {
+    let session = Session::new(&format!("timeout = 3\n{}", PRODUCT.replace("3, 3", "3000, 3000")));
+    let zeros = || [(UNNAMED, Tensor::new(&[3000, 3000], &vec![0u8; 9_000_000]).unwrap())];
+    session.folder.write("x.npy", zeros()).write("xt.npy", zeros());
+    let mut hosts = Vec::from_iter((0..4).map(|host| session.start(host)));
+    hosts.iter_mut().for_each(|host| host.wait_for("connected"));
+    (session, hosts)
+}
+
+#[test]
+fn a_host_that_is_killed_is_named_on_every_other() {
+    for (victim, name) in [(1, "party 1"), (3, "the dealer")] {
+        let (session, mut hosts) = busy_hosts();
+        drop(hosts.remove(victim));
+        hosts.into_iter().for_each(|host| host.fails_with(&format!("{name} died")));
+        assert!(!session.folder.path("z.npy").exists());
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_host_that_is_suspended_is_named_on_every_other() {
+    let (_session, mut hosts) = busy_hosts();
+    let victim = hosts.remove(0);
+    let signal = |name| {
+        let line = format!("kill -{name} {}", victim.0.id());
+        assert!(Command::new("sh").args(["-c", &line]).status().unwrap().success());
+    };
+    signal("STOP");
+    hosts.into_iter().for_each(|host| host.fails_with("party 0 stalled"));
+    signal("CONT");
+    victim.fails_with("");
+}
+
+#[test]
+fn a_host_with_the_wrong_key_is_named_on_every_host() {
+    // The first is only called, the second also calls, and the third only calls.
+    for (impostor, name) in [(3, "the dealer"), (1, "party 1"), (2, "party 2")] {
+        let session = Session::new(&format!("timeout = 3\n{PRODUCT}"));
+        let config = std::fs::read_to_string(session.folder.path("s.toml")).unwrap();
+        session.save(
+            "own.toml",
+            config.replace(&session.keys[impostor], &keygen(&session.folder, "own.pem")),
+        );
+        let others = Vec::from_iter((0..4).filter(|&host| host != impostor).map(|host| {
+            let mut running = session.start(host);
+            running.wait_for("waits for the others");
+            running
+        }));
+        let impostor = session.start_with(impostor, "own.toml", "own.pem", USUAL[impostor]);
+        for host in others.into_iter().chain([impostor]) {
+            host.fails_with(&format!("{name} has the wrong key"));
+        }
+    }
+}
+
+#[test]
+fn a_host_with_another_program_is_named_on_every_host() {
+    let session = Session::new(PRODUCT);
+    session.save("own.toml", session.config(&PRODUCT.replace("matmul", "mul")));
+    let odd = session.start_with(0, "own.toml", "0.pem", USUAL[0]);
+    for host in [odd, session.start(1), session.start(2), session.start(3)] {
+        host.fails_with("party 0 runs a different program");
+    }
+}
+
+#[test]
+fn a_host_that_never_comes_is_named_on_every_other() {
+    let session = Session::new(&format!("wait = 4\n{PRODUCT}"));
+    for host in [0, 2, 3].map(|host| session.start(host)) {
+        host.fails_with("party 1 did not join in time");
+    }
+}
+
+#[test]
+fn stray_connections_do_not_disturb_a_session() {
+    let session = Session::new(PRODUCT);
+    let mut dealer = session.start(3);
+    dealer.wait_for("waits for the others");
+    let mut strays =
+        Vec::from_iter((0..100).map(|_| TcpStream::connect(&session.addresses[3]).unwrap()));
+    strays[99].write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
+    sleep(Duration::from_millis(100));
+    [0, 1, 2]
+        .map(|host| session.start(host))
+        .into_iter()
+        .chain([dealer])
+        .for_each(Running::succeeds);
+}
+
+#[test]
+fn configs_and_keys_are_read_as_people_save_them() {
+    let session = Session::new(PRODUCT);
+    let (folder, config) = (&session.folder, session.config(PRODUCT));
+    let key = std::fs::read_to_string(folder.path("0.pem")).unwrap();
+    let loud = config
+        .replace("matmul", "MatMul")
+        .replace(&session.keys[1], &session.keys[1].to_uppercase());
+    for (file, text) in [("s.toml", format!("# Größe\n\n{loud}")), ("0.pem", key)] {
+        let utf16 = |order: fn(u16) -> [u8; 2]| {
+            format!("\u{feff}{text}").encode_utf16().flat_map(order).collect()
+        };
+        let windows = format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes();
+        for saved in [windows, text.trim().into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
+        {
+            session.save("saved", saved);
+            assert_eq!(folder.json("inspect saved"), folder.json(&format!("inspect {file}")));
+        }
+    }
+}
+
+#[test]
+fn a_bad_config_is_named_with_its_line() {
+    let session = Session::new(PRODUCT);
+    for (from, to, cause) in [
+        ("'matmul'", "'add'", "line 1: the operation is"),
+        ("'matmul'", "'relu'", "line 1: this operation takes only [a]"),
+        ("reveal = 2", "reveal = 3", "line 2: this is a party's number, 0 to 2"),
+        ("reveal = 2", "reveal = 2\nfrac-bits = 8", "line 3: unknown field `frac-bits`"),
+        ("reveal = 2", "reveal = 2\ntimeout = 0", "line 3: this is 1 to"),
+        ("reveal = 2", "", "missing field `reveal`"),
+        (", bound = 4", "", "line 3: a party's tensor needs a shape and a bound"),
+        ("bound = 2.5", "bound = 1e9", "a matrix product could reach"),
+        ("[3, 3], bound = 2.5", "[4, 3], bound = 2.5", "3 columns, and the second 4 rows"),
+        (&session.addresses[0], "localhost", "line 7: an address is HOST:PORT"),
+        (&session.keys[1], "abc", "line 12: a public key is 64"),
+        (&session.keys[1], &session.keys[3], "party 1 and the dealer have the same key"),
+    ] {
+        session.save("bad.toml", session.config(PRODUCT).replace(from, to));
+        session.folder.refuses("party bad.toml --key 0.pem x.npy", &["bad.toml", cause]);
+    }
+}
+
+#[test]
+fn a_host_checks_its_own_files_before_it_connects() {
+    let session = Session::new(PRODUCT);
+    let folder = &session.folder;
+    keygen(folder, "other.pem");
+    folder.write("v", [("v", vector(&[1f32]))]).write("large", [("x", matrix(&[[5.0; 3]; 3]))]);
+    folder.write("two", [("v", vector(&[1f32])), ("x", matrix(&X))]);
+    let _taken = TcpListener::bind(&session.addresses[0]).unwrap();
+    for (line, cause) in [
+        ("party s.toml --key other.pem", "other.pem: this is the wrong key"),
+        ("party s.toml --key s.toml", "no unencrypted Ed25519 private key"),
+        ("party s.toml --key 3.pem", "hushsum dealer"),
+        ("dealer s.toml --key 1.pem", "hushsum party"),
+        ("party s.toml --key 0.pem", "party 0 needs 1 file"),
+        ("party s.toml --key 2.pem", "-o"),
+        ("party s.toml --key 0.pem v", "its shape is [1]"),
+        ("party s.toml --key 0.pem large", "beyond its bound, 4"),
+        ("party s.toml --key 0.pem two", "name one in the config"),
+        ("party s.toml --key 0.pem x.npy", "cannot listen"),
+        ("keygen -o 0.pem", "never overwritten"),
+    ] {
+        folder.refuses(line, &[cause]);
+    }
+    let key = std::fs::read_to_string(folder.path("0.pem")).unwrap();
+    let swapped = folder.run("party 0.pem --key s.toml");
+    assert!(
+        !swapped.status.success() && !text(&swapped.stderr).contains(key.lines().nth(1).unwrap())
+    );
+    #[cfg(unix)]
+    assert!(is_private(&folder.path("0.pem")));
+}
