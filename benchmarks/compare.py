@@ -1,15 +1,15 @@
-"""Run hushsum and its peers in turn, and print the tables of docs/performance.md."""
+"""Run a round's work in turn with OpenSSL and Flower, for docs/performance.md."""
 
 import argparse
 import json
-import os
-import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from measure import HEADING, output, row
 
 # OpenSSL's switches that hide AVX-512, and then AVX2 as well, to match `--isa`.
 OPENSSL_MASKS = {"avx2": ":~0x80010000", "ssse3": ":~0x80010020"}
@@ -21,20 +21,11 @@ class Scale:
     seeds: int
     devices: int
     values: int
+    side: int
 
 
-FULL = Scale(turns=9, seeds=1000, devices=100, values=1_000_000)
-QUICK = Scale(turns=1, seeds=50, devices=5, values=100_000)
-
-
-def output(command: Sequence[object], **environment: str) -> str:
-    arguments = [str(argument) for argument in command]
-    finished = subprocess.run(
-        arguments, env=os.environ | environment, capture_output=True, text=True, check=False
-    )
-    if finished.returncode != 0:
-        sys.exit(f"{' '.join(arguments)} failed:\n{finished.stderr}")
-    return finished.stdout
+FULL = Scale(turns=9, seeds=1000, devices=100, values=1_000_000, side=4096)
+QUICK = Scale(turns=1, seeds=50, devices=5, values=100_000, side=200)
 
 
 def openssl_gb_per_s(isa: str) -> float:
@@ -42,14 +33,6 @@ def openssl_gb_per_s(isa: str) -> float:
     speed = ["openssl", "speed", "-mr", "-elapsed", "-seconds=1", "-bytes=16384", "-evp=chacha20"]
     result = next(line for line in output(speed, **mask).splitlines() if line.startswith("+F:"))
     return float(result.rsplit(":", 1)[1]) / 1e9
-
-
-def row(label: str, unit: str, pairs: Sequence[tuple[float, float]]) -> None:
-    """Print the medians, and the median and range of the ratio within each turn."""
-    ours, peer = (statistics.median(side) for side in zip(*pairs, strict=True))
-    ratios = [ours / peer for ours, peer in pairs]
-    ratio = f"{statistics.median(ratios):.3g} ({min(ratios):.3g} to {max(ratios):.3g})"
-    print(f"| {label} | {ours:.3g} {unit} | {peer:.3g} {unit} | {ratio} |", flush=True)
 
 
 @dataclass(frozen=True)
@@ -92,7 +75,7 @@ class Comparison:
         )
 
     def run(self) -> None:
-        print("| work; peer | hushsum | peer | ratio |\n|---|---|---|---|")
+        print(HEADING)
         fastest = self.round()["device"].split(",")[0].removesuffix("ifma")
         x86 = ["avx512", "avx2", "ssse3"]
         for isa in x86[x86.index(fastest) :] if fastest in x86 else [fastest]:
@@ -118,15 +101,17 @@ class Comparison:
         print(f"\nUpload in 4 KiB segments: {upload:.3f} bytes a value")
 
     def gpu(self) -> None:
-        size = ("--devices", 10 * self.scale.seeds, "--values", 1 << 20)
-        gpu, cpu = (
-            json.loads(output(self.command("mask-sum", *size, "--backend", backend, "--repeat", 5)))
-            for backend in ("gpu", "cpu")
-        )
-        if gpu["checksum"] != cpu["checksum"]:
-            sys.exit("the GPU and the CPU disagree")
-        for result in (gpu, cpu):
-            print(f"{result['device']}: {result['gb_per_s']:.1f} GB/s")
+        masks = ("mask-sum", "--devices", 10 * self.scale.seeds, "--values", 1 << 20)
+        for work in (masks, ("matmul", "--size", self.scale.side)):
+            gpu, cpu = (
+                json.loads(output(self.command(*work, "--backend", backend, "--repeat", 5)))
+                for backend in ("gpu", "cpu")
+            )
+            if gpu["checksum"] != cpu["checksum"]:
+                sys.exit("the GPU and the CPU disagree")
+            for result in (gpu, cpu):
+                rates = {name: rate for name, rate in result.items() if name.endswith("_per_s")}
+                print(f"{work[0]} on {result['device']}: {rates}")
 
 
 def main() -> None:

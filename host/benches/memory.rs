@@ -1,8 +1,9 @@
-//! The peak heap of both aggregators together over a whole round, without the stored bodies.
+//! The peak heap of the servers: in a round, and when they compute on shares.
 
 use std::num::NonZeroUsize;
 
 use hushsum::kernel::{Backend, Kernels, Options};
+use hushsum::mpc::{self, Conv2d, Program, Shared};
 use hushsum::round::{Error, Layout, Plan, Simulation, Update};
 use hushsum::tensor::{Tensor, Tensors};
 use hushsum_core::wire::Digest;
@@ -26,6 +27,7 @@ impl Watch {
     }
 }
 
+/// Both aggregators together over a whole round, without the stored bodies.
 fn peak_bytes(devices: u32, values: usize) -> Result<usize, Error> {
     let tensors = Tensors::from([("w".into(), Tensor::new(&[values], &vec![0.5f32; values])?)]);
     let mut enrolled = Vec::with_capacity(devices as usize);
@@ -57,7 +59,24 @@ fn peak_bytes(devices: u32, values: usize) -> Result<usize, Error> {
     Ok(watch.peak)
 }
 
-fn main() -> Result<(), Error> {
+type Operation = for<'p> fn(Shared<'p>, Shared<'p>) -> Result<Shared<'p>, mpc::Error>;
+
+/// Two parties and the dealer together, with two square inputs of this side.
+fn peak_bytes_on_shares(operation: Operation, side: usize) -> Result<usize, mpc::Error> {
+    let (program, shape) = (Program::new(2, 16)?, [side, side]);
+    let (x, y) = (program.input("0", 0, &shape, 1.0)?, program.input("1", 1, &shape, 1.0)?);
+    operation(x, y)?.keep("z")?;
+    let mut watch = Watch { others: HEAP.current_usage(), peak: 0 };
+    watch.during(|| {
+        mpc::in_memory(2, &Kernels::default(), |party| {
+            let input = Tensor::new(&shape, &vec![1u8; side * side])?;
+            party.run(&program, [(party.seat().index().to_string(), input)])
+        })
+    })?;
+    Ok(watch.peak)
+}
+
+fn main() -> anyhow::Result<()> {
     let shrink = if std::env::args().any(|argument| argument == "--quick") { 100 } else { 1 };
     println!(
         "| devices | values | peak heap | in vectors | for each device |\n|---|---|---|---|---|"
@@ -74,6 +93,28 @@ fn main() -> Result<(), Error> {
             format!(" | {each:.0} B")
         };
         println!("| {devices} | {values} | {:.1} MB | {share} |", peak / 1e6);
+    }
+
+    let operations: [(&str, Operation); 4] = [
+        ("elementwise product", |x, y| x * y),
+        ("matrix product", |x, y| x.matmul(y)),
+        ("7 x 7 convolution", |x, y| {
+            let filter = y.slice(0, ..7)?.slice(1, ..7)?.reshape(&[1, 1, 7, 7])?;
+            x.reshape(&[vec![1, 1], x.shape()].concat())?.conv2d(filter, Conv2d::default())
+        }),
+        ("ReLU", |x, _| x.relu()),
+    ];
+    let sides = [1000, 3162].map(|side| side / shrink as usize);
+    println!(
+        "\n| on shares, in tensors | {} values | {} values |\n|---|---|---|",
+        sides[0].pow(2),
+        sides[1].pow(2)
+    );
+    for (name, operation) in operations {
+        let tensors = |side| {
+            peak_bytes_on_shares(operation, side).map(|peak| peak as f64 / (8 * side * side) as f64)
+        };
+        println!("| {name} | {:.1} | {:.1} |", tensors(sides[0])?, tensors(sides[1])?);
     }
     Ok(())
 }

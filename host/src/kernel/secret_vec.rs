@@ -13,7 +13,6 @@ pub(crate) type SecretWords = SecretVec<u64>;
 
 /// Numbers that are wiped when dropped and never printed.
 /// `Zeroizing<Vec<u8>>` would wipe bytes one at a time, which takes longer than masking them.
-#[derive(Clone)]
 pub struct SecretVec<T: Pod>(Vec<T>);
 
 impl<T: Pod> SecretVec<T> {
@@ -22,6 +21,7 @@ impl<T: Pod> SecretVec<T> {
         // Written here and not left to `calloc`, whose untouched pages would each fault twice
         // when they are added to: once for the read and once for the write.
         let mut values = Vec::with_capacity(len);
+        ask_for_huge_pages(&mut values);
         values.resize(len, std::hint::black_box(T::zeroed()));
         Self(values)
     }
@@ -39,6 +39,34 @@ impl<T: Pod> SecretVec<T> {
         bytemuck::cast_slice_mut(&mut self.0)
     }
 }
+
+impl<T: Pod> Clone for SecretVec<T> {
+    fn clone(&self) -> Self {
+        let mut values = Vec::with_capacity(self.len());
+        ask_for_huge_pages(&mut values);
+        values.extend_from_slice(self);
+        Self(values)
+    }
+}
+
+/// Faulting a long vector in by small pages takes longer than masking it, above all in a virtual
+/// machine. This is only a hint, so its failure is ignored.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code, reason = "FFI")]
+fn ask_for_huge_pages<T>(values: &mut Vec<T>) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let spare = values.spare_capacity_mut();
+    let skipped = spare.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+    let len = size_of_val(spare).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if len > 0 {
+        let start = spare.as_mut_ptr().wrapping_byte_add(skipped);
+        // SAFETY: the pages lie within the allocation, and this advice changes none of their bytes.
+        unsafe { libc::madvise(start.cast(), len, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ask_for_huge_pages<T>(_: &mut Vec<T>) {}
 
 impl<T: Pod> Deref for SecretVec<T> {
     type Target = [T];

@@ -31,7 +31,11 @@ fn every_message_is_recognised() {
         ("members", Members { round: 4, members: vec![member] }.to_bytes(), "abababab"),
         ("verdicts", Verdicts(vec![true, false, true]).to_bytes(), "[true,false,true]"),
         ("member-list", list.to_bytes(), "count: 1"),
-        ("sealed-share", [&[1][..], &list.to_bytes(), &[9; 32], &[1], &[9; 16], &[1, 9]].concat(), "aggregator: 1"),
+        (
+            "sealed-share",
+            [&[1][..], &list.to_bytes(), &[9; 32], &[1], &[9; 16], &[1, 9]].concat(),
+            "aggregator: 1",
+        ),
         ("record", Record::new(vector(&[1u8, 2])).to_bytes(), "dtype: u8"),
         ("session", vec![1, 8, 0, 2, 3], "party 2 stalled"),
     ] {

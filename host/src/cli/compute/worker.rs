@@ -45,7 +45,7 @@ pub struct Report {
     pub outputs: Records,
     pub bytes_sent: u64,
     pub round_trips: u64,
-    /// From before it connects to the end of the session.
+    /// From when it is connected to the end of the session.
     pub cpu_seconds: f64,
 }
 
@@ -87,9 +87,10 @@ fn work(
     let mut parties: Vec<_> = contacts.into_iter().map(peer).collect::<Result<_, _>>()?;
     let dealer = parties.pop().context("there is no dealer")?;
     let (peers, plan, inputs) = (Peers { parties, dealer }, job.plan()?, unpack(inputs)?);
-    let (kernels, started) = (kernels.open()?, ProcessTime::now());
+    let kernels = kernels.open()?;
 
     let network = service::connect(&peers, me, identity, Some(listener), Patience::default())?;
+    let started = ProcessTime::now();
     let (outputs, traffic) = match me {
         Host::Dealer => (Values::new(), mpc::deal(network, &kernels)?),
         Host::Party(_) => plan.run(Party::new(network, &kernels)?, inputs)?,

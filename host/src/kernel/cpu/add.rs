@@ -2,7 +2,7 @@
 
 use hushsum_core::ring::Ring;
 
-use super::simd::{Kernel, WideVector};
+use super::simd::{Kernel, PAGE, WideVector};
 
 /// Adds `addend` to `sum`, which is as long.
 pub struct Add<'a> {
@@ -25,8 +25,8 @@ impl Kernel for Add<'_> {
         let mut sums = sum[head..].chunks_exact_mut(V::BYTES);
         let mut addends = addend[head..].chunks_exact(V::BYTES);
         for (sum, addend) in (&mut sums).zip(&mut addends) {
-            V::prefetch_after(sum);
-            V::prefetch_after(addend);
+            V::prefetch::<PAGE>(sum);
+            V::prefetch::<PAGE>(addend);
             let (a, b) = (V::load(sum), V::load(addend));
             let total = match ring {
                 Ring::Z16 => a.add16(b),

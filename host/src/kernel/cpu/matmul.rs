@@ -132,6 +132,11 @@ fn block<V: WideVector>(a: &[u64], b: &[u64], depth: usize, mut sum: ArrayViewMu
     for (column, panel) in (0..columns).step_by(width).zip(b.chunks_exact(width * depth)) {
         let strips = a.as_chunks::<TILE_ROWS>().0.chunks_exact(depth);
         for (rows, strip) in rows.chunks_mut(TILE_ROWS).zip(strips) {
+            for row in &*rows {
+                V::prefetch::<0>(bytemuck::cast_slice(
+                    &row[column..columns.min(column + width + 1)],
+                ));
+            }
             let mut tile = [[0u64; MAX_TILE_COLUMNS]; TILE_ROWS];
             pass::<V, false>(strip, bytemuck::cast_slice(panel), &mut tile);
             pass::<V, true>(strip, bytemuck::cast_slice(panel), &mut tile);

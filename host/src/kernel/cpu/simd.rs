@@ -6,6 +6,9 @@
 /// The most bytes in a vector.
 pub const MAX_BYTES: usize = 64;
 
+/// The hardware's own prefetcher stops at the end of each page.
+pub const PAGE: usize = 4096;
+
 /// A vector with the operations of ChaCha20 and of ring addition.
 pub trait Vector: Copy {
     const BYTES: usize;
@@ -52,10 +55,9 @@ pub trait WideVector: Vector {
     /// The even and the odd 64-bit lanes of two vectors: the inverse of `zip64`.
     fn unzip64(self, other: Self) -> [Self; 2];
 
-    /// Hints that the bytes a page after `current` are read soon, since the hardware's own
-    /// prefetcher stops at the end of each page.
+    /// Hints that the bytes `AHEAD` of `current` are read soon.
     #[inline(always)]
-    fn prefetch_after(_current: &[u8]) {}
+    fn prefetch<const AHEAD: usize>(_current: &[u8]) {}
 
     /// `if self { a } else { b }`, for lanes of all ones or zero.
     #[inline(always)]

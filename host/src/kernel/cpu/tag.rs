@@ -7,7 +7,7 @@ use hushsum_core::report::{OneTimeKey, Tag};
 use zeroize::Zeroizing;
 
 use super::radix26::Radix26;
-use super::simd::{Kernel, MAX_BYTES, WideVector};
+use super::simd::{Kernel, MAX_BYTES, PAGE, WideVector};
 
 /// Fewer bytes would not give every lane a block.
 const MIN_LEN: usize = 2 * MAX_BYTES;
@@ -92,7 +92,7 @@ impl Tagging<'_> {
 
         let all = V::splat64(u64::MAX);
         for pair in &mut pairs {
-            V::prefetch_after(pair);
+            V::prefetch::<PAGE>(pair);
             // Two groups share one carry, and the first product need not wait for `sum`.
             let (first, second) = (R::load(pair, all), R::load(&pair[group..], all));
             let fresh = R::multiply_add(second.start_sum(), first, &r_n);

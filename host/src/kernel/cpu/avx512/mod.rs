@@ -50,8 +50,8 @@ impl Vector for Avx512 {
 
 impl WideVector for Avx512 {
     intrinsics! {
-        fn prefetch_after(current: &[u8]) {
-            for line in current.chunks(64) { _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().wrapping_add(4096).cast()); }
+        fn prefetch<const AHEAD: usize>(current: &[u8]) {
+            for line in current.chunks(64) { _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().wrapping_add(AHEAD).cast()); }
         }
         fn splat64(x: u64) -> Self { Self(_mm512_set1_epi64(x as i64)) }
         fn load_words<const SIZE: usize>(bytes: &[u8]) -> Self {
