@@ -251,6 +251,15 @@ fn configs_and_keys_are_read_as_people_save_them() {
 }
 
 #[test]
+fn the_config_in_the_manual_is_valid() {
+    let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/computing.md");
+    let (folder, manual) = (Folder::new(), std::fs::read_to_string(manual).unwrap());
+    let config = manual.split("```").find_map(|block| block.strip_prefix("toml")).unwrap();
+    std::fs::write(folder.path("s.toml"), config).unwrap();
+    assert_eq!(folder.json("inspect s.toml")["hosts"].as_object().unwrap().len(), 4);
+}
+
+#[test]
 fn a_bad_config_is_named_with_its_line() {
     let session = Session::new(PRODUCT);
     for (from, to, cause) in [
