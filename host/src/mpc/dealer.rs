@@ -29,6 +29,12 @@ pub fn deal(network: Network, kernels: &Kernels) -> Result<Traffic, Error> {
         deal_one(&network, kernels)
             .inspect_err(|_| _ = network.fail(Host::Dealer, Fault::Failed))?;
     }
+    // The dealer finishes last, so that nobody takes it for the one who left.
+    for party in network.parties() {
+        if network.has_more(party, None)? {
+            return Err(network.fail(Host::Party(0), Fault::Left).into());
+        }
+    }
     network.finish()?;
     Ok(Traffic { bytes_sent: network.bytes_sent(), round_trips: 0 })
 }

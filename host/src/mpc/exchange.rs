@@ -67,6 +67,13 @@ pub fn exchange(network: &Network, openings: &mut [&mut Opening]) -> Result<(), 
     Ok(())
 }
 
+/// Waits until every party has come this far, however long that takes one that lives.
+pub fn barrier(network: &Network) -> Result<(), Failure> {
+    network.other_parties().try_for_each(|peer| network.send(peer, &Message::Opening(&[])))?;
+    let is_empty = |message: Message<'_>| matches!(message, Message::Opening([])).then_some(());
+    network.other_parties().try_for_each(|peer| network.receive(peer, is_empty))
+}
+
 fn pack(openings: &[&mut Opening], receiver: Host) -> Vec<Packing> {
     let (mut messages, mut room) = (Vec::<Packing>::new(), 0);
     for (index, opening) in openings.iter().enumerate() {

@@ -12,7 +12,7 @@ use super::fixed::{real, units_of};
 use super::program::node::{Node, Op};
 use super::{
     Error, Failure, Fault, Fixed, Host, Network, Program, Seat, Traffic, Value, Values, dealer,
-    handshake,
+    exchange, handshake,
 };
 use crate::kernel::{Kernels, SecretWords};
 
@@ -77,7 +77,9 @@ impl<'k> Party<'k> {
         let hello = Hello { program: digest, sharings: Digest::of(&sharings), nonce };
         let run = || {
             let tapes = self.start(hello, &evaluation.orders())?;
-            evaluation.run(tapes)
+            let result = evaluation.run(tapes)?;
+            exchange::barrier(network)?;
+            Ok::<_, Error>(result)
         };
         let (outputs, rounds) =
             run().inspect_err(|_| _ = network.fail(network.me(), Fault::Failed))?;
@@ -93,7 +95,8 @@ impl<'k> Party<'k> {
         outputs.into_iter().map(plausible).collect()
     }
 
-    /// Ends the session, once every host has come through it.
+    /// Ends the session, once every host has come through it. A party that is dropped without this
+    /// counts as failed, on every host.
     pub fn finish(self) -> Result<Traffic, Error> {
         self.network.finish()?;
         Ok(self.traffic())

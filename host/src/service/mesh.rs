@@ -64,6 +64,9 @@ struct Attempt {
 ///
 /// It waits for them as long as `patience.wait`. Once a host has shown the wrong key, the right
 /// one has `patience.timeout` more to turn up. Any other stranger is ignored.
+///
+/// # Panics
+/// If this host needs a listener and has none.
 pub fn connect(
     peers: &Peers,
     me: Host,
@@ -85,6 +88,7 @@ pub fn connect(
         }
     }
     let listener = listener.filter(|listener| listener.set_nonblocking(true).is_ok());
+    assert!(listener.is_some() || callers.is_empty(), "{me} is called, and needs a listener");
     let (callers, pending) = (Arc::new(callers), BTreeMap::new());
     let mut door = Door { listener, callers, pending, calls: 0, report, timeout: patience.timeout };
 

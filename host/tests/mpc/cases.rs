@@ -74,6 +74,11 @@ fn values_at_the_very_edge_of_the_range_are_right() {
 }
 
 #[test]
+fn public_numbers_can_use_the_whole_range() {
+    gives([scalar(1.0)], |[x]| x + 6e13, scalar(6e13 + 1.0));
+}
+
+#[test]
 fn comparisons_are_exact_next_to_zero_and_to_the_bound_at_every_width() {
     let (program, mut inputs) = (Program::new(2, 0).unwrap(), Vec::new());
     let names: Vec<_> = (1..62).map(|bits| bits.to_string()).collect();
@@ -136,8 +141,16 @@ fn independent_operations_share_their_round_trips() {
 #[test]
 fn shares_that_one_program_keeps_feed_the_next() {
     let (first, second) = (Program::new(3, 16).unwrap(), Program::new(3, 16).unwrap());
-    first.input("x", 2, &[2], 4.0).unwrap().square().unwrap().keep("y").unwrap();
-    (second.shared_input("y", &[2], 16.0).unwrap() / 2).unwrap().reveal_to(1, "z").unwrap();
+    first
+        .input("x", 2, &[2], 4.0)
+        .unwrap()
+        .square()
+        .unwrap()
+        .within(9.0)
+        .unwrap()
+        .keep("y")
+        .unwrap();
+    (second.shared_input("y", &[2], 9.0).unwrap() / 2).unwrap().reveal_to(1, "z").unwrap();
     let outputs = mpc::in_memory(3, &Kernels::default(), |party| {
         let kept = party.run(&first, [("x", vector(&[3.0, -0.5]))])?;
         party.run(&second, kept)

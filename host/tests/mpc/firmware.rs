@@ -58,6 +58,8 @@ fn firmware(program: Digest, y: [i64; 6], peer: &MemoryChannel, dealer: &MemoryC
     pads.draw().unwrap().stream(0).add_mask(Ring::Z64, 0, &mut share);
     Ring::Z64.negate(&mut share);
     send(peer, Message::Opening(&share));
+    send(peer, Message::Opening(&[]));
+    assert!(receive(peer).is_empty(), "the run ends with an empty opening");
     [peer, dealer].iter().for_each(|link| send(link, Message::Bye));
 }
 

@@ -159,11 +159,49 @@ fn a_party_that_leaves_early_is_named_by_all() {
     for leaver in 0..3 {
         let play = |party: &mut Party<'_>| {
             let runs = if party.seat().index() == usize::from(leaver) { 1 } else { 2 };
-            (0..runs).try_for_each(|_| party.run(&program, NO_INPUTS).map(drop))
+            (0..runs).try_for_each(|run| {
+                // By then the dealer has long seen the leaver go.
+                std::thread::sleep(Duration::from_millis(200) * run);
+                party.run(&program, NO_INPUTS).map(drop)
+            })
         };
         let outcomes = session(3, |_| Patience::default(), untouched(), play);
         all_blame(outcomes, (Host::Party(leaver), Fault::Left), None);
     }
+}
+
+#[test]
+fn a_party_that_fails_after_the_last_run_fails_the_session() {
+    let program = Program::new(3, 16).unwrap();
+    program.input("x", 0, &[1], 8.0).unwrap().within(1.0).unwrap().reveal_to(2, "x").unwrap();
+    let play = |party: &mut Party<'_>| party.run(&program, [("x", vector(&[5.0]))]);
+    let outcomes = session(3, |_| Patience::default(), untouched(), play);
+    all_blame(outcomes, (Host::Party(2), Fault::Failed), Some(Host::Party(2)));
+}
+
+#[test]
+fn a_slow_last_step_is_no_failure() {
+    let program = Program::new(2, 0).unwrap();
+    program.public(&vector(&[2.0])).unwrap().square().unwrap().keep("y").unwrap();
+    // The dealer lives, but its correction takes longer than anyone waits for a party to finish.
+    let ticks = AtomicU32::new(0);
+    let held = std::sync::Mutex::new(None);
+    let tap = Arc::new(move |from, to, message: Message<'_>| match message {
+        Message::Correction(_) => {
+            *held.lock().unwrap() = Some(encode(message));
+            Fate::Drop
+        }
+        Message::Alive(_)
+            if (from, to) == (Host::Dealer, Host::Party(1))
+                && ticks.fetch_add(1, Ordering::Relaxed) >= 14 =>
+        {
+            held.lock().unwrap().take().map_or(Fate::Pass, Fate::Replace)
+        }
+        _ => Fate::Pass,
+    });
+    let patience = Patience { wait: Duration::ZERO, timeout: Duration::from_millis(2500) };
+    let (parties, dealer) = session(2, |_| patience, tap, |party| party.run(&program, NO_INPUTS));
+    assert!(dealer.is_ok() && parties.iter().all(Result::is_ok), "{parties:?}");
 }
 
 #[test]

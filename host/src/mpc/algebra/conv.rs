@@ -11,7 +11,8 @@ use crate::mpc::error::ensure_shape;
 /// Patches repeat each pixel many times, so only about this many words of them exist at once.
 const PATCH_WORDS: usize = 1 << 19;
 
-/// With fewer patches in a product, packing the filters would outweigh it.
+/// With fewer patches in a product, packing the filters would outweigh it. With fewer
+/// filters than this there is less to pack, and the patches need be no larger than they are.
 const MIN_PATCHES: usize = 64;
 
 /// The settings of a convolution, as in PyTorch and ONNX. Pairs are height and width.
@@ -82,7 +83,7 @@ impl Conv2d {
         let filters = filters.into_shape_with_order((self.groups, outputs, taps)).expect(CHECKED);
         let mut sums =
             sum.into_shape_with_order((batch * self.groups, outputs, pixels)).expect(CHECKED);
-        let band = (PATCH_WORDS / taps).max(MIN_PATCHES).min(pixels);
+        let band = (PATCH_WORDS / taps).max(MIN_PATCHES.min(outputs)).min(pixels);
         let mut scratch = SecretWords::zeros(taps * band);
 
         for (index, (channels, mut sum)) in images.zip(sums.outer_iter_mut()).enumerate() {

@@ -51,7 +51,7 @@ impl Default for Patience {
 pub struct Traffic {
     /// The bytes of its messages, without heartbeats or what the channel adds.
     pub bytes_sent: u64,
-    /// How often the parties opened values to each other. Starting a program takes one more.
+    /// How often the parties opened values to each other. A run also takes one to start, and one to end.
     pub round_trips: u64,
 }
 
@@ -169,9 +169,9 @@ impl Network {
     pub(super) fn finish(&self) -> Result<(), Failure> {
         self.set(|state| state.finished = true);
         let deadline = self.deadline();
-        for peer in self.other_parties().chain((self.me != Host::Dealer).then_some(Host::Dealer)) {
-            // The dealer stays for as long as the parties live.
-            if self.has_more(peer, deadline.filter(|_| self.me != Host::Dealer))? {
+        let dealer = (self.me != Host::Dealer).then_some(Host::Dealer);
+        for peer in self.other_parties().chain(dealer) {
+            if self.has_more(peer, deadline)? {
                 return Err(self.fail(self.me, Fault::Left));
             }
         }
@@ -207,10 +207,9 @@ impl Network {
 
 impl Drop for Network {
     fn drop(&mut self) {
-        if thread::panicking() {
+        if !self.hub.lock().finished {
             self.fail(self.me, Fault::Failed);
         }
-        self.set(|state| state.finished = true);
         let is_open = |state: &mut State| {
             let deaf = state.failure.filter(|failure| failure.fault == Fault::Stalled);
             let mut links = state.links.iter().filter(|(_, link)| link.running_threads > 0);

@@ -71,7 +71,7 @@ impl Program {
 
     /// A tensor that all parties know. A product with it needs no triple.
     pub fn public(&self, tensor: &Tensor) -> Result<Shared<'_>, Error> {
-        let bound = Fixed::bound_for(tensor)?;
+        let bound = tensor.peak()?.next_up().clamp(f32::MIN_POSITIVE.into(), f32::MAX.into());
         let words = Fixed::encode(tensor, self.frac_bits, bound, &self.encoder)?.words;
         self.push_public(Public(Arc::new(words)), tensor.shape().into())
     }

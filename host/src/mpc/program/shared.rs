@@ -78,13 +78,11 @@ impl<'p> Shared<'p> {
         real(self.units(), self.program.frac_bits)
     }
 
-    /// States that no magnitude in it is above `bound`, from here on. A tight bound also makes
-    /// comparisons cheaper. Nobody can check it: if it is false, results can be wrong, though
-    /// the messages still give nothing away.
+    /// States that no magnitude in it is above `bound`, with the rounding so far counted in. A tight
+    /// bound also makes comparisons cheaper. Nobody can check it: if it is false, results can be
+    /// wrong, though the messages still give nothing away.
     pub fn within(self, bound: f64) -> Result<Self, Error> {
-        // The caller's bound is on the exact value, which may have been rounded up.
-        let stated = units_of(clip_at(bound)?, self.program.frac_bits).saturating_add(1);
-        self.tighten(stated).checked()
+        self.tighten(units_of(clip_at(bound)?, self.program.frac_bits)).checked()
     }
 
     /// Gives it to all parties, as the output `name`.
