@@ -26,7 +26,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     ensure!(member.me == Host::Dealer, "this is the key of {}; run `hushsum party`", member.me);
     let network = member.connect(console)?;
     let spinner = console.spinner("dealing");
-    let traffic = mpc::deal(network, &kernels)?;
+    let traffic = mpc::deal(network, &kernels).map_err(|error| member.explain(error))?;
     spinner.finish_and_clear();
     session::say_sent(console, traffic);
     Ok(json!({ "bytes_sent": traffic.bytes_sent }))

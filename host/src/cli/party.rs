@@ -46,6 +46,11 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<serde_json::Value> {
     let plan = loader.job(&args.files)?.plan();
     let plan = plan.with_context(|| args.host.config.display().to_string())?;
 
+    plan.warn_if_coarse(console);
+    if let Some(out) = &args.out {
+        files::check_spares(out, args.files.iter().chain([&args.host.key, &args.host.config]))?;
+    }
+
     let gets_output = !matches!(config.reveal, Reveal::To(other) if other != seat.index());
     let mut share_file = None;
     match (&args.out, gets_output) {
@@ -62,7 +67,8 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<serde_json::Value> {
 
     let party = Party::new(member.connect(console)?, &kernels)?;
     let spinner = console.spinner("computing");
-    let (outputs, traffic) = plan.run(party, loader.inputs)?;
+    let (outputs, traffic) =
+        plan.run(party, loader.inputs).map_err(|error| member.explain(error))?;
     spinner.finish_and_clear();
 
     let out = args.out.as_ref().filter(|_| gets_output);

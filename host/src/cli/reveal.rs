@@ -25,6 +25,7 @@ pub fn run(
     Args { files: paths, out }: Args,
     console: &Console,
 ) -> anyhow::Result<serde_json::Value> {
+    files::check_spares(&out, &paths)?;
     let progress = console.progress("joining", paths.len() as u64 + 1);
     let shares = paths.iter().map(|path| files::read_records(path).inspect(|_| progress.inc(1)));
     let shares: Vec<RecordFile> = shares.collect::<Result<_, _>>()?;

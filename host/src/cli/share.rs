@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use hushsum::mpc::{RecordFile, Share, Value};
+use hushsum_core::MAX_PARTIES;
 use serde_json::json;
 
 use super::console::{Console, count};
@@ -33,6 +34,11 @@ pub struct Args {
 
 pub fn run(args: Args, console: &Console) -> anyhow::Result<serde_json::Value> {
     let (SharingArgs { parties, frac_bits }, kernels) = (args.sharing, args.kernels.open()?);
+    let stem = args.file.file_stem().unwrap_or_default().display();
+    let path = |party| args.out.join(format!("{stem}.share{party}.safetensors"));
+    if let Some(taken) = (0..MAX_PARTIES).map(path).find(|path| path.exists()) {
+        bail!("{}: a share is never overwritten; remove it, or choose another -o", taken.display());
+    }
     let RecordFile { records, metadata } = files::read_records(&args.file)?;
     let (tensors, mut max_error) = (records.len(), 0f64);
     let mut split = |value: &Value, place: String| {
@@ -65,10 +71,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<serde_json::Value> {
     }
 
     std::fs::create_dir_all(&args.out).with_context(|| args.out.display().to_string())?;
-    let stem = args.file.file_stem().unwrap_or_default().display();
-    let paths: Vec<_> = (0..parties)
-        .map(|party| args.out.join(format!("{stem}.share{party}.safetensors")))
-        .collect();
+    let paths: Vec<_> = (0..parties.into()).map(path).collect();
     // All are written before any is put in place, so that a full disk leaves no mixed set.
     let written = paths
         .iter()

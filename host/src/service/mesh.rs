@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use rustls::ServerConfig;
 
 use super::channel::TlsChannel;
 use super::{Identity, IdentityKey, handshake, tls};
-use crate::mpc::{Error, Fault, Host, Network, Patience};
+use crate::mpc::{Error, Failure, Fault, Host, Network, Patience};
 
 /// How often the listener is polled.
 const POLL: Duration = Duration::from_millis(5);
@@ -92,18 +92,60 @@ pub fn connect(
     let (callers, pending) = (Arc::new(callers), BTreeMap::new());
     let mut door = Door { listener, callers, pending, calls: 0, report, timeout: patience.timeout };
 
-    let (started, mut limit) = (Instant::now(), patience.wait);
-    let (mut suspects, mut errors) = (BTreeMap::new(), BTreeMap::new());
+    let mut setbacks = BTreeMap::new();
+    let outcome = gather(&mut network, me, &mut door, &attempts, patience, &mut setbacks);
+    // Whichever host gave up first, only this one knows what became of its own tries.
+    for (host, Peer { address, key }) in peers.iter() {
+        let place = if calls(me, host) { format!(" at {address}") } else { String::new() };
+        match setbacks.get(&host) {
+            Some(Setback::WrongKey(culprit)) if *culprit == me => {
+                log::warn!(
+                    "{host}{place} expects another key than this host's, {}",
+                    identity.public()
+                );
+            }
+            Some(Setback::WrongKey(_)) => {
+                log::warn!("{host}{place} showed another key than the one expected here, {key}");
+            }
+            Some(Setback::Other(error)) => log::warn!("no link with {host}{place}: {error}"),
+            None => {}
+        }
+    }
+    Ok(outcome.map(|()| network)?)
+}
+
+/// Why there is no link with a host yet.
+enum Setback {
+    /// Names whose key it is.
+    WrongKey(Host),
+    Other(io::Error),
+}
+
+/// Attaches links as they come about, until none is missing.
+fn gather(
+    network: &mut Network,
+    me: Host,
+    door: &mut Door,
+    attempts: &Receiver<Attempt>,
+    patience: Patience,
+    setbacks: &mut BTreeMap<Host, Setback>,
+) -> Result<(), Failure> {
+    let (started, mut suspected) = (Instant::now(), None);
     while let Some(&first_missing) = network.missing().first() {
         network.check()?;
-        if started.elapsed() >= limit {
-            for (host, error) in &errors {
-                log::warn!("the last try at a link with {host}: {error}");
-            }
-            let suspect = suspects.into_values().next().map(|host| (host, Fault::WrongKey));
-            let (host, fault) = suspect.unwrap_or((first_missing, Fault::Absent));
-            return Err(network.fail(host, fault).into());
+        let suspect = setbacks.values().find_map(|setback| match setback {
+            Setback::WrongKey(culprit) => Some(*culprit),
+            Setback::Other(_) => None,
+        });
+        suspected = suspect.and(suspected.or(Some(Instant::now())));
+        let out_of_grace = suspected.is_some_and(|since| since.elapsed() >= patience.timeout);
+        if out_of_grace || started.elapsed() >= patience.wait {
+            return Err(match suspect {
+                Some(culprit) => network.fail(culprit, Fault::WrongKey),
+                None => network.fail(first_missing, Fault::Absent),
+            });
         }
+
         door.answer_calls();
         let Ok(Attempt { call, outcome }) = attempts.recv_timeout(POLL) else { continue };
         let was_dropped = call.is_some_and(|call| door.pending.remove(&call).is_none());
@@ -112,26 +154,21 @@ pub fn connect(
             continue;
         };
         match link {
-            Ok(_) if was_dropped => {}
-            Ok(channel) if call.is_none() || handshake::welcome(&channel).is_ok() => {
+            Ok(channel)
+                if !was_dropped && (call.is_none() || handshake::welcome(&channel).is_ok()) =>
+            {
                 network.attach(peer, channel);
-                suspects.remove(&peer);
-                errors.remove(&peer);
-                if suspects.is_empty() {
-                    limit = patience.wait;
-                }
+                setbacks.remove(&peer);
             }
             Ok(_) => {}
-            Err(error) => match handshake::wrong_key(&error, me, peer) {
-                Some(suspect) => {
-                    suspects.insert(peer, suspect);
-                    limit = limit.min(started.elapsed().saturating_add(patience.timeout));
-                }
-                None => _ = errors.insert(peer, error),
+            Err(error) => match (handshake::wrong_key(&error, me, peer), setbacks.get(&peer)) {
+                (Some(culprit), _) => _ = setbacks.insert(peer, Setback::WrongKey(culprit)),
+                (None, Some(Setback::WrongKey(_))) => {}
+                (None, _) => _ = setbacks.insert(peer, Setback::Other(error)),
             },
         }
     }
-    Ok(network)
+    Ok(())
 }
 
 /// Ends with a link, or when nobody hears its reports any more.

@@ -41,11 +41,18 @@ fn precision_and_bounds_are_the_users_to_state() {
     let folder = Folder::new();
     folder.write("a", [("x", vector(&[3.3]))]).write("b", [("y", vector(&[4.4]))]);
     folder.refuses("compute mul a b -o z --frac-bits 32", &["a and b", "32 fractional bits"]);
-    folder.refuses("compute mul a b -o z --frac-bits 29", &["could reach 3.200e1"]);
+    folder
+        .refuses("compute mul a b -o z --frac-bits 29", &["bounds 4 and 8", "could reach 3.200e1"]);
     folder.json("compute mul a b -o z --frac-bits 29 --bound 3.3,4.4");
     assert!((folder.values("z")[0] - 14.52).abs() < 1e-7);
     folder.refuses("compute mul a b -o y --bound 4", &["b: tensor \"y\"", "beyond its bound, 4"]);
 
+    folder.write("small", [("x", vector(&[1e-3f32]))]);
+    assert!(
+        folder.json("compute mul small small -o z")["warnings"]
+            .to_string()
+            .contains("under 4 bits")
+    );
     folder.write("tiny", [("x", vector(&[1e-7f32, -2e-7]))]);
     let warnings = folder.json("compute relu tiny -o z")["warnings"].to_string();
     assert!(warnings.contains("2 of its 2 nonzero values round to 0"), "{warnings}");

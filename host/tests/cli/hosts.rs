@@ -214,6 +214,15 @@ fn a_host_that_never_comes_is_named_on_every_other() {
 }
 
 #[test]
+fn a_host_with_a_wrong_address_says_so_even_if_another_gives_up_first() {
+    let (session, nowhere) = (Session::new(&format!("wait = 4\n{PRODUCT}")), free_address());
+    session.save("own.toml", session.config(PRODUCT).replace(&session.addresses[0], &nowhere));
+    let _others = [0, 1, 3].map(|host| session.start(host));
+    let (_, message) = session.start_with(2, "own.toml", "2.pem", USUAL[2]).outcome();
+    assert!(message.contains(&format!("no link with party 0 at {nowhere}")), "{message}");
+}
+
+#[test]
 fn stray_connections_do_not_disturb_a_session() {
     let session = Session::new(PRODUCT);
     let mut dealer = session.start(3);
@@ -300,6 +309,7 @@ fn a_host_checks_its_own_files_before_it_connects() {
         ("party s.toml --key 0.pem large", "beyond its bound, 4"),
         ("party s.toml --key 0.pem two", "name one in the config"),
         ("party s.toml --key 0.pem x.npy", "cannot listen"),
+        ("party s.toml --key 2.pem -o 2.pem", "would overwrite"),
         ("keygen -o 0.pem", "never overwritten"),
     ] {
         folder.refuses(line, &[cause]);

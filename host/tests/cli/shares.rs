@@ -42,6 +42,11 @@ fn only_all_shares_of_one_sharing_are_joined() {
     ] {
         folder.refuses(&format!("reveal a/x.share0.safetensors {second} -o z"), &[cause]);
     }
+    folder.refuses("share x.npy -o a", &["x.share0.safetensors", "never overwritten"]);
+    folder.refuses(
+        "reveal a/x.share0.safetensors a/x.share1.safetensors -o ./a/x.share1.safetensors",
+        &["overwrite"],
+    );
     folder.refuses("share a/x.share0.safetensors", &["one party's share"]);
     folder.refuses("share x.npy --bound 2 -o e", &["x.npy", "beyond its bound"]);
     folder.refuses("share x.npy --frac-bits 61", &["x.npy", "fewer fractional bits"]);

@@ -46,7 +46,9 @@ pub struct Args {
 
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let (job, inputs) = args.load(console)?;
-    job.plan()?.check_writable(&args.out)?;
+    let plan = job.plan()?;
+    plan.check_writable(&args.out)?;
+    plan.warn_if_coarse(console);
 
     let (started, spinner) = (Instant::now(), console.spinner("computing"));
     let mut reports = cluster::run(&job, inputs, &args.kernels)?;

@@ -60,8 +60,10 @@ pub fn run(args: Args) -> anyhow::Result<serde_json::Value> {
     let identity = Identity::random(&mut rand::rng());
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("listening on loopback")?;
     let (address, key) = (listener.local_addr()?.to_string(), identity.public().to_string());
-    send(io::stdout(), &Contact { address, key })?;
-    let assignment: Assignment = receive(io::stdin())?;
+    // Without a parent, there is nobody to tell.
+    let assignment =
+        send(io::stdout(), &Contact { address, key }).and_then(|()| receive(io::stdin()));
+    let assignment: Assignment = assignment.unwrap_or_else(|_| std::process::exit(1));
     std::thread::spawn(|| {
         _ = io::copy(&mut io::stdin(), &mut io::sink());
         std::process::exit(1);
@@ -73,7 +75,7 @@ pub fn run(args: Args) -> anyhow::Result<serde_json::Value> {
         let message = if is_secondhand { format!("{error:#}") } else { format!("{me}: {error:#}") };
         Trouble { message, is_secondhand }
     });
-    send(io::stdout(), &report)?;
+    _ = send(io::stdout(), &report);
     Ok(serde_json::json!({}))
 }
 

@@ -8,6 +8,8 @@ use hushsum::mpc::{self, Party, Program, Traffic, Values};
 use hushsum::tensor::{DType, Tensor, TensorFile, Tensors, UNNAMED};
 use serde::{Deserialize, Serialize};
 
+use crate::cli::console::Console;
+
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
 pub enum Operation {
     /// The matrix product of A and B, batched as in NumPy
@@ -66,7 +68,7 @@ pub struct Job {
 /// A job that has passed its checks.
 pub struct Plan {
     program: Program,
-    results: BTreeMap<String, DType>,
+    results: BTreeMap<String, Outline>,
 }
 
 impl Job {
@@ -80,11 +82,11 @@ impl Job {
         for names in self.matches()? {
             let named = names.iter().find(|name| **name != UNNAMED).unwrap_or(&names[0]);
             let labels: Vec<_> = self.operands.iter().map(|operand| &*operand.label).collect();
-            let dtype = self.add(&program, &names, named).with_context(|| match *named {
+            let outline = self.add(&program, &names, named).with_context(|| match *named {
                 UNNAMED => labels.join(" and "),
                 name => format!("{}: tensor {name:?}", labels.join(" and ")),
             })?;
-            results.insert(named.to_string(), dtype);
+            results.insert(named.to_string(), outline);
         }
         Ok(Plan { program, results })
     }
@@ -103,8 +105,8 @@ impl Job {
         Ok(self.operands[0].tensors.keys().map(|name| vec![&**name; self.operands.len()]).collect())
     }
 
-    /// Adds one result to the program, and returns its type.
-    fn add(&self, program: &Program, names: &[&str], result: &str) -> Result<DType, mpc::Error> {
+    /// Adds one result to the program, and outlines it.
+    fn add(&self, program: &Program, names: &[&str], result: &str) -> anyhow::Result<Outline> {
         let (mut inputs, mut dtypes) = (Vec::new(), Vec::new());
         for (index, (operand, name)) in self.operands.iter().zip(names).enumerate() {
             let (Outline { dtype, shape, bound }, name) =
@@ -124,25 +126,42 @@ impl Job {
             Reveal::All => output.reveal(result),
             Reveal::To(party) => output.reveal_to(party, result),
             Reveal::None => output.keep(result),
-        }?;
+        }
+        .with_context(|| {
+            let bounds: Vec<_> =
+                inputs.iter().map(|input| (input.bound() as f32).to_string()).collect();
+            format!("with the bounds {}", bounds.join(" and "))
+        })?;
         // A product may not fit the narrow types of its factors.
-        Ok(match dtypes[..] {
+        let dtype = match dtypes[..] {
             [dtype] => dtype,
             _ if dtypes.contains(&DType::F64) => DType::F64,
             _ if dtypes.iter().any(|dtype| dtype.is_float()) => DType::F32,
             _ => DType::I64,
-        })
+        };
+        Ok(Outline { dtype, shape: output.shape(), bound: output.bound() })
     }
 }
 
 impl Plan {
     /// Checks, before any work is spent, that the revealed results could be written.
     pub fn check_writable(&self, path: &Path) -> anyhow::Result<()> {
-        let empty = |(name, &dtype): (&String, _)| {
+        let empty = |(name, &Outline { dtype, .. }): (&String, _)| {
             Tensor::from_bytes(dtype, &[0], Vec::new()).map(|tensor| (name.clone(), tensor))
         };
         let tensors: Tensors = self.results.iter().map(empty).collect::<Result<_, _>>()?;
         Ok(TensorFile::from(tensors).check_writable(path)?)
+    }
+
+    pub fn warn_if_coarse(&self, console: &Console) {
+        let frac_bits = self.program.frac_bits();
+        for (name, Outline { dtype, bound, .. }) in &self.results {
+            if dtype.is_float() && frac_bits > 0 && bound * 2f64.powi(frac_bits.into()) < 16.0 {
+                console.warn(format_args!(
+                    "result {name:?} is at most {bound:.1e}, so it keeps under 4 bits with {frac_bits} fractional bits"
+                ));
+            }
+        }
     }
 
     /// Runs the whole session as `party`.
@@ -152,7 +171,7 @@ impl Plan {
         inputs: Values,
     ) -> Result<(Values, Traffic), mpc::Error> {
         let outputs = party.run(&self.program, inputs)?.into_iter().map(|(name, value)| {
-            let dtype = self.results[&name];
+            let dtype = self.results[&name].dtype;
             (name, value.decoding_to(dtype))
         });
         Ok((outputs.collect(), party.finish()?))

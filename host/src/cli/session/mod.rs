@@ -7,8 +7,8 @@ pub mod job;
 use std::net::TcpListener;
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
-use hushsum::mpc::{Host, Network, Traffic};
+use anyhow::{Context, anyhow, bail};
+use hushsum::mpc::{Error, Failure, Fault, Host, Network, Traffic};
 use hushsum::service::{self, Identity};
 use indicatif::HumanCount;
 
@@ -23,7 +23,7 @@ pub struct HostArgs {
     pub config: PathBuf,
     /// This host's private key, from `hushsum keygen`
     #[arg(long, value_name = "FILE")]
-    key: PathBuf,
+    pub key: PathBuf,
     /// Listen here, such as 0.0.0.0:7400, and not at this host's address in CONFIG
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<String>,
@@ -66,9 +66,27 @@ impl Member {
         let listener = listener.transpose()?;
         console.say(format_args!("{me} waits for the others, for up to {:?}", patience.wait));
         let _spinner = console.spinner("waiting");
-        let network = service::connect(peers, *me, identity, listener, *patience)?;
+        let network = service::connect(peers, *me, identity, listener, *patience);
+        let network = network.map_err(|error| self.explain(error))?;
         console.say("all hosts are connected");
         Ok(network)
+    }
+
+    /// Where two hosts disagree, the one that is named need not be the one that is wrong.
+    pub fn explain(&self, error: Error) -> anyhow::Error {
+        let hint = match (&error, self.config.peers.parties.len()) {
+            (Error::Session(Failure { fault: Fault::OtherProgram, .. }), 2) => {
+                "party 0's differs, so compare both configs"
+            }
+            (Error::Session(Failure { fault: Fault::OtherSharing, .. }), 2) => {
+                "party 0's differs, so inspect both files"
+            }
+            (Error::Session(Failure { fault: Fault::WrongKey, .. }), _) => {
+                "or a config has the wrong key or address for it"
+            }
+            _ => return error.into(),
+        };
+        anyhow!("{error}; {hint}")
     }
 }
 

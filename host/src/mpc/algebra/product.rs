@@ -63,7 +63,12 @@ impl Product {
                     "cannot multiply the matrices {x:?} and {y:?}: \
                      the first has {x_inner} columns, and the second {y_inner} rows"
                 );
-                [broadcast(x_batch, y_batch)?, vec![*rows, *columns]].concat()
+                let batch = broadcast(x_batch, y_batch).map_err(|_| {
+                    Error::Shape(format!(
+                        "the batches of {x:?} and {y:?} cannot be broadcast together"
+                    ))
+                });
+                [batch?, vec![*rows, *columns]].concat()
             }
         };
         tensor::count(&shape)?;
