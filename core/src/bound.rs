@@ -42,6 +42,7 @@ impl Bound {
     }
 
     /// The bits of the largest finite `dtype` magnitude that is at most `self * 2^shift`.
+    #[inline(always)]
     pub(crate) fn floor_in(self, dtype: DType, shift: i32) -> u64 {
         let (mantissa, exponent) = (self.mantissa().into(), self.exponent() + shift);
         let Some(fraction_bits) = dtype.fraction_bits() else {
@@ -50,9 +51,11 @@ impl Bound {
         let field = exponent + 23 + dtype.bias();
         let significand = shift_vartime(mantissa, fraction_bits as i32 - 23 + (field - 1).min(0));
         // A normal significand's leading one adds the 1 that is taken from the field here.
-        shift_vartime((field - 1).max(0) as u64, fraction_bits as i32)
-            .saturating_add(significand)
-            .min(dtype.max_finite())
+        let infinite = (dtype.max_finite() >> fraction_bits) as i32 + 1;
+        match field < infinite {
+            true => (((field - 1).max(0) as u64) << fraction_bits) + significand,
+            false => dtype.max_finite(),
+        }
     }
 
     /// The bound is `mantissa * 2^exponent`.
@@ -65,14 +68,13 @@ impl Bound {
     }
 }
 
-/// `floor(x * 2^by)`, saturating.
-fn shift_vartime(x: u64, by: i32) -> u64 {
-    match by.unsigned_abs() {
-        _ if x == 0 => 0,
-        right if by < 0 => x.checked_shr(right).unwrap_or(0),
-        left if left <= x.leading_zeros() => x << left,
-        _ => u64::MAX,
+/// `floor(x * 2^by)`, saturating. Bit by bit, it needs none of a small CPU's helpers for long shifts.
+#[inline(never)]
+fn shift_vartime(mut x: u64, by: i32) -> u64 {
+    for _ in 0..by.unsigned_abs().min(64) {
+        x = if by < 0 { x >> 1 } else { x.saturating_add(x) };
     }
+    x
 }
 
 impl TryFrom<[u8; 4]> for Bound {

@@ -31,6 +31,14 @@ fn opaque(x: u32) -> u32 {
     core::hint::black_box(x)
 }
 
+/// Makes a verdict public: whether `mask` is set. No other branch depends on a secret, and the
+/// check under Valgrind excuses this function by its name.
+#[inline(never)]
+pub fn declassify(mask: u32) -> bool {
+    // Behind the barriers, the result is a constant on either path and no longer a copy of the mask.
+    if mask == 0 { core::hint::black_box(0u8) != 0 } else { core::hint::black_box(1u32) != 0 }
+}
+
 /// The mask of `x >= 2^31`. Without both barriers LLVM finds the comparison and branches on it.
 #[inline(always)]
 pub fn top_bit(x: u32) -> u32 {
@@ -43,6 +51,12 @@ pub fn nonzero(x: u32) -> u32 {
     top_bit(x | x.wrapping_neg())
 }
 
+/// The same for 64 bits.
+#[inline(always)]
+pub fn nonzero_wide(x: u64) -> u32 {
+    nonzero(x as u32 | (x >> 32) as u32)
+}
+
 /// The mask of `a < b`: the borrow of `a - b`.
 #[inline(always)]
 pub fn less(a: u64, b: u64) -> u32 {
@@ -53,6 +67,17 @@ pub fn less(a: u64, b: u64) -> u32 {
 #[inline(always)]
 pub fn select(mask: u32, a: u32, b: u32) -> u32 {
     b ^ (mask & (a ^ b))
+}
+
+/// The same for 64 bits.
+#[inline(always)]
+pub fn select_wide(mask: u32, a: u64, b: u64) -> u64 {
+    b ^ (widen(mask) & (a ^ b))
+}
+
+/// The mask of `a != b`, for as many bytes as both have.
+pub fn differ(a: &[u8], b: &[u8]) -> u32 {
+    nonzero(a.iter().zip(b).fold(0, |bits, (a, b)| opaque(bits | u32::from(a ^ b))))
 }
 
 /// `if mask { -x } else { x }`

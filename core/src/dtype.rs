@@ -3,6 +3,7 @@
 use core::fmt;
 
 use serde::{Deserialize, Serialize};
+use zeroize::DefaultIsZeroes;
 
 /// The type of a tensor's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -122,3 +123,21 @@ values!(
     i8: I8 as u8, i16: I16 as u16, i32: I32 as u32, i64: I64 as u64,
     u8: U8 as u8, u16: U16 as u16, u32: U32 as u32, u64: U64 as u64
 );
+
+/// `f32` or `f64`.
+pub trait Float: Value + DefaultIsZeroes {
+    /// The number with this bit pattern.
+    fn with_bits(bits: u64) -> Self;
+}
+
+impl Float for f32 {
+    fn with_bits(bits: u64) -> Self {
+        Self::from_bits(bits as u32)
+    }
+}
+
+impl Float for f64 {
+    fn with_bits(bits: u64) -> Self {
+        Self::from_bits(bits)
+    }
+}

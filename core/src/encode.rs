@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use subtle::Choice;
 use zeroize::Zeroize;
 
-use crate::dtype::DType;
+use crate::dtype::{DType, Value};
 use crate::{Bound, ct};
 
 /// How a value between two ring units is settled.
@@ -38,6 +38,7 @@ pub struct Scale {
 
 impl Scale {
     /// The constants for values of `dtype`.
+    #[inline(always)]
     pub fn new(dtype: DType, prescale: i16, clip: Bound, frac_bits: i16) -> Self {
         let (prescale, frac_bits) = (i32::from(prescale), i32::from(frac_bits));
         let fraction_bits = dtype.fraction_bits().unwrap_or(0) as i32;
@@ -48,6 +49,60 @@ impl Scale {
             clip_mantissa: clip.mantissa(),
             clip_exponent: clip.exponent() + frac_bits,
         }
+    }
+
+    /// Firmware links this and [`encode`](Self::encode) once for each type that it pushes.
+    #[inline(never)]
+    pub(crate) fn of<V: Value>(prescale: i16, clip: Bound, frac_bits: i16) -> Self {
+        Self::new(V::DTYPE, prescale, clip, frac_bits)
+    }
+
+    /// The word, and the masks of whether the value is clipped and of whether it is not finite.
+    #[inline(never)]
+    pub(crate) fn encode<V: Value>(
+        &self,
+        value: V,
+        weight: u32,
+        dither: Option<u32>,
+    ) -> (u64, [u32; 2]) {
+        self.encode_as(V::DTYPE, value.bits(), Some(weight), dither)
+    }
+
+    #[inline(always)]
+    fn encode_as(
+        &self,
+        dtype: DType,
+        bits: u64,
+        weight: Option<u32>,
+        dither: Option<u32>,
+    ) -> (u64, [u32; 2]) {
+        let Self { max_unclipped, clip_mantissa, clip_exponent, .. } = *self;
+        let Parts { negative, magnitude, mantissa, field } = Parts::of(dtype, bits);
+
+        // A narrow float's magnitude has 31 bits, so one word's borrow compares it.
+        let less = |a: u64, b: u64| match dtype.is_float() && dtype.bytes() < 8 {
+            true => ct::top_bit((a as u32).wrapping_sub(b as u32)),
+            false => ct::less(a, b),
+        };
+        let clipped = less(max_unclipped, magnitude);
+        let [low, high] = ct::halves(mantissa);
+        let (low, high) = (ct::select(clipped, clip_mantissa, low), high & !clipped);
+        let exponent = field.wrapping_add_signed(self.exponent);
+        let exponent = ct::select(clipped, clip_exponent as u32, exponent) as i32;
+
+        // Only the limbs that the type and the task can fill are worked on.
+        let units = match (dtype.bytes(), weight) {
+            (..8, None) => round([low], exponent, dither),
+            (..8, Some(weight)) => round(ct::halves(ct::mul_wide(low, weight)), exponent, dither),
+            (_, None) => round([low, high], exponent, dither),
+            (_, Some(weight)) => {
+                let [first, carry] = ct::halves(ct::mul_wide(low, weight));
+                let upper = ct::mul_wide(high, weight).wrapping_add(carry.into());
+                let [second, third] = ct::halves(upper);
+                round([first, second, third], exponent, dither)
+            }
+        };
+        (ct::negate_if(negative, units), [clipped, less(dtype.max_finite(), magnitude)])
     }
 }
 
@@ -86,31 +141,12 @@ impl Encoder {
     /// Encodes the value whose bit pattern is `bits`. With a uniform `dither` it rounds
     /// stochastically, and otherwise to the nearest.
     pub fn encode(&self, bits: u64, dither: Option<u32>) -> Encoded {
-        let Scale { dtype, max_unclipped, clip_mantissa, clip_exponent, .. } = self.scale;
-        let Parts { negative, magnitude, mantissa, field } = Parts::of(dtype, bits);
-
-        let clipped = ct::less(max_unclipped, magnitude);
-        let [low, high] = ct::halves(mantissa);
-        let (low, high) = (ct::select(clipped, clip_mantissa, low), high & !clipped);
-        let exponent = field.wrapping_add_signed(self.scale.exponent);
-        let exponent = ct::select(clipped, clip_exponent as u32, exponent) as i32;
-
-        // Only the limbs that the type and the task can fill are worked on.
-        let units = match (dtype.bytes(), self.weight) {
-            (..8, None) => round([low], exponent, dither),
-            (..8, Some(weight)) => round(ct::halves(ct::mul_wide(low, weight)), exponent, dither),
-            (_, None) => round([low, high], exponent, dither),
-            (_, Some(weight)) => {
-                let [first, carry] = ct::halves(ct::mul_wide(low, weight));
-                let upper = ct::mul_wide(high, weight).wrapping_add(carry.into());
-                let [second, third] = ct::halves(upper);
-                round([first, second, third], exponent, dither)
-            }
-        };
+        let (word, [clipped, infinite]) =
+            self.scale.encode_as(self.scale.dtype, bits, self.weight, dither);
         Encoded {
-            word: ct::negate_if(negative, units),
+            word,
             clipped: Choice::from(clipped as u8 & 1),
-            finite: Choice::from(!ct::less(dtype.max_finite(), magnitude) as u8 & 1),
+            finite: Choice::from(!infinite as u8 & 1),
         }
     }
 }
@@ -122,21 +158,20 @@ impl Drop for Encoder {
 }
 
 /// A value taken apart, in the terms of [`Scale::exponent`].
-struct Parts {
+pub(crate) struct Parts {
     /// A mask.
-    negative: u32,
+    pub negative: u32,
     /// Bits that order as the absolute values do.
-    magnitude: u64,
-    mantissa: u64,
-    field: u32,
+    pub magnitude: u64,
+    pub mantissa: u64,
+    pub field: u32,
 }
 
 impl Parts {
     #[inline(always)]
-    fn of(dtype: DType, bits: u64) -> Self {
+    pub fn of(dtype: DType, bits: u64) -> Self {
         let sign = bits & dtype.sign_bit();
-        let [sign_low, sign_high] = ct::halves(sign);
-        let negative = ct::nonzero(sign_low | sign_high);
+        let negative = ct::top_bit((sign << (64 - 8 * dtype.bytes()) >> 32) as u32);
         let Some(fraction_bits) = dtype.fraction_bits() else {
             // In two's complement the sign bit counts negatively.
             let magnitude = ct::negate_if(negative, bits.wrapping_sub(sign << 1));
@@ -155,11 +190,7 @@ impl Parts {
 #[inline(always)]
 fn round<const N: usize>(limbs: [u32; N], exponent: i32, dither: Option<u32>) -> u64 {
     // The 32 bits that lie `words` words below the units.
-    let window = |words: i32| {
-        limbs.iter().zip(words..).fold(0, |window, (&limb, place)| {
-            window | ct::shift(limb, exponent.wrapping_add(32 * place))
-        })
-    };
+    let window = |words: i32| window(&limbs, exponent.wrapping_add(32 * words));
     let whole = ct::join(window(0), window(-1));
     let nudge = dither.unwrap_or_else(|| {
         // Just under a half; a whole half if the integer is odd or lower bits break the tie.
@@ -168,4 +199,14 @@ fn round<const N: usize>(limbs: [u32; N], exponent: i32, dither: Option<u32>) ->
     });
     let carry = ct::less(u32::MAX.into(), u64::from(window(1)).wrapping_add(nudge.into()));
     whole.wrapping_add((carry & 1).into())
+}
+
+/// `floor(limbs * 2^exponent) mod 2^32`
+#[cfg_attr(target_os = "none", inline(never))]
+#[cfg_attr(not(target_os = "none"), inline(always))]
+fn window<const N: usize>(limbs: &[u32; N], exponent: i32) -> u32 {
+    let places = limbs.iter().zip(0..);
+    places.fold(0, |window, (&limb, place)| {
+        window | ct::shift(limb, exponent.wrapping_add(32 * place))
+    })
 }

@@ -63,12 +63,21 @@ pub enum Error {
     Nonce,
     #[error("a value is NaN or infinite")]
     NotFinite,
+    #[error("a value is beyond its bound")]
+    BeyondBound,
     #[error("the number of values is wrong")]
     Length,
     #[error("the number of metrics is not the task's")]
     MetricCount,
     #[error("the update is longer than the task's norm bound")]
     NormExceeded,
+    #[error("the report has ended")]
+    Ended,
     #[error("a tag does not match its bytes")]
     Tag,
+
+    #[error("the packet answers nothing that is still being asked")]
+    Stray,
+    #[error("the leader has not answered for many tries")]
+    NoAnswer,
 }

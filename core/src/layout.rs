@@ -1,5 +1,6 @@
 //! The order of a model's values in a report: its tensors by sorted name, each row-major.
 
+use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use crate::Error;
@@ -13,7 +14,8 @@ pub const MAX_TENSORS: usize = 65_535;
 pub const MAX_VALUES: u32 = u32::MAX;
 
 /// What a round does with a tensor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Role {
     /// Learned: the round's shift and the collector's optimizer apply to it.
     Trained,
@@ -53,6 +55,7 @@ pub fn digest<'a>(entries: impl IntoIterator<Item = Entry<'a>>) -> Result<Digest
 
 /// All that a device needs to know of a tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
 pub struct Span {
     /// The number of its values.
     pub len: u32,
@@ -63,14 +66,14 @@ pub struct Span {
 /// A layout as firmware compiles it in.
 #[derive(Clone, Copy, Debug)]
 pub struct Layout<'a> {
-    digest: Digest,
+    digest: &'a Digest,
     spans: &'a [Span],
     values: u32,
 }
 
 impl<'a> Layout<'a> {
     /// Takes a layout's [`digest`] and a span for each of the same tensors.
-    pub fn new(digest: Digest, spans: &'a [Span]) -> Result<Self, Error> {
+    pub fn new(digest: &'a Digest, spans: &'a [Span]) -> Result<Self, Error> {
         match spans.iter().try_fold(0u32, |sum, span| sum.checked_add(span.len)) {
             Some(values @ 1..) if spans.len() <= MAX_TENSORS => Ok(Self { digest, spans, values }),
             _ => Err(Error::LayoutSize),
@@ -78,7 +81,7 @@ impl<'a> Layout<'a> {
     }
 
     /// The digest by which a task names this layout.
-    pub fn digest(&self) -> Digest {
+    pub fn digest(&self) -> &'a Digest {
         self.digest
     }
 

@@ -6,7 +6,8 @@
 //!
 //! A device checks a [`Task`](task::Task) and a [`Round`](round::Round), makes a
 //! [`Draft`](report::Draft), and streams its update through a [`Report`](report::Report).
-//! With [`mpc`] it can also be a party that multiplies shares.
+//! [`link`] carries all of that in small packets that may get lost. With [`mpc`] it can also be a
+//! party that multiplies shares.
 
 #![cfg_attr(not(test), no_std)]
 #![cfg_attr(not(test), deny(clippy::float_arithmetic))]
@@ -14,12 +15,15 @@
 mod bound;
 mod ct;
 mod error;
+mod float;
+mod hkdf;
 mod secret;
 
 pub mod dtype;
 pub mod encode;
 pub mod keys;
 pub mod layout;
+pub mod link;
 pub mod mask;
 pub mod mpc;
 pub mod report;

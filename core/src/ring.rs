@@ -27,11 +27,7 @@ impl Ring {
 
     /// The size of a word in bytes.
     pub const fn bytes(self) -> usize {
-        match self {
-            Self::Z16 => 2,
-            Self::Z32 => 4,
-            Self::Z64 => 8,
-        }
+        2 << self as u32
     }
 
     /// The size of a word in bits.
@@ -41,7 +37,11 @@ impl Ring {
 
     /// The largest magnitude that a signed sum may reach.
     pub const fn max_magnitude(self) -> u64 {
-        u64::MAX >> (65 - self.bits())
+        match self {
+            Self::Z16 => i16::MAX as u64,
+            Self::Z32 => i32::MAX as u64,
+            Self::Z64 => i64::MAX as u64,
+        }
     }
 
     /// Adds `addend` to `sum`, word by word, as far as the shorter one goes.
@@ -131,6 +131,7 @@ words!(u8, u16, u32, u64);
 /// A possibly secret element of the ring of `W`. Arithmetic wraps and takes constant time, and
 /// `Debug` shows no value. It serialises at a fixed width.
 #[derive(Clone, Copy, Default)]
+#[repr(transparent)]
 pub struct Element<W: Word>(W);
 
 impl<W: Word> Element<W> {
@@ -173,6 +174,12 @@ impl<W: Word> Element<W> {
         let mut bytes = W::Bytes::default();
         bytes.as_mut().copy_from_slice(word);
         Self(W::from_le(bytes))
+    }
+
+    /// Word number `index` of `vector`; 0 past its end.
+    #[inline(always)]
+    pub(crate) fn at(vector: &[u8], index: usize) -> Self {
+        vector.chunks_exact(size_of::<W>()).nth(index).map_or_else(Self::default, Self::read)
     }
 
     #[inline(always)]
@@ -231,16 +238,14 @@ impl<W: Word> SubAssign for Element<W> {
 
 impl<W: Word> ConstantTimeEq for Element<W> {
     fn ct_eq(&self, other: &Self) -> Choice {
-        let [low, high] = ct::halves(self.wide() ^ other.wide());
-        Choice::from(!ct::nonzero(low | high) as u8 & 1)
+        Choice::from(!ct::nonzero_wide(self.wide() ^ other.wide()) as u8 & 1)
     }
 }
 
 impl<W: Word> ConditionallySelectable for Element<W> {
     fn conditional_select(a: &Self, b: &Self, choice: Choice) -> Self {
         let mask = ct::nonzero(choice.unwrap_u8().into());
-        let difference = (a.wide() ^ b.wide()) & ct::widen(mask);
-        Self(W::truncate(a.wide() ^ difference))
+        Self(W::truncate(ct::select_wide(mask, b.wide(), a.wide())))
     }
 }
 

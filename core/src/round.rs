@@ -1,46 +1,54 @@
 //! The round: the public message that names one step of training.
 
-use heapless::Vec;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::Error;
-use crate::wire::{self, Digest};
+use crate::wire::{self, Digest, Reader};
 
 /// The most bytes of settings in a round.
 pub const MAX_SETTINGS: usize = 64;
 
 /// A round's fields, in their order on the wire.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct RoundFields<'a> {
     /// Rises from round to round.
     #[serde(with = "postcard::fixint::le")]
     pub number: u32,
     /// The SHA-256 of the model's published bytes.
-    pub model: Digest,
+    pub model: &'a Digest,
     /// The power of two that multiplies the trained tensors before clipping.
     pub shift: i8,
     /// For the application, such as a learning rate.
-    pub settings: Vec<u8, MAX_SETTINGS>,
+    pub settings: &'a [u8],
     /// Fields from later versions.
     pub extensions: &'a [u8],
 }
 
-/// A round that has passed its checks.
+/// What a report needs of a round that has passed its checks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Round {
     number: u32,
-    model: Digest,
+    pub(crate) model: Digest,
     shift: i8,
-    settings: Vec<u8, MAX_SETTINGS>,
-    digest: Digest,
+    pub(crate) digest: Digest,
 }
 
 impl Round {
     /// Reads, checks and hashes a round.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
-        let RoundFields { number, model, shift, settings, extensions } = wire::decode(bytes)?;
+        Ok(Self::parse_with_settings(bytes)?.0)
+    }
+
+    /// The same, and the application's settings.
+    #[inline(always)]
+    pub fn parse_with_settings(bytes: &[u8]) -> Result<(Self, &[u8]), Error> {
+        let mut reader = Reader::message(bytes)?;
+        let (number, model, shift) = (reader.int(4), reader.borrow(), reader.int(1) as i8);
+        let (settings, extensions) = (reader.list(1), reader.list(1));
+        reader.require(settings.len() <= MAX_SETTINGS);
+        reader.end()?;
         wire::check_extensions(extensions)?;
-        Ok(Self { number, model, shift, settings, digest: Digest::of(bytes) })
+        Ok((Self { number, model: *model, shift, digest: Digest::of(bytes) }, settings))
     }
 
     /// See [`RoundFields::number`].
@@ -56,11 +64,6 @@ impl Round {
     /// See [`RoundFields::shift`].
     pub fn shift(&self) -> i8 {
         self.shift
-    }
-
-    /// See [`RoundFields::settings`].
-    pub fn settings(&self) -> &[u8] {
-        &self.settings
     }
 
     /// The SHA-256 of its bytes, to which every key of a report is bound.

@@ -4,7 +4,7 @@
 macro_rules! secret {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, zeroize::ZeroizeOnDrop)]
+        #[derive(Clone)]
         pub struct $name(pub(crate) [u8; 32]);
 
         impl $name {
@@ -19,6 +19,14 @@ macro_rules! secret {
             }
         }
 
+        impl Drop for $name {
+            fn drop(&mut self) {
+                crate::secret::wipe(&mut self.0);
+            }
+        }
+
+        impl zeroize::ZeroizeOnDrop for $name {}
+
         impl core::fmt::Debug for $name {
             fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
                 f.write_str(concat!(stringify!($name), "(..)"))
@@ -27,3 +35,9 @@ macro_rules! secret {
     };
 }
 pub(crate) use secret;
+
+/// Firmware has room for one copy of this loop, and not for one at every drop.
+#[inline(never)]
+pub(crate) fn wipe(bytes: &mut [u8]) {
+    zeroize::Zeroize::zeroize(bytes);
+}

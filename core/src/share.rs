@@ -36,11 +36,13 @@ pub fn split<W: Word>(
     rng: &mut (impl CryptoRng + ?Sized),
 ) -> Result<Shares<W>, Error> {
     check_parties(parties)?;
-    let mut shares = Shares((0..parties).map(|_| secret).collect());
-    for party in 1..parties {
-        let share = Element::random(rng);
-        shares.0[party] = share;
-        shares.0[0] -= share;
+    let mut shares = Shares(Vec::from_array([secret; MAX_PARTIES]));
+    shares.0.truncate(parties);
+    if let [first, others @ ..] = shares.0.as_mut_slice() {
+        for share in others {
+            *share = Element::random(rng);
+            *first -= *share;
+        }
     }
     Ok(shares)
 }

@@ -1,14 +1,13 @@
 //! The task: one public, immutable message that fixes who aggregates what, and how precisely.
 
-use heapless::Vec;
 use serde::{Deserialize, Serialize};
 
 use crate::encode::Rounding;
 use crate::keys::PublicKey;
 use crate::layout::{Layout, Role};
 use crate::ring::Ring;
-use crate::wire::{self, Digest};
-use crate::{Bound, Error, MAX_PARTIES, share};
+use crate::wire::{self, Digest, Reader};
+use crate::{Bound, Error, ct, share};
 
 /// The most metrics in a task.
 pub const MAX_METRICS: usize = 16;
@@ -43,27 +42,27 @@ pub enum UpdateKind {
 }
 
 /// A number that devices report beside their update, such as their loss.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Metric<'a> {
-    /// 1 to 32 bytes.
-    pub name: &'a str,
+    /// 1 to 32 bytes of text.
+    pub name: &'a [u8],
     /// Larger magnitudes are clipped to this.
     pub bound: Bound,
 }
 
 /// A task's fields, in their order on the wire. [`Task::parse`] checks them.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct TaskFields<'a> {
     /// Random, so that two tasks never share a digest or a key.
-    pub salt: [u8; 16],
+    pub salt: &'a [u8; 16],
     /// How updates are hidden.
     pub scheme: Scheme,
     /// The aggregators' keys. The first is the leader's.
-    pub aggregators: Vec<PublicKey, MAX_PARTIES>,
+    pub aggregators: &'a [PublicKey],
     /// The key to which the aggregators seal their shares.
-    pub collector: PublicKey,
+    pub collector: &'a PublicKey,
     /// The layout's digest.
-    pub layout: Digest,
+    pub layout: &'a Digest,
     /// What an update is.
     pub update: UpdateKind,
     /// Where the sum is taken.
@@ -87,16 +86,37 @@ pub struct TaskFields<'a> {
     /// The greatest Euclidean norm of an update, in ring units; 0 for no bound.
     #[serde(with = "postcard::fixint::le")]
     pub norm_bound: u32,
-    /// What devices report beside their update.
-    #[serde(borrow)]
-    pub metrics: Vec<Metric<'a>, MAX_METRICS>,
+    /// What devices report beside their update: each [`Metric`] in postcard.
+    pub metrics: &'a [u8],
     /// For each tensor a little-endian `i16`: the power of two that multiplies it first.
     pub prescales: &'a [u8],
     /// Fields from later versions.
     pub extensions: &'a [u8],
 }
 
-impl TaskFields<'_> {
+impl<'a> TaskFields<'a> {
+    fn read(reader: &mut Reader<'a>) -> Self {
+        Self {
+            salt: reader.borrow(),
+            scheme: reader.choice(&[Scheme::Shares]),
+            aggregators: bytemuck::try_cast_slice(reader.list(32)).unwrap_or_default(),
+            collector: reader.borrow(),
+            layout: reader.borrow(),
+            update: reader.choice(&[UpdateKind::Delta, UpdateKind::Weights, UpdateKind::Gradient]),
+            ring: reader.choice(&Ring::ALL),
+            frac_bits: reader.int(2) as i16,
+            clip: reader.bound(),
+            rounding: reader.choice(&[Rounding::Nearest, Rounding::Stochastic]),
+            min_devices: reader.int(4),
+            max_devices: reader.int(4),
+            max_weight: reader.int(4),
+            norm_bound: reader.int(4),
+            metrics: reader.list(1),
+            prescales: reader.list(1),
+            extensions: reader.list(1),
+        }
+    }
+
     /// The ring units that the sum has room for from each device.
     pub fn room_per_device(&self) -> u64 {
         self.ring.max_magnitude() / u64::from(self.max_devices.max(1))
@@ -107,35 +127,74 @@ impl TaskFields<'_> {
         (self.room_per_device() / 2).min(MAX_NORM_BOUND.into()) as u32
     }
 
-    fn prescales(&self) -> impl ExactSizeIterator<Item = i16> {
-        self.prescales.as_chunks().0.iter().map(|&bytes| i16::from_le_bytes(bytes))
+    fn prescales(&self) -> &'a [[u8; 2]] {
+        self.prescales.as_chunks().0
     }
 
-    fn check(&self) -> Result<(), Error> {
+    /// Whether the ring has room for `units` from each device. A device is spared the division.
+    #[inline(never)]
+    fn has_room_for(&self, units: u64) -> bool {
+        let [low, high] = ct::halves(units);
+        let low = u64::from(low) * u64::from(self.max_devices);
+        let high = u64::from(high) * u64::from(self.max_devices) + (low >> 32);
+        high >> 32 == 0 && ct::join(low as u32, high as u32) <= self.ring.max_magnitude()
+    }
+
+    /// Returns the number of metrics.
+    #[inline(never)]
+    fn check(&self) -> Result<u8, Error> {
         wire::check_extensions(self.extensions)?;
         share::check_parties(self.aggregators.len())?;
-        let keys = &self.aggregators;
-        require(distinct(keys, |key| key) && !keys.contains(&self.collector), Error::RepeatedKey)?;
+        let mut keys = self.aggregators;
+        while let [key, later @ ..] = keys {
+            require(key != self.collector && !later.contains(key), Error::RepeatedKey)?;
+            keys = later;
+        }
         require((1..=self.max_devices).contains(&self.min_devices), Error::DeviceLimits)?;
-        let named = self.metrics.iter().all(|metric| (1..=32).contains(&metric.name.len()));
-        require(named && distinct(&self.metrics, |metric| metric.name), Error::Metrics)?;
-        let in_range = self.prescales().all(|prescale| prescale.unsigned_abs() <= MAX_PRESCALE);
-        require(in_range && self.prescales.len().is_multiple_of(2), Error::Malformed)?;
+        let metrics = self.check_metrics()?;
+        let (mut in_range, mut all_equal) = (self.prescales.len().is_multiple_of(2), true);
+        for prescale in self.prescales() {
+            in_range &= i16::from_le_bytes(*prescale).unsigned_abs() <= MAX_PRESCALE;
+            all_equal &= Some(prescale) == self.prescales().first();
+        }
+        require(in_range, Error::Malformed)?;
 
         let clip_units = self.clip.ring_units(self.max_weight.max(1), self.frac_bits);
-        require(clip_units <= self.room_per_device(), Error::Overflow)?;
+        require(self.has_room_for(clip_units), Error::Overflow)?;
         require(clip_units >= MIN_CLIP_UNITS, Error::Precision)?;
 
         if self.norm_bound != 0 {
-            let first = self.prescales().next();
             let suits = self.ring == Ring::Z32
                 && self.update != UpdateKind::Weights
                 && self.max_weight == 0
-                && self.prescales().all(|prescale| Some(prescale) == first);
+                && all_equal;
             require(suits, Error::NormBoundTask)?;
-            require(self.norm_bound <= self.max_norm_bound(), Error::Overflow)?;
+            let fits = self.has_room_for(2 * u64::from(self.norm_bound));
+            require(fits && self.norm_bound <= MAX_NORM_BOUND, Error::Overflow)?;
         }
-        Ok(())
+        Ok(metrics)
+    }
+
+    fn check_metrics(&self) -> Result<u8, Error> {
+        let (mut metrics, mut count) = (Metrics(Reader::new(self.metrics)), 0);
+        while let Some(Metric { name, .. }) = metrics.next() {
+            let repeated = Metrics(metrics.0.clone()).any(|later| later.name == name);
+            count += 1;
+            let valid = (1..=32).contains(&name.len()) && usize::from(count) <= MAX_METRICS;
+            require(valid && !repeated, Error::Metrics)?;
+        }
+        metrics.0.end().map(|()| count)
+    }
+}
+
+struct Metrics<'a>(Reader<'a>);
+
+impl<'a> Iterator for Metrics<'a> {
+    type Item = Metric<'a>;
+
+    #[inline(never)]
+    fn next(&mut self) -> Option<Metric<'a>> {
+        (!self.0.is_empty()).then(|| Metric { name: self.0.list(1), bound: self.0.bound() })
     }
 }
 
@@ -143,15 +202,25 @@ impl TaskFields<'_> {
 #[derive(Clone, Debug)]
 pub struct Task<'a> {
     fields: TaskFields<'a>,
-    digest: Digest,
+    pub(crate) digest: Digest,
+    metrics: u8,
 }
 
 impl<'a> Task<'a> {
     /// Reads, checks and hashes a task.
+    #[inline(always)]
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        let fields: TaskFields<'a> = wire::decode(bytes)?;
-        fields.check()?;
-        Ok(Self { fields, digest: Digest::of(bytes) })
+        Self::read(bytes, &Digest::of(bytes))
+    }
+
+    /// Out of line, so that its stack does not add to that of hashing.
+    #[inline(never)]
+    fn read(bytes: &'a [u8], digest: &Digest) -> Result<Self, Error> {
+        let mut reader = Reader::message(bytes)?;
+        let mut task = Self { fields: TaskFields::read(&mut reader), digest: *digest, metrics: 0 };
+        reader.end()?;
+        task.metrics = task.fields.check()?;
+        Ok(task)
     }
 
     /// Its fields.
@@ -162,6 +231,11 @@ impl<'a> Task<'a> {
     /// The SHA-256 of its bytes.
     pub fn digest(&self) -> Digest {
         self.digest
+    }
+
+    /// What devices report beside their update, in order.
+    pub fn metrics(&self) -> impl Iterator<Item = Metric<'a>> + use<'a> {
+        Metrics(Reader::new(self.fields.metrics))
     }
 
     /// Checks that the task is for `layout`.
@@ -178,7 +252,7 @@ impl<'a> Task<'a> {
 
     /// The power of two that multiplies tensor `index` before clipping, in a round with `shift`.
     pub fn prescale(&self, index: usize, role: Role, shift: i8) -> Option<i16> {
-        let prescale = i16::from_le_bytes(*self.fields.prescales.as_chunks().0.get(index)?);
+        let prescale = i16::from_le_bytes(*self.fields.prescales().get(index)?);
         Some(match role {
             Role::Trained => prescale + i16::from(shift),
             Role::Buffer => prescale,
@@ -198,7 +272,7 @@ impl<'a> Task<'a> {
 
     /// The number of 64-bit words that follow a report's vector: the weight, then the metrics.
     pub fn scalars(&self) -> usize {
-        usize::from(self.has_weights()) + self.fields.metrics.len()
+        usize::from(self.has_weights()) + usize::from(self.metrics)
     }
 
     /// The fractional bits of a metric: its bound is at least 2^30 units and under 2^31, which
@@ -210,9 +284,4 @@ impl<'a> Task<'a> {
 
 fn require(condition: bool, error: Error) -> Result<(), Error> {
     condition.then_some(()).ok_or(error)
-}
-
-fn distinct<'a, T, K: PartialEq>(items: &'a [T], key: impl Fn(&'a T) -> K) -> bool {
-    let repeats = |(i, item)| items[..i].iter().any(|earlier| key(earlier) == key(item));
-    !items.iter().enumerate().any(repeats)
 }

@@ -2,14 +2,14 @@
 
 mod common;
 
-use common::{aggregator, bytes, round_fields, task_fields};
+use common::{aggregator, aggregators, bytes, metrics, round_fields, task_fields};
 use hushsum_core::dtype::DType;
-use hushsum_core::keys::{DeviceId, PublicKey, SecretKey};
+use hushsum_core::keys::{Credentials, DeviceId, PublicKey, SecretKey};
 use hushsum_core::layout::{self, Entry, Layout, Role, Span};
 use hushsum_core::mask::Seed;
 use hushsum_core::ring::{Element, Ring};
 use hushsum_core::round::{Round, RoundFields};
-use hushsum_core::task::{Metric, Task, TaskFields, UpdateKind};
+use hushsum_core::task::{Task, TaskFields, UpdateKind};
 use hushsum_core::wire::{self, Digest};
 use hushsum_core::{Bound, Error};
 use rand::rngs::ChaCha8Rng;
@@ -65,17 +65,18 @@ fn a_value_keeps_at_least_four_bits() {
 
 #[test]
 fn a_task_that_makes_no_sense_is_refused_with_its_cause() {
-    let metric = |name| Metric { name, bound: Bound::ONE };
-    assert_eq!(verdict(|task| task.aggregators.truncate(1)), Err(Error::Parties));
-    assert_eq!(verdict(|task| task.aggregators[1] = task.aggregators[0]), Err(Error::RepeatedKey));
-    assert_eq!(verdict(|task| task.collector = task.aggregators[1]), Err(Error::RepeatedKey));
+    assert_eq!(verdict(|task| task.aggregators = aggregators(0..1)), Err(Error::Parties));
+    assert_eq!(verdict(|task| task.aggregators = aggregators(0..5)), Err(Error::Parties));
+    assert_eq!(verdict(|task| task.aggregators = aggregators([0, 1, 0])), Err(Error::RepeatedKey));
+    assert_eq!(verdict(|task| task.collector = &task.aggregators[1]), Err(Error::RepeatedKey));
     assert_eq!(verdict(|task| task.min_devices = 0), Err(Error::DeviceLimits));
     assert_eq!(verdict(|task| task.min_devices = 11), Err(Error::DeviceLimits));
-    assert_eq!(
-        verdict(|task| task.metrics.extend([metric("a"), metric("a")])),
-        Err(Error::Metrics)
-    );
-    assert_eq!(verdict(|task| task.metrics.extend([metric("")])), Err(Error::Metrics));
+    assert_eq!(verdict(|task| task.metrics = metrics(&["a", "b", "a"], 1.0)), Err(Error::Metrics));
+    assert_eq!(verdict(|task| task.metrics = metrics(&[""], 1.0)), Err(Error::Metrics));
+    let letters: Vec<_> = "a b c d e f g h i j k l m n o p q".split(' ').collect();
+    assert_eq!(verdict(|task| task.metrics = metrics(&letters[1..], 1.0)), Ok(()));
+    assert_eq!(verdict(|task| task.metrics = metrics(&letters, 1.0)), Err(Error::Metrics));
+    assert_eq!(verdict(|task| task.metrics = &metrics(&["a"], 1.0)[..5]), Err(Error::Malformed));
     assert_eq!(verdict(|task| task.prescales = &[0]), Err(Error::Malformed));
     assert_eq!(verdict(|task| task.prescales = &[0xff, 0x7f]), Err(Error::Malformed));
 }
@@ -168,7 +169,7 @@ fn a_layout_digest_covers_every_field() {
     assert_eq!(layout::digest([Entry { dtype: DType::I64, ..base }]), Err(Error::TrainedInteger));
     for lens in [[0, 0], [u32::MAX, 1]] {
         let spans = lens.map(|len| Span { len, role: Role::Trained });
-        assert_eq!(Layout::new(common::LAYOUT, &spans).unwrap_err(), Error::LayoutSize);
+        assert_eq!(Layout::new(&common::LAYOUT, &spans).unwrap_err(), Error::LayoutSize);
     }
 }
 
@@ -183,6 +184,21 @@ fn a_key_of_low_order_is_refused_on_both_sides() {
             Error::WeakKey
         );
     }
+}
+
+#[test]
+fn credentials_are_stored_whole() {
+    let (credentials, mut stored, mut again) =
+        (aggregator(9).credentials(aggregators(0..3)).unwrap(), [0; _], [0; _]);
+    credentials.expose(&mut stored);
+    let pair = aggregator(1).pair_with_device(&aggregator(9).public()).unwrap();
+    assert_eq!(stored[..18], [&[1, 3], &credentials.id().0[..]].concat());
+    assert_eq!(stored[82..146], [aggregator(1).public().0, *pair.expose()].concat());
+    Credentials::from_bytes(&stored).unwrap().expose(&mut again);
+    assert_eq!(stored, again);
+    assert_eq!(Credentials::from_bytes(&stored[..273]).unwrap_err(), Error::Malformed);
+    stored[1] = 5;
+    assert_eq!(Credentials::from_bytes(&stored).unwrap_err(), Error::Parties);
 }
 
 #[test]

@@ -5,18 +5,18 @@ mod common;
 
 use chacha20::cipher::{KeyIvInit, StreamCipher};
 use chacha20poly1305::{AeadInOut, ChaCha20Poly1305, KeyInit};
-use common::{LAYOUT, MODEL, aggregator, bytes, round_fields, task_fields};
+use common::{LAYOUT, MODEL, aggregator, aggregators, bytes, metrics, round_fields, task_fields};
 use hushsum_core::encode::Rounding;
 use hushsum_core::keys::SecretKey;
 use hushsum_core::layout::{Layout, Role, Span};
-use hushsum_core::report::{Draft, Header, Report, ReportOptions};
+use hushsum_core::report::{Draft, Header, Quantization, Report, ReportOptions};
 use hushsum_core::ring::Ring;
 use hushsum_core::round::{Round, RoundFields};
-use hushsum_core::task::{Metric, Task, TaskFields};
+use hushsum_core::task::{Task, TaskFields};
 use hushsum_core::wire::Digest;
 use hushsum_core::{Bound, Error};
-use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
 
 type Sink<'a> = &'a mut dyn FnMut(&[u8]);
 
@@ -54,13 +54,13 @@ impl Setup {
         let credentials = device().credentials(&keys).unwrap();
         let (task, round) = (bytes(&self.task), Round::parse(&bytes(&self.round)).unwrap());
         let (task, layout) =
-            (Task::parse(&task).unwrap(), Layout::new(LAYOUT, &self.spans).unwrap());
+            (Task::parse(&task).unwrap(), Layout::new(&LAYOUT, &self.spans).unwrap());
         let nonces = &mut ChaCha8Rng::seed_from_u64(0);
         let mut sent = Vec::new();
         let sink = &mut |bytes: &[u8]| sent.extend_from_slice(bytes);
         let outcome = Draft::new(&credentials, &task, layout, &round, self.options, nonces)
             .and_then(|draft| {
-                let expected_len = draft.geometry().report;
+                let expected_len = draft.geometry().report();
                 let mut report = Report::begin(draft, sink);
                 push(&mut report, sink);
                 report.finish(metrics, sink).map(|()| expected_len)
@@ -136,7 +136,7 @@ fn the_masks_hide_the_encoded_values_in_every_ring_at_every_length() {
         for len in 0..70 {
             let mut setup = Setup::new(len);
             (setup.task.ring, setup.provisioned) = (ring, parties);
-            setup.task.aggregators = (0..parties).map(|index| aggregator(index).public()).collect();
+            setup.task.aggregators = aggregators(0..parties);
             let values: Vec<f32> =
                 (0..len).map(|i| i as f32 / 16.0 - 2.0).chain([4.0, -40.0]).collect();
             let (report, outcome) = setup.send_all(&values);
@@ -168,6 +168,85 @@ fn the_bytes_do_not_depend_on_how_the_values_are_sliced() {
 }
 
 #[test]
+fn floats_and_doubles_give_the_same_words_at_every_exponent_and_tie() {
+    // Only the floats take the short encoder.
+    let rng = &mut ChaCha8Rng::seed_from_u64(3);
+    for _ in 0..300 {
+        let mut setup = Setup::new(998);
+        setup.task.clip = Bound::new(f32::from_bits(rng.random_range(1 << 23..255 << 23))).unwrap();
+        (setup.task.min_devices, setup.task.max_devices) = (1, 1 << rng.random_range(0..20));
+        setup.task.frac_bits =
+            setup.task.clip.most_frac_bits(1, setup.task.room_per_device()).unwrap();
+        let clip = setup.task.clip.get().to_bits();
+        let value = |_| {
+            let field = ((clip >> 23) + 2).saturating_sub(rng.random_range(0..40)).min(254);
+            let sparse = field << 23 | (rng.random::<u32>() << rng.random_range(0..24)) & 0x7f_ffff;
+            let magnitudes =
+                [sparse, sparse, sparse | 1, clip, clip - 1, rng.random_range(0..255 << 23)];
+            f32::from_bits(magnitudes[rng.random_range(0..6)] | rng.random::<u32>() << 31)
+        };
+        let singles: Vec<f32> = (0..1000).map(value).collect();
+        let doubles: Vec<f64> = singles.iter().map(|&x| x.into()).collect();
+        let mut clipped = [0; 2];
+        let narrow = setup.send(&[], |report, sink| {
+            clipped[0] = report.push(&singles, sink).map_or(0, |()| report.clipped())
+        });
+        let wide = setup.send(&[], |report, sink| {
+            clipped[1] = report.push(&doubles, sink).map_or(1, |()| report.clipped())
+        });
+        assert!(narrow == wide && clipped[0] == clipped[1], "{:?}", setup.task);
+    }
+}
+
+#[test]
+fn differences_and_quantized_values_are_sent_as_the_floats_that_they_stand_for() {
+    let (setup, rng) = (Setup::new(98), &mut ChaCha8Rng::seed_from_u64(4));
+    let [a, b] = [(); 2].map(|()| [(); 100].map(|()| rng.random_range(-5f32..5.0)));
+    let [p, q] = [(); 2].map(|()| [(); 100].map(|()| rng.random::<i8>()));
+    let plain = |value: &dyn Fn(usize) -> f32| setup.send_all(&Vec::from_iter((0..100).map(value)));
+    let sent = |push: &dyn Fn(&mut Report<'_>, Sink<'_>) -> Result<(), Error>| {
+        setup.send(&[], |report, sink| _ = push(report, sink))
+    };
+    assert_eq!(sent(&|report, sink| report.push_difference(&a, &b, sink)), plain(&|i| a[i] - b[i]));
+    let [x, y] = [a, b].map(|values| values.map(f64::from));
+    assert_eq!(
+        sent(&|report, sink| report.push_difference(&x, &y, sink)),
+        sent(&|report, sink| report.push(&Vec::from_iter((0..100).map(|i| x[i] - y[i])), sink))
+    );
+    let quantization = Quantization { scale: 0.037, zero_point: -128 };
+    assert_eq!(
+        sent(&|report, sink| report.push_quantized(&p, quantization, sink)),
+        plain(&|i| 0.037 * (f32::from(p[i]) + 128.0))
+    );
+    assert_eq!(
+        sent(&|report, sink| report.push_quantized_difference(&p, &q, 0.01, sink)),
+        plain(&|i| 0.01 * (f32::from(p[i]) - f32::from(q[i])))
+    );
+
+    assert_eq!(
+        sent(&|report, sink| report.push_difference(&a, &b[1..], sink)).1,
+        Err(Error::Length)
+    );
+    let infinite = [f32::INFINITY; 100];
+    let outcome = sent(&|report, sink| report.push_difference(&infinite, &infinite, sink)).1;
+    assert_eq!(outcome, Err(Error::NotFinite));
+}
+
+#[test]
+fn the_most_metrics_all_arrive() {
+    let mut setup = Setup::new(1);
+    (setup.task.max_weight, setup.options.weight) = (5, 3);
+    setup.task.metrics =
+        metrics(&Vec::from_iter("a b c d e f g h i j k l m n o p".split(' ')), 16.0);
+    let values: Vec<f32> = (0..16u8).map(f32::from).collect();
+    let (report, _) = setup.send(&values, |report, sink| report.push(&[0f32; 3], sink).unwrap());
+    assert_eq!(
+        setup.open(&report).1,
+        Vec::from_iter([3].into_iter().chain((0..16).map(|i| i << 26)))
+    );
+}
+
+#[test]
 fn the_header_holds_the_public_fields() {
     let mut setup = Setup::new(1);
     setup.options.clock = 0x0102;
@@ -193,10 +272,7 @@ fn the_header_holds_the_public_fields() {
 fn weight_metrics_and_shift_reach_the_right_words() {
     let mut setup = Setup::new(1);
     (setup.task.max_weight, setup.options.weight, setup.round.shift) = (5, 3, 2);
-    setup
-        .task
-        .metrics
-        .extend(["loss", "steps"].map(|name| Metric { name, bound: Bound::new(4.0).unwrap() }));
+    setup.task.metrics = metrics(&["loss", "steps"], 4.0);
     let (report, outcome) = setup.send(&[-0.5, 9.0], |report, sink| {
         report.push(&[1.0f32], sink).unwrap();
         report.push(&[4i64, 100], sink).unwrap();
@@ -239,7 +315,7 @@ fn a_bad_value_or_length_fails_the_report_for_good() {
 #[test]
 fn a_bad_metric_fails_the_report() {
     let mut setup = Setup::new(1);
-    setup.task.metrics.extend([Metric { name: "loss", bound: Bound::ONE }]);
+    setup.task.metrics = metrics(&["loss"], 1.0);
     for (metrics, error) in [(&[f32::NAN][..], Error::NotFinite), (&[], Error::MetricCount)] {
         let (sent, outcome) =
             setup.send(metrics, |report, sink| report.push(&[0f32; 3], sink).unwrap());
@@ -279,12 +355,15 @@ fn a_device_sends_nothing_for_what_is_not_meant_for_it() {
         outcome.unwrap_err()
     };
     assert_eq!(
-        refusal(|setup| setup.task.aggregators[1] = aggregator(3).public()),
+        refusal(|setup| setup.task.aggregators = aggregators([0, 3])),
         Error::WrongAggregators
     );
-    assert_eq!(refusal(|setup| setup.task.aggregators.reverse()), Error::WrongAggregators);
+    assert_eq!(
+        refusal(|setup| setup.task.aggregators = aggregators([1, 0])),
+        Error::WrongAggregators
+    );
     assert_eq!(refusal(|setup| setup.provisioned = 3), Error::WrongAggregators);
-    assert_eq!(refusal(|setup| setup.task.layout.0[31] ^= 1), Error::WrongLayout);
+    assert_eq!(refusal(|setup| setup.task.layout = &MODEL), Error::WrongLayout);
     assert_eq!(refusal(|setup| setup.task.prescales = &[0; 4]), Error::WrongLayout);
     assert_eq!(refusal(|setup| setup.options.model.0[31] ^= 1), Error::WrongModel);
     assert_eq!(refusal(|setup| setup.options.weight = 0), Error::Weight);

@@ -24,7 +24,7 @@ pub enum Product {
 
 impl Product {
     /// The lengths of `x`, `y` and the result. One that overflows fits no slice.
-    fn lengths(self) -> [usize; 3] {
+    pub fn lengths(self) -> [usize; 3] {
         match self {
             Self::Elementwise { len } => [len; 3],
             Self::Matrix { rows, inner, columns } => {
@@ -38,7 +38,8 @@ impl Product {
         let (y, z, len) = match self {
             Self::Elementwise { .. } => (index, index, 1),
             Self::Matrix { inner, columns, .. } => {
-                (index % inner * columns, index / inner * columns, columns)
+                let (row, column) = place(index, inner);
+                (column * columns, row * columns, columns)
             }
         };
         (0..len).map(move |column| (y + column, z + column))
@@ -49,11 +50,17 @@ impl Product {
         let (x, z, [len, x_step, z_step]) = match self {
             Self::Elementwise { .. } => (index, index, [1, 0, 0]),
             Self::Matrix { rows, inner, columns } => {
-                (index / columns, index % columns, [rows, inner, columns])
+                let (row, column) = place(index, columns);
+                (row, column, [rows, inner, columns])
             }
         };
         (0..len).map(move |row| (x + row * x_step, z + row * z_step))
     }
+}
+
+/// The row and the column of a value in a matrix.
+fn place(index: usize, columns: usize) -> (usize, usize) {
+    (index / columns.max(1), index % columns.max(1))
 }
 
 /// A party's share of one Beaver triple. It holds only a seed, whatever the size of the product,
@@ -87,8 +94,11 @@ impl<W: Word> Triple<W> {
         opening: &mut [u8],
     ) -> Result<MaskedTriple<W>, Error> {
         let [x_len, y_len, _] = self.product.lengths();
-        check([x.len(), y.len()] == [x_len, y_len] && holds::<W>(opening, x_len + y_len))?;
-        let (e, f) = opening.split_at_mut(size_of_val(x));
+        check(
+            [x.len(), y.len()] == [x_len, y_len]
+                && holds::<W>(opening, x_len.saturating_add(y_len)),
+        )?;
+        let (e, f) = opening.split_at_mut_checked(size_of_val(x)).ok_or(Error::Length)?;
         for (opening, values, stream) in [(e, x, A), (f, y, B)] {
             write(opening, values.iter().zip(self.draw.share(stream)).map(|(&x, mask)| x - mask));
         }
@@ -104,7 +114,8 @@ impl<W: Word> Triple<W> {
         let mut b = total::<W>(draws, B);
         for (index, a) in total::<W>(draws, A).take(x_len).enumerate() {
             for (y, z) in product.partners_of_x(index) {
-                let sum = &mut correction[z * size_of::<W>()..][..size_of::<W>()];
+                let sum =
+                    correction.chunks_exact_mut(size_of::<W>()).nth(z).ok_or(Error::Length)?;
                 (Element::read(sum) + a * b.next().unwrap_or_default()).write(sum);
                 // Each row of `a` meets all of `b`, in order.
                 if y + 1 == y_len {
@@ -130,19 +141,20 @@ impl<W: Word> MaskedTriple<W> {
     ) -> Result<(), Error> {
         let Triple { draw, seat, product, .. } = self.0;
         let [x_len, y_len, len] = product.lengths();
-        check(result.len() == len && holds::<W>(opened, x_len + y_len))?;
-        let (e, f) = opened.split_at(x_len * size_of::<W>());
-        let word = |bytes: &[u8], index: usize| {
-            Element::<W>::read(&bytes[index * size_of::<W>()..][..size_of::<W>()])
-        };
+        check(result.len() == len && holds::<W>(opened, x_len.saturating_add(y_len)))?;
+        let (e, f) = opened.split_at_checked(x_len * size_of::<W>()).ok_or(Error::Length)?;
 
         result.iter_mut().zip(draw.dealt(C, seat, len, correction)?).for_each(|(z, c)| *z = c);
         for (index, (b, f)) in draw.share(B).zip(read(f)).enumerate() {
             let factor = if seat.is_first() { b + f } else { b };
-            product.partners_of_y(index).for_each(|(x, z)| result[z] += word(e, x) * factor);
+            for (x, z) in product.partners_of_y(index) {
+                *result.get_mut(z).ok_or(Error::Length)? += Element::at(e, x) * factor;
+            }
         }
         for (index, a) in draw.share(A).take(x_len).enumerate() {
-            product.partners_of_x(index).for_each(|(y, z)| result[z] += a * word(f, y));
+            for (y, z) in product.partners_of_x(index) {
+                *result.get_mut(z).ok_or(Error::Length)? += a * Element::at(f, y);
+            }
         }
         Ok(())
     }

@@ -33,6 +33,7 @@
 
 mod beaver;
 mod divisor;
+pub mod fixed;
 mod message;
 mod tape;
 mod truncation;

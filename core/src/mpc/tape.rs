@@ -58,7 +58,8 @@ impl Draw {
 
 /// The dealer's view of a stream: the sum of these parties' shares.
 pub(super) fn total<W: Word>(draws: &[Draw], stream: u32) -> impl Iterator<Item = Element<W>> {
-    let mut shares: Vec<_, MAX_PARTIES> = draws.iter().map(|draw| draw.share(stream)).collect();
+    let mut shares = Vec::<_, MAX_PARTIES>::new();
+    draws.iter().for_each(|draw| _ = shares.push(draw.share(stream)));
     core::iter::repeat_with(move || {
         shares.iter_mut().filter_map(Iterator::next).fold(Element::default(), |sum, x| sum + x)
     })
@@ -66,5 +67,6 @@ pub(super) fn total<W: Word>(draws: &[Draw], stream: u32) -> impl Iterator<Item 
 
 /// The draws of the parties that get no correction.
 pub(super) fn all_but_last(draws: &[Draw]) -> Result<&[Draw], Error> {
-    share::check_parties(draws.len()).map(|()| &draws[..draws.len() - 1])
+    share::check_parties(draws.len())?;
+    Ok(draws.split_last().map_or(draws, |(_, others)| others))
 }

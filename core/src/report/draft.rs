@@ -1,25 +1,24 @@
 //! Everything about a report but its vector. The streaming [`Report`](super::Report) and the
 //! host's bulk kernels both start from it, and so produce the same bytes.
 
-use heapless::Vec;
 use rand_core::TryRng;
-use subtle::Choice;
-use zeroize::{Zeroize, Zeroizing};
+use zeroize::Zeroize;
 
-use super::{Binding, Geometry, Header, ReportKeys, SegmentKey, Tag};
-use crate::dtype::{DType, Value};
+use super::keys::{ADMISSION, SCALAR_MASK};
+use super::{Binding, Geometry, ReportKeys, SegmentKey, Tag};
+use crate::dtype::DType;
 use crate::encode::{Encoder, Rounding, Scale};
 use crate::keys::Credentials;
-use crate::layout::{Layout, Role};
-use crate::mask::Seed;
+use crate::layout::{Layout, Role, Span};
+use crate::mask::{BLOCK, Block, Seed};
 use crate::ring::Ring;
 use crate::round::Round;
-use crate::task::{MAX_METRICS, Task};
-use crate::wire::Digest;
-use crate::{Error, MAX_PARTIES, ct};
+use crate::task::Task;
+use crate::wire::{Digest, VERSION};
+use crate::{Error, ct};
 
-const MAX_SCALAR_BYTES: usize = 8 * (1 + MAX_METRICS);
-const MAX_TRAILER: usize = MAX_SCALAR_BYTES + Tag::LEN * (MAX_PARTIES - 1);
+/// Gives the value of each of a task's metrics in turn, when told its name.
+pub type MetricValues<'a> = &'a mut dyn FnMut(&[u8]) -> Option<f32>;
 
 /// What the device brings to a report.
 #[derive(Clone, Copy)]
@@ -43,17 +42,20 @@ impl ReportOptions {
 }
 
 /// A report with its nonce drawn and its public inputs checked. Its masks hide one vector only,
-/// so it cannot be cloned, and finishing consumes it.
+/// so it cannot be cloned, and a report consumes it.
+#[repr(C)] // See `Output`.
 pub struct Draft<'a> {
     credentials: &'a Credentials,
     task: &'a Task<'a>,
-    layout: Layout<'a>,
-    binding: Binding,
-    geometry: Geometry,
-    round: u32,
+    spans: &'a [Span],
+    /// 1 in a task without weights.
+    pub(super) weight: u32,
     shift: i8,
-    clock: u64,
-    weight: u32,
+    values: u32,
+    round: [u8; 4],
+    segment_size: [u8; 4],
+    clock: [u8; 8],
+    binding: Binding,
 }
 
 impl<'a> Draft<'a> {
@@ -61,6 +63,7 @@ impl<'a> Draft<'a> {
     ///
     /// `nonces` must never repeat 16 bytes, also across reboots: a true RNG, or a counter that
     /// is saved before it is returned. A repeat reveals the difference of two updates.
+    #[inline(always)]
     pub fn new(
         credentials: &'a Credentials,
         task: &'a Task<'a>,
@@ -70,40 +73,40 @@ impl<'a> Draft<'a> {
         nonces: &mut (impl TryRng + ?Sized),
     ) -> Result<Self, Error> {
         let fields = task.fields();
-        if !credentials.aggregators.iter().map(|(key, _)| key).eq(&fields.aggregators) {
-            return Err(Error::WrongAggregators);
-        }
+        credentials.check_task(task)?;
         task.check_layout(&layout)?;
         // So the round's digest, which binds every key, holds the device's own model digest.
-        if options.model != round.model() {
+        if options.model != round.model {
             return Err(Error::WrongModel);
         }
         let bad_weight = match task.has_weights() {
             true => ct::less(fields.max_weight.into(), options.weight.into()),
             false => ct::nonzero(options.weight ^ 1),
         };
-        if bad_weight != 0 {
+        if ct::declassify(bad_weight) {
             return Err(Error::Weight);
         }
-        let geometry = Geometry::new(task, &layout, options.segment_size)?;
+        Geometry::new(task, &layout, options.segment_size)?;
         let mut nonce = [0; 16];
         nonces.try_fill_bytes(&mut nonce).map_err(|_| Error::Nonce)?;
         Ok(Self {
             credentials,
             task,
-            layout,
-            binding: Binding { task: task.digest(), round: round.digest(), nonce },
-            geometry,
-            round: round.number(),
+            spans: layout.spans(),
+            binding: Binding { task: task.digest, round: round.digest, nonce },
+            values: layout.values(),
+            segment_size: options.segment_size.to_le_bytes(),
+            round: round.number().to_le_bytes(),
             shift: round.shift(),
-            clock: options.clock,
+            clock: options.clock.to_le_bytes(),
             weight: options.weight,
         })
     }
 
     /// The report's sizes.
+    #[inline(always)]
     pub fn geometry(&self) -> Geometry {
-        self.geometry
+        Geometry::unchecked(self.task, self.values, u32::from_le_bytes(self.segment_size))
     }
 }
 
@@ -111,89 +114,112 @@ impl<'a> Draft<'a> {
 /// or complete a report that should have failed.
 #[doc(hidden)]
 impl<'a> Draft<'a> {
-    /// The report's first bytes.
-    pub fn header(&self) -> [u8; Header::LEN] {
-        let header = Header {
-            task: self.binding.task.prefix(),
-            device: self.credentials.id(),
-            round: self.round,
-            round_digest: self.binding.round.prefix(),
-            nonce: self.binding.nonce,
-            segment_size: self.geometry.segment,
-            clock: self.clock,
-        };
-        header.tagged(&self.segment_key())
+    /// The header's fields, without its tag.
+    #[inline(always)]
+    pub fn header(&self) -> [&[u8]; 8] {
+        let Self { binding: Binding { task, round, nonce }, .. } = self;
+        let (id, size) = (&self.credentials.id.0, &self.segment_size);
+        [&[VERSION], &task.0[..8], id, &self.round, &round.0[..8], nonce, size, &self.clock]
     }
 
     /// The encoder for tensor number `tensor`, given as values of `dtype`.
     pub fn encoder(&self, tensor: usize, dtype: DType) -> Result<Encoder, Error> {
-        let role = self.layout.spans().get(tensor).ok_or(Error::Length)?.role;
-        if role == Role::Trained && !dtype.is_float() {
-            return Err(Error::TrainedInteger);
-        }
-        let prescale = self.task.prescale(tensor, role, self.shift).ok_or(Error::Length)?;
-        let fields = self.task.fields();
+        let (prescale, fields) = (self.prescale(tensor, dtype)?, self.task.fields());
         let scale = Scale::new(dtype, prescale, fields.clip, fields.frac_bits);
         Ok(Encoder::new(scale, self.task.has_weights().then_some(self.weight)))
     }
 
+    #[inline(always)]
+    pub(super) fn prescale(&self, tensor: usize, dtype: DType) -> Result<i16, Error> {
+        let role = self.spans.get(tensor).ok_or(Error::Length)?.role;
+        if role == Role::Trained && !dtype.is_float() {
+            return Err(Error::TrainedInteger);
+        }
+        self.task.prescale(tensor, role, self.shift).ok_or(Error::Length)
+    }
+
     /// Under stochastic rounding, the seed whose 32-bit word `i` is the dither of value `i`.
     pub fn rounding_seed(&self) -> Option<Seed> {
+        let mut seed = Seed([0; _]);
+        self.write_rounding_seed(&mut seed).then_some(seed)
+    }
+
+    /// Returns whether there is one.
+    pub(super) fn write_rounding_seed(&self, seed: &mut Seed) -> bool {
         let stochastic = self.task.fields().rounding == Rounding::Stochastic;
-        stochastic.then(|| self.binding.rounding_seed(self.credentials))
+        if stochastic {
+            self.binding.write_rounding_seed(self.credentials, seed);
+        }
+        stochastic
     }
 
     /// The seeds whose masks are all added to the vector.
-    pub fn vector_seeds(&self) -> Vec<Seed, MAX_PARTIES> {
-        self.keys().map(|keys| keys.vector_seed()).collect()
+    pub fn vector_seeds(&self) -> impl Iterator<Item = Seed> {
+        self.keys().map(|keys| keys.vector_seed())
     }
 
     /// The key that tags the segments.
     pub fn segment_key(&self) -> SegmentKey {
-        self.binding.keys(&self.credentials.aggregators[0].1, 0).segment_key()
+        self.binding.keys(self.credentials.leader(), 0).segment_key()
     }
 
-    /// The payload after the vector. Its admission tags make the report count, so call this only
-    /// once the whole vector has proved valid.
-    pub fn finish(self, metrics: &[f32]) -> Result<Vec<u8, MAX_TRAILER>, Error> {
-        let expected = &self.task.fields().metrics;
-        if metrics.len() != expected.len() {
-            return Err(Error::MetricCount);
+    /// Hands on the payload after the vector. Its admission tags make the report count, so call
+    /// this only once the whole vector has proved valid, and never again.
+    #[inline(always)]
+    pub fn trailer(
+        &self,
+        metric: MetricValues<'_>,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Result<(), Error> {
+        let mut expected = self.task.metrics();
+        let mut weight = self.task.has_weights().then_some(self.weight);
+        let (mut key, mut block, mut infinite) = (Seed([0; _]), Block::default(), 0);
+        let (mut left, mut index) = (self.geometry().scalars, 0);
+        while left != 0 {
+            for slot in block.bytes_mut().as_chunks_mut().0 {
+                let mut word = 0;
+                if let Some(weight) = weight.take() {
+                    word = weight.into();
+                } else if let Some(expected) = expected.next() {
+                    let value = metric(expected.name).ok_or(Error::MetricCount)?;
+                    let frac_bits = Task::metric_frac_bits(&expected);
+                    let scale = Scale::of::<f32>(0, expected.bound, frac_bits);
+                    let masks;
+                    (word, masks) = scale.encode(value, 1, None);
+                    infinite |= masks[1];
+                }
+                *slot = u64::to_le_bytes(word);
+            }
+            if ct::declassify(infinite) {
+                return Err(Error::NotFinite);
+            }
+            for keys in self.keys() {
+                keys.derive(SCALAR_MASK, &mut key.0);
+                key.add_block(Ring::Z64, index, &mut block);
+            }
+            sink(&block.bytes()[..left.min(BLOCK)]);
+            (left, index) = (left.saturating_sub(BLOCK), index + 1);
         }
-        let mut finite = Choice::from(1);
-        let weight = self.task.has_weights().then_some(self.weight.into());
-        let words = expected.iter().zip(metrics).map(|(metric, value)| {
-            let scale = Scale::new(DType::F32, 0, metric.bound, Task::metric_frac_bits(metric));
-            let encoded = Encoder::new(scale, None).encode(value.bits(), None);
-            finite &= encoded.finite;
-            encoded.word
-        });
-        let mut scalars = Zeroizing::new([0; MAX_SCALAR_BYTES]);
-        for (slot, word) in
-            scalars.as_chunks_mut().0.iter_mut().zip(weight.into_iter().chain(words))
-        {
-            *slot = word.to_le_bytes();
+        for keys in self.keys() {
+            if keys.index != 0 {
+                keys.derive(ADMISSION, &mut key.0);
+                sink(&key.0[..Tag::LEN]);
+            }
         }
-        if !bool::from(finite) {
-            return Err(Error::NotFinite);
-        }
-        let scalars = &mut scalars[..self.geometry.scalars];
-        self.keys().for_each(|keys| keys.scalar_seed().add_mask(Ring::Z64, 0, scalars));
-        let tags = self.keys().skip(1).flat_map(|keys| keys.admission_tag().0);
-        Ok(scalars.iter().copied().chain(tags).collect())
+        Ok(())
     }
 
     pub(super) fn task(&self) -> &'a Task<'a> {
         self.task
     }
 
-    pub(super) fn layout(&self) -> Layout<'a> {
-        self.layout
+    pub(super) fn spans(&self) -> &'a [Span] {
+        self.spans
     }
 
-    fn keys(&self) -> impl Iterator<Item = ReportKeys<'_>> {
-        let pairs = self.credentials.aggregators.iter().zip(0..);
-        pairs.map(|((_, pair), index)| self.binding.keys(pair, index))
+    pub(super) fn keys(&self) -> impl Iterator<Item = ReportKeys<'_>> {
+        let aggregators = self.credentials.aggregators().iter().enumerate();
+        aggregators.map(|(index, aggregator)| self.binding.keys(&aggregator.pair, index as u8))
     }
 }
 

@@ -24,27 +24,35 @@ pub struct Geometry {
     pub payload: u64,
     /// The payload in every segment but the last.
     pub segment: u32,
-    /// The whole report, with its header and tags.
-    pub report: u64,
 }
 
 impl Geometry {
     /// Checks `segment_size` and works out the rest.
+    #[inline(always)]
     pub fn new(task: &Task<'_>, layout: &Layout<'_>, segment_size: u32) -> Result<Self, Error> {
+        let geometry = Self::unchecked(task, layout.values(), segment_size);
+        let fits = (1..=MAX_SEGMENT_SIZE).contains(&segment_size)
+            && segment_size.is_multiple_of(BLOCK as u32)
+            && geometry.payload <= MAX_SEGMENTS * u64::from(segment_size);
+        fits.then_some(geometry).ok_or(Error::SegmentSize)
+    }
+
+    #[inline(always)]
+    pub(super) fn unchecked(task: &Task<'_>, values: u32, segment: u32) -> Self {
         let fields = task.fields();
-        let vector = u64::from(layout.values()) * fields.ring.bytes() as u64;
+        let vector = u64::from(values) * fields.ring.bytes() as u64;
         let scalars = 8 * task.scalars();
         let payload = vector + (scalars + Tag::LEN * (fields.aggregators.len() - 1)) as u64;
-        if !(1..=MAX_SEGMENT_SIZE).contains(&segment_size)
-            || !segment_size.is_multiple_of(BLOCK as u32)
-        {
-            return Err(Error::SegmentSize);
-        }
-        let segments = payload.div_ceil(segment_size.into());
-        if segments > MAX_SEGMENTS {
-            return Err(Error::SegmentSize);
-        }
-        let report = Header::LEN as u64 + payload + segments * Tag::LEN as u64;
-        Ok(Self { vector, scalars, payload, segment: segment_size, report })
+        Self { vector, scalars, payload, segment }
+    }
+
+    /// The number of segments.
+    pub fn segments(&self) -> u32 {
+        self.payload.div_ceil(self.segment.into()) as u32
+    }
+
+    /// The whole report, with its header and tags.
+    pub fn report(&self) -> u64 {
+        Header::LEN as u64 + self.payload + u64::from(self.segments()) * Tag::LEN as u64
     }
 }

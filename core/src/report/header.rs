@@ -1,34 +1,29 @@
 //! What opens a report, and what the leader answers to one.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Part, SegmentKey, Tag};
 use crate::Error;
 use crate::keys::DeviceId;
-use crate::wire;
+use crate::wire::Reader;
 
 /// Makes a report's keys unique. It is public, and a device must never repeat one.
 pub type Nonce = [u8; 16];
 
 /// The public start of a report, in its order on the wire.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
     /// The start of the task's digest.
     pub task: [u8; 8],
     /// The sender.
     pub device: DeviceId,
     /// The round's number.
-    #[serde(with = "postcard::fixint::le")]
     pub round: u32,
     /// The start of the round's digest.
     pub round_digest: [u8; 8],
     /// The report's nonce.
     pub nonce: Nonce,
     /// The payload bytes in every segment but the last.
-    #[serde(with = "postcard::fixint::le")]
     pub segment_size: u32,
     /// The leader's clock as the device last heard it, which orders a device's attempts.
-    #[serde(with = "postcard::fixint::le")]
     pub clock: u64,
 }
 
@@ -40,7 +35,16 @@ impl Header {
 
     /// Reads the header at the start of `report`, to learn which keys [`verify`](Self::verify) it.
     pub fn peek(report: &[u8]) -> Result<Self, Error> {
-        wire::decode(Self::split(report)?.0)
+        let mut reader = Reader::message(Self::split(report)?.0)?;
+        Ok(Self {
+            task: reader.array(),
+            device: DeviceId(reader.array()),
+            round: reader.int(4),
+            round_digest: reader.array(),
+            nonce: reader.array(),
+            segment_size: reader.int(4),
+            clock: reader.u64(),
+        })
     }
 
     /// Checks the tag of the header at the start of `report`.
@@ -49,16 +53,11 @@ impl Header {
         key.one_time(Part::Header).tag(bytes).verify(tag)
     }
 
-    pub(super) fn tagged(&self, key: &SegmentKey) -> [u8; Self::LEN] {
-        let mut tagged = [0; Self::LEN];
-        let (bytes, tag) = tagged.split_at_mut(Self::UNTAGGED_LEN);
-        let bytes = wire::encode(self, bytes).expect("a header has a fixed size");
-        tag.copy_from_slice(&key.one_time(Part::Header).tag(bytes).0);
-        tagged
-    }
-
     fn split(report: &[u8]) -> Result<(&[u8], &[u8]), Error> {
-        Ok(report.get(..Self::LEN).ok_or(Error::Malformed)?.split_at(Self::UNTAGGED_LEN))
+        Ok(report
+            .first_chunk::<{ Self::LEN }>()
+            .ok_or(Error::Malformed)?
+            .split_at(Self::UNTAGGED_LEN))
     }
 }
 
@@ -81,4 +80,12 @@ pub enum Reply {
     Full,
     /// The device is missing from an aggregator's roster, or chose an impossible segment size.
     Refused,
+}
+
+impl Reply {
+    /// Every reply, in its order on the wire.
+    pub const ALL: [Self; 8] = {
+        use Reply::*;
+        [Stored, Counted, BeginAgain, Late, WrongModel, UnknownTask, Full, Refused]
+    };
 }

@@ -1,12 +1,15 @@
 //! The keys of one report, which a device and an aggregator derive from their pair key.
 
-use hkdf::{Hkdf, HkdfExtract};
-use sha2::Sha256;
-
 use super::{Nonce, SegmentKey, Tag};
-use crate::keys::{self, Credentials, PairKey};
+use crate::keys::{Credentials, PairKey};
 use crate::mask::Seed;
-use crate::wire::{Digest, VERSION};
+use crate::wire::Digest;
+use crate::{MAX_PARTIES, hkdf};
+
+pub(super) const VECTOR_MASK: &[u8; 16] = b"hushsum vec mask";
+pub(super) const SCALAR_MASK: &[u8; 16] = b"hushsum sca mask";
+pub(super) const ADMISSION: &[u8; 16] = b"hushsum admit me";
+pub(super) const SEGMENTS: &[u8; 16] = b"hushsum segments";
 
 /// What every key of a report is bound to. A device that was shown another task, model or
 /// settings derives other keys, so no aggregator accepts its report.
@@ -27,21 +30,14 @@ impl Binding {
     }
 
     /// The seed for stochastic rounding takes every pair key, so no aggregator knows it.
-    pub(super) fn rounding_seed(&self, credentials: &Credentials) -> Seed {
-        let mut extract = HkdfExtract::<Sha256>::new(None);
-        for (_, pair) in &credentials.aggregators {
-            extract.input_ikm(&pair.0);
+    #[inline(never)]
+    pub(super) fn write_rounding_seed(&self, credentials: &Credentials, seed: &mut Seed) {
+        let (mut pairs, mut all) = ([&[][..]; MAX_PARTIES], PairKey([0; 32]));
+        for (pair, aggregator) in pairs.iter_mut().zip(credentials.aggregators()) {
+            *pair = &aggregator.pair.0;
         }
-        Seed(self.derive(&extract.finalize().1, b"hushsum rounding", 0))
-    }
-
-    /// Labels have one length, so no two inputs run together.
-    fn derive<const N: usize>(&self, hkdf: &Hkdf<Sha256>, label: &[u8; 16], index: u8) -> [u8; N] {
-        let mut key = [0; N];
-        let info: [&[u8]; 6] =
-            [label, &[VERSION], &self.task.0, &[index], &self.nonce, &self.round.0];
-        keys::expand(hkdf, &info, &mut key);
-        key
+        hkdf::extract(&pairs, &mut all.0);
+        self.keys(&all, 0).derive(b"hushsum rounding", &mut seed.0);
     }
 }
 
@@ -50,32 +46,42 @@ impl Binding {
 pub struct ReportKeys<'a> {
     binding: &'a Binding,
     pair: &'a PairKey,
-    index: u8,
+    pub(super) index: u8,
 }
 
 impl ReportKeys<'_> {
     /// Masks the vector.
     pub fn vector_seed(&self) -> Seed {
-        Seed(self.derive(b"hushsum vec mask"))
+        self.seed(VECTOR_MASK)
     }
 
     /// Masks the weight and the metrics.
     pub fn scalar_seed(&self) -> Seed {
-        Seed(self.derive(b"hushsum sca mask"))
+        self.seed(SCALAR_MASK)
     }
 
     /// Authenticates the header and the segments. Only the leader's is used.
     pub fn segment_key(&self) -> SegmentKey {
-        SegmentKey(self.derive(b"hushsum segments"))
+        SegmentKey(self.seed(SEGMENTS))
     }
 
     /// Shows the aggregator that the device finished this report.
     pub fn admission_tag(&self) -> Tag {
-        Tag(self.derive(b"hushsum admit me"))
+        let mut tag = Tag([0; _]);
+        self.derive(ADMISSION, &mut tag.0);
+        tag
     }
 
-    fn derive<const N: usize>(&self, label: &[u8; 16]) -> [u8; N] {
-        let hkdf = Hkdf::from_prk(&self.pair.0).expect("a pair key is as long as a digest");
-        self.binding.derive(&hkdf, label, self.index)
+    #[inline(always)]
+    fn seed(&self, label: &[u8; 16]) -> Seed {
+        let mut seed = Seed([0; _]);
+        self.derive(label, &mut seed.0);
+        seed
+    }
+
+    #[inline(never)]
+    pub(super) fn derive(&self, label: &[u8; 16], key: &mut [u8]) {
+        let Binding { task, round, nonce } = self.binding;
+        self.pair.derive(label, &[&task.0, &[self.index], nonce, &round.0], key);
     }
 }

@@ -32,14 +32,18 @@ mod draft;
 mod geometry;
 mod header;
 mod keys;
+mod narrow;
 mod norm;
+mod output;
 mod segment;
 mod stream;
 
+#[doc(hidden)]
+pub use draft::MetricValues;
 pub use draft::{Draft, ReportOptions};
 pub use geometry::{Geometry, MAX_SEGMENT_SIZE};
 pub use header::{Header, Nonce, Reply};
 pub use keys::{Binding, ReportKeys};
 pub use norm::NormCheck;
 pub use segment::{OneTimeKey, Part, SegmentKey, Tag};
-pub use stream::Report;
+pub use stream::{Quantization, Report};

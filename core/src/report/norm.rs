@@ -30,7 +30,7 @@ impl NormCheck {
     }
 
     /// Reveals whether the update is within the bound, and nothing more.
-    pub fn finish(self) -> Result<(), Error> {
-        (self.exceeded == 0).then_some(()).ok_or(Error::NormExceeded)
+    pub fn finish(&self) -> Result<(), Error> {
+        (!ct::declassify(self.exceeded)).then_some(()).ok_or(Error::NormExceeded)
     }
 }

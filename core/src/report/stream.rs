@@ -1,58 +1,56 @@
 //! The streaming report: values in, bytes out, in constant memory.
 
-use heapless::Vec;
 use zeroize::Zeroizing;
 
-use super::segment::SegmentWriter;
-use super::{Draft, NormCheck};
-use crate::dtype::Value;
-use crate::encode::Encoder;
-use crate::mask::{BLOCK, Seed};
-use crate::ring::Ring;
-use crate::{Error, MAX_PARTIES};
+use super::narrow::Narrow;
+use super::output::Output;
+use super::{Draft, MetricValues, NormCheck};
+use crate::dtype::{Float, Value};
+use crate::encode::Scale;
+use crate::mask::{Block, Seed};
+use crate::{Error, ct, float};
+
+/// How many values are worked out at a time, for a push that takes no values as they are.
+const BATCH: usize = 16;
+
+/// What 8-bit values stand for: `scale * (value - zero_point)`, worked out in `f32`.
+#[derive(Clone, Copy)]
+#[allow(missing_docs, reason = "the formula says it")]
+pub struct Quantization {
+    pub scale: f32,
+    pub zero_point: i8,
+}
 
 /// A report on its way out. It only goes forward, since encoding a value twice would reuse its
 /// mask: a transport that resends must keep the bytes, and after a reboot a new report begins.
 ///
-/// Each call hands its bytes to a `sink`, in order and at most [`Header::LEN`](super::Header::LEN)
+/// Each call hands its bytes to a `sink`, in order and at most 64
 /// at a time. After any error the report has failed for good, and no aggregator can count it.
+#[repr(C)] // See `Output`.
 pub struct Report<'a> {
-    draft: Draft<'a>,
-    output: Output,
-    dither: Option<Dither>,
-    norm: Option<NormCheck>,
+    failure: Option<Error>,
+    stochastic: bool,
     /// The tensor being pushed, and how many of its values have been.
     tensor: usize,
     pushed: u32,
     clipped: Zeroizing<u32>,
-    failure: Option<Error>,
+    norm: Option<NormCheck>,
+    draft: Draft<'a>,
+    dither: Dither,
+    output: Output,
 }
 
 impl<'a> Report<'a> {
     /// Sends the header.
     pub fn begin(draft: Draft<'a>, sink: &mut dyn FnMut(&[u8])) -> Self {
-        sink(&draft.header());
-        Self {
-            output: Output {
-                ring: draft.task().fields().ring,
-                seeds: draft.vector_seeds(),
-                block: Zeroizing::new([0; BLOCK]),
-                filled: 0,
-                index: 0,
-                segments: SegmentWriter::new(draft.segment_key(), draft.geometry().segment),
-            },
-            dither: draft.rounding_seed().map(Dither::new),
-            norm: NormCheck::new(draft.task()),
-            tensor: 0,
-            pushed: 0,
-            clipped: Zeroizing::new(0),
-            failure: None,
-            draft,
-        }
+        let mut report = Self::unstarted(draft);
+        report.start(sink);
+        report
     }
 
     /// Sends the next values in the layout's order. A slice may have any length, and may run
     /// from one tensor into the next.
+    #[inline(never)]
     pub fn push<V: Value>(
         &mut self,
         values: &[V],
@@ -64,6 +62,41 @@ impl<'a> Report<'a> {
         self.failure.map_or(Ok(()), Err)
     }
 
+    /// Sends `values - base`, as IEEE 754 rounds it, without room for the differences.
+    pub fn push_difference<F: Float>(
+        &mut self,
+        values: &[F],
+        base: &[F],
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Result<(), Error> {
+        self.expect_same_length(values, base);
+        let subtract =
+            |(a, b): (&F, &F)| F::with_bits(float::subtract(F::DTYPE, a.bits(), b.bits()));
+        self.push_each(values.iter().zip(base).map(subtract), sink)
+    }
+
+    /// Sends what 8-bit `values` stand for.
+    pub fn push_quantized(
+        &mut self,
+        values: &[i8],
+        Quantization { scale, zero_point }: Quantization,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Result<(), Error> {
+        self.push_each(values.iter().map(|&value| dequantize(scale, value, zero_point)), sink)
+    }
+
+    /// Sends `scale * (values - base)`, for two arrays that are quantized alike.
+    pub fn push_quantized_difference(
+        &mut self,
+        values: &[i8],
+        base: &[i8],
+        scale: f32,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Result<(), Error> {
+        self.expect_same_length(values, base);
+        self.push_each(values.iter().zip(base).map(|(&a, &b)| dequantize(scale, a, b)), sink)
+    }
+
     /// How many values were clipped so far. This is secret, but may be sent as a metric.
     pub fn clipped(&self) -> u32 {
         *self.clipped
@@ -71,13 +104,32 @@ impl<'a> Report<'a> {
 
     /// Sends the weight, the task's `metrics` and the admission tags.
     pub fn finish(mut self, metrics: &[f32], sink: &mut dyn FnMut(&[u8])) -> Result<(), Error> {
-        self.failure.map_or(Ok(()), Err)?;
-        if self.room_in_tensor().is_some() {
-            return Err(Error::Length);
+        if self.failure.is_none() && metrics.len() != self.draft.task().metrics().count() {
+            return Err(Error::MetricCount);
         }
-        self.norm.map_or(Ok(()), NormCheck::finish)?;
-        self.output.finish(&self.draft.finish(metrics)?, sink);
-        Ok(())
+        let mut metrics = metrics.iter().copied();
+        self.finish_in_place(&mut |_| metrics.next(), sink)
+    }
+
+    fn expect_same_length<V>(&mut self, values: &[V], base: &[V]) {
+        if values.len() != base.len() {
+            self.failure.get_or_insert(Error::Length);
+        }
+    }
+
+    fn push_each<F: Float>(
+        &mut self,
+        mut values: impl Iterator<Item = F>,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Result<(), Error> {
+        let mut batch = Zeroizing::new([F::default(); BATCH]);
+        loop {
+            let len = batch.iter_mut().zip(&mut values).map(|(slot, value)| *slot = value).count();
+            self.push(&batch[..len.min(BATCH)], sink)?;
+            if len < BATCH {
+                return Ok(());
+            }
+        }
     }
 
     fn push_values<V: Value>(
@@ -87,40 +139,48 @@ impl<'a> Report<'a> {
     ) -> Result<(), Error> {
         while !values.is_empty() {
             let room = self.room_in_tensor().ok_or(Error::Length)?;
-            let encoder = self.draft.encoder(self.tensor, V::DTYPE)?;
-            let run;
+            let (prescale, fields) =
+                (self.draft.prescale(self.tensor, V::DTYPE)?, self.draft.task().fields());
+            let scale = Scale::of::<V>(prescale, fields.clip, fields.frac_bits);
+            let narrow = Narrow::new::<V>(&scale, fields);
+            let mut run;
             (run, values) = values.split_at(values.len().min(room as usize));
-            for value in run {
-                self.push_bits(&encoder, value.bits(), sink)?;
-            }
             self.pushed += run.len() as u32;
+            while !run.is_empty() {
+                let now;
+                (now, run) = run.split_at(run.len().min(self.output.room()));
+                let [clipped, infinite] = match &narrow {
+                    Some(narrow) => narrow.encode(now, self.output.free_words()),
+                    None => self.encode(&scale, now),
+                };
+                *self.clipped = self.clipped.wrapping_add(clipped);
+                // A failed report is visible on the wire anyway, so this one bit is public.
+                if ct::declassify(infinite) {
+                    return Err(Error::NotFinite);
+                }
+                self.output.advance(now.len(), self.norm.as_mut(), sink);
+            }
         }
         Ok(())
     }
 
-    fn push_bits(
-        &mut self,
-        encoder: &Encoder,
-        bits: u64,
-        sink: &mut dyn FnMut(&[u8]),
-    ) -> Result<(), Error> {
-        let encoded = encoder.encode(bits, self.dither.as_mut().map(Dither::next));
-        // A failed report is visible on the wire anyway, so this one bit is public.
-        if !bool::from(encoded.finite) {
-            return Err(Error::NotFinite);
+    /// Returns how many values were clipped, and the mask of whether any is not finite.
+    fn encode<V: Value>(&mut self, scale: &Scale, values: &[V]) -> [u32; 2] {
+        let (mut count, mut any_infinite) = (0u32, 0);
+        for (index, &value) in values.iter().enumerate() {
+            let dither = self.stochastic.then(|| self.dither.next());
+            let (word, [clipped, infinite]) = scale.encode(value, self.draft.weight, dither);
+            self.output.set(index, word);
+            count = count.wrapping_sub(clipped);
+            any_infinite |= infinite;
         }
-        *self.clipped = self.clipped.wrapping_add(encoded.clipped.unwrap_u8().into());
-        if let Some(norm) = &mut self.norm {
-            norm.add(encoded.word as u32);
-        }
-        self.output.push(encoded.word, sink);
-        Ok(())
+        [count, any_infinite]
     }
 
     /// Moves past complete tensors, and says how many values the next one lacks.
     fn room_in_tensor(&mut self) -> Option<u32> {
         loop {
-            match self.draft.layout().spans().get(self.tensor)?.len - self.pushed {
+            match self.draft.spans().get(self.tensor)?.len - self.pushed {
                 0 => (self.tensor, self.pushed) = (self.tensor + 1, 0),
                 room => return Some(room),
             }
@@ -128,71 +188,68 @@ impl<'a> Report<'a> {
     }
 }
 
-/// Gathers words into a block, and lets none leave unmasked.
-struct Output {
-    ring: Ring,
-    seeds: Vec<Seed, MAX_PARTIES>,
-    block: Zeroizing<[u8; BLOCK]>,
-    filled: usize,
-    index: u32,
-    segments: SegmentWriter,
+/// [`begin`](Self::begin) and [`finish`](Self::finish) without a move, which would put a second copy
+/// of the report on a microcontroller's stack. They are for the C API, and no part of the public one.
+#[doc(hidden)]
+impl<'a> Report<'a> {
+    #[inline(always)]
+    pub fn unstarted(draft: Draft<'a>) -> Self {
+        Self {
+            tensor: 0,
+            pushed: 0,
+            clipped: Zeroizing::new(0),
+            failure: Some(Error::Ended),
+            norm: NormCheck::new(draft.task()),
+            output: Output::new(&draft),
+            stochastic: false,
+            dither: Dither { drawn: 0, seed: Seed([0; _]), block: Block::default() },
+            draft,
+        }
+    }
+
+    /// Call this once only.
+    pub fn start(&mut self, sink: &mut dyn FnMut(&[u8])) {
+        self.stochastic = self.draft.write_rounding_seed(&mut self.dither.seed);
+        self.output.start(&self.draft, sink);
+        self.failure = None;
+    }
+
+    pub fn finish_in_place(
+        &mut self,
+        metrics: MetricValues<'_>,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Result<(), Error> {
+        self.failure.map_or(Ok(()), Err)?;
+        self.failure = Some(Error::Ended);
+        if self.room_in_tensor().is_some() {
+            return Err(Error::Length);
+        }
+        self.norm.as_ref().map_or(Ok(()), NormCheck::finish)?;
+        self.output.mask();
+        self.draft.trailer(metrics, &mut |bytes| self.output.append(bytes, sink))?;
+        self.output.flush(true, sink);
+        Ok(())
+    }
 }
 
-impl Output {
-    fn push(&mut self, word: u64, sink: &mut dyn FnMut(&[u8])) {
-        let size = self.ring.bytes();
-        self.block[self.filled..][..size].copy_from_slice(&word.to_le_bytes()[..size]);
-        self.filled += size;
-        if self.filled == BLOCK {
-            self.mask();
-            self.flush(sink);
-        }
-    }
-
-    fn finish(&mut self, trailer: &[u8], sink: &mut dyn FnMut(&[u8])) {
-        self.mask();
-        for &byte in trailer {
-            if self.filled == BLOCK {
-                self.flush(sink);
-            }
-            self.block[self.filled] = byte;
-            self.filled += 1;
-        }
-        self.flush(sink);
-        self.segments.end_segment(sink);
-    }
-
-    fn mask(&mut self) {
-        for seed in &self.seeds {
-            seed.add_mask(self.ring, self.index, &mut self.block[..self.filled]);
-        }
-        self.index += 1;
-    }
-
-    fn flush(&mut self, sink: &mut dyn FnMut(&[u8])) {
-        self.segments.write(&self.block[..self.filled], sink);
-        self.filled = 0;
-    }
+fn dequantize(scale: f32, value: i8, zero_point: i8) -> f32 {
+    f32::from_bits(float::multiply(scale.to_bits(), i32::from(value) - i32::from(zero_point)))
 }
 
 /// The random words of stochastic rounding, in order.
 struct Dither {
     seed: Seed,
-    block: Zeroizing<[u8; BLOCK]>,
+    block: Block,
     drawn: u32,
 }
 
 impl Dither {
-    fn new(seed: Seed) -> Self {
-        Self { seed, block: Zeroizing::new([0; BLOCK]), drawn: 0 }
-    }
-
     fn next(&mut self) -> u32 {
         let word = self.drawn as usize % 16;
         if word == 0 {
             self.seed.write_block(self.drawn / 16, &mut self.block);
         }
         self.drawn += 1;
-        u32::from_le_bytes(self.block.as_chunks().0[word])
+        u32::from_le_bytes(self.block.bytes().as_chunks().0[word])
     }
 }

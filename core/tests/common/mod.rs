@@ -2,10 +2,10 @@
 
 use hushsum_core::Bound;
 use hushsum_core::encode::Rounding;
-use hushsum_core::keys::SecretKey;
+use hushsum_core::keys::{PublicKey, SecretKey};
 use hushsum_core::ring::Ring;
 use hushsum_core::round::RoundFields;
-use hushsum_core::task::{Scheme, TaskFields, UpdateKind};
+use hushsum_core::task::{Metric, Scheme, TaskFields, UpdateKind};
 use hushsum_core::wire::{self, Digest};
 
 pub const LAYOUT: Digest = Digest([3; 32]);
@@ -15,14 +15,26 @@ pub fn aggregator(index: u8) -> SecretKey {
     SecretKey::from_bytes([10 + index; 32])
 }
 
+pub fn aggregators(indices: impl IntoIterator<Item = u8>) -> &'static [PublicKey] {
+    Vec::from_iter(indices.into_iter().map(|index| aggregator(index).public())).leak()
+}
+
+pub fn metrics(names: &[&str], bound: f32) -> &'static [u8] {
+    let bound = Bound::new(bound).unwrap();
+    Vec::from_iter(
+        names.iter().flat_map(|name| bytes(&Metric { name: name.as_bytes(), bound }).split_off(1)),
+    )
+    .leak()
+}
+
 /// For three tensors, with prescales 0, 1 and -2.
 pub fn task_fields() -> TaskFields<'static> {
     TaskFields {
-        salt: [1; 16],
+        salt: &[1; 16],
         scheme: Scheme::Shares,
-        aggregators: (0..2).map(|index| aggregator(index).public()).collect(),
-        collector: SecretKey::from_bytes([2; 32]).public(),
-        layout: LAYOUT,
+        aggregators: aggregators(0..2),
+        collector: Box::leak(SecretKey::from_bytes([2; 32]).public().into()),
+        layout: &LAYOUT,
         update: UpdateKind::Delta,
         ring: Ring::Z32,
         frac_bits: 4,
@@ -39,7 +51,13 @@ pub fn task_fields() -> TaskFields<'static> {
 }
 
 pub fn round_fields() -> RoundFields<'static> {
-    RoundFields { number: 7, model: MODEL, shift: 0, settings: Default::default(), extensions: &[] }
+    RoundFields {
+        number: 7,
+        model: &MODEL,
+        shift: 0,
+        settings: Default::default(),
+        extensions: &[],
+    }
 }
 
 pub fn bytes(message: &impl serde::Serialize) -> Vec<u8> {

@@ -47,6 +47,18 @@ impl Console {
         self.say(format_args!("  {label:<14}{value}"));
     }
 
+    /// Columns as wide as their widest cells.
+    pub fn table<const N: usize>(&self, head: [&str; N], rows: impl Iterator<Item = [String; N]>) {
+        let rows: Vec<_> = [head.map(String::from)].into_iter().chain(rows).collect();
+        let widths: [usize; N] = std::array::from_fn(|column| {
+            rows.iter().map(|row| row[column].chars().count().min(80)).max().unwrap_or(0)
+        });
+        for row in rows {
+            let cells = row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}"));
+            self.say(cells.collect::<String>().trim_end());
+        }
+    }
+
     pub fn warn(&self, warning: impl Display) {
         self.bars.suspend(|| _ = writeln!(stderr(), "warning: {warning}"));
         self.warnings.lock().unwrap_or_else(PoisonError::into_inner).push(warning.to_string());

@@ -1,36 +1,41 @@
 //! `hushsum keygen`
 
-use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
-use hushsum::service::Identity;
-use hushsum::tensor::OutputFile;
+use hushsum::service::{Identity, x25519};
+use hushsum_core::keys::SecretKey;
 use serde_json::{Value, json};
 
 use super::console::Console;
+use super::files;
 
-/// Make a host's key
+/// Make a server's key
 ///
-/// It writes the private key, which only its owner can read, and prints the public key for the
-/// session's config. `hushsum inspect` prints that again.
+/// It writes the private key, which only its owner can read, and prints the public key for a task or
+/// a session's config. `hushsum inspect` prints that again.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  hushsum keygen -o alice.pem")]
+#[command(
+    after_help = "Example:\n  hushsum keygen -o alice.pem\n  hushsum keygen --x25519 -o leader.pem"
+)]
 pub struct Args {
     /// The new file of the private key
     #[arg(short, long, value_name = "FILE")]
     out: PathBuf,
+    /// For an aggregator or a collector of a task [default: Ed25519, for a party or a dealer]
+    #[arg(long)]
+    x25519: bool,
 }
 
-pub fn run(Args { out }: Args, console: &Console) -> anyhow::Result<Value> {
-    let (identity, path) = (Identity::random(&mut rand::rng()), out.display().to_string());
-    ensure!(out.symlink_metadata().is_err(), "{path}: this exists, and a key is never overwritten");
-    let write = || {
-        let mut file = OutputFile::create_private(&out)?;
-        file.write_all(identity.to_pem().as_bytes())?;
-        file.commit()
+pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
+    files::expect_new(&args.out, "a key")?;
+    let (pem, public) = if args.x25519 {
+        let key = SecretKey::random(&mut rand::rng());
+        (x25519::to_pem(&key), hex::encode(key.public().0))
+    } else {
+        let identity = Identity::random(&mut rand::rng());
+        (identity.to_pem(), identity.public().to_string())
     };
-    write().with_context(|| path.clone())?;
-    console.say(identity.public());
-    Ok(json!({ "public_key": identity.public().to_string(), "out": path }))
+    files::write_private(&args.out, pem.as_bytes())?;
+    console.say(&public);
+    Ok(json!({ "public_key": public, "out": args.out.to_string_lossy() }))
 }

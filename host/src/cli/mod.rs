@@ -5,14 +5,19 @@ mod compute;
 mod console;
 mod dealer;
 mod demo;
+mod files;
 mod inspect;
 mod keygen;
+mod layout;
 mod options;
 mod party;
+mod provision;
 mod reveal;
 mod session;
 mod share;
 mod simulate;
+mod task;
+mod text;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -36,6 +41,9 @@ struct Cli {
 enum Command {
     Demo(demo::Args),
     Simulate(simulate::Args),
+    Task(task::Args),
+    Layout(layout::Args),
+    Provision(provision::Args),
     Compute(compute::Args),
     Keygen(keygen::Args),
     Party(party::Args),
@@ -54,6 +62,9 @@ pub fn main() -> ExitCode {
     console.finish(match command {
         Command::Demo(args) => demo::run(args, console),
         Command::Simulate(args) => simulate::run(args, console),
+        Command::Task(args) => task::run(args, console),
+        Command::Layout(args) => layout::run(args, console),
+        Command::Provision(args) => provision::run(args, console),
         Command::Compute(args) => compute::run(args, console),
         Command::Keygen(args) => keygen::run(args, console),
         Command::Party(args) => party::run(args, console),

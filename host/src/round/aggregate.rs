@@ -33,9 +33,13 @@ impl Aggregate {
     /// The sum of a metric over the devices. Weights do not apply to it.
     pub fn metric(&self, name: &str) -> Option<f64> {
         let sums = self.scalars().skip(self.task.core().has_weights().into());
-        let (metric, sum) =
-            self.task.fields().metrics.iter().zip(sums).find(|(metric, _)| metric.name == name)?;
-        Some(libm::scalbn(sum as f64, -i32::from(CoreTask::metric_frac_bits(metric))))
+        let (metric, sum) = self
+            .task
+            .core()
+            .metrics()
+            .zip(sums)
+            .find(|(metric, _)| metric.name == name.as_bytes())?;
+        Some(libm::scalbn(sum as f64, -i32::from(CoreTask::metric_frac_bits(&metric))))
     }
 
     /// The weighted sum, in the layout's types. A value beyond its type is an error.

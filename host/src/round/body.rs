@@ -1,13 +1,13 @@
 //! A whole report in memory: the way from a payload to tagged segments, and back.
 
-use hushsum_core::report::{Geometry, Header, SegmentKey, Tag};
+use hushsum_core::report::{Geometry, Header, Part, SegmentKey, Tag};
 
 use crate::kernel::Kernels;
 
 /// Lays `report` out in place. It holds the payload at its end, and room before that.
 pub fn assemble(
     report: &mut [u8],
-    header: &[u8; Header::LEN],
+    header: &[u8],
     geometry: Geometry,
     key: &SegmentKey,
     kernels: &Kernels,
@@ -17,7 +17,8 @@ pub fn assemble(
     for (from, to) in sources.zip((Header::LEN..).step_by(size + Tag::LEN)) {
         report.copy_within(from..len.min(from + size), to);
     }
-    report[..Header::LEN].copy_from_slice(header);
+    let tag = key.one_time(Part::Header).tag(header);
+    report[..Header::LEN].copy_from_slice(&[header, &tag.0].concat());
     let segments: Vec<_> = segments(report, geometry).map(|(bytes, _)| bytes).collect();
     let tags = kernels.tags(key, 0, &segments);
     for (tagged, tag) in report[Header::LEN..].chunks_mut(size + Tag::LEN).zip(tags) {

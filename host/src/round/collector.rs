@@ -16,7 +16,7 @@ pub struct Collector {
 impl Collector {
     /// `key` must be the one that `task` names.
     pub fn new(task: Task, key: SecretKey) -> Result<Self, Error> {
-        let named = task.fields().collector == key.public();
+        let named = *task.fields().collector == key.public();
         named.then_some(Self { task, key }).ok_or(Error::WrongKey)
     }
 

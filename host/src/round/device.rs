@@ -89,8 +89,8 @@ impl Device {
         let scaled = scale_to_norm_bound(task, round, &tensors);
 
         let geometry = draft.geometry();
-        let mut report = SecretBytes::zeros(geometry.report as usize);
-        let payload = &mut report[(geometry.report - geometry.payload) as usize..];
+        let mut report = SecretBytes::zeros(geometry.report() as usize);
+        let payload = &mut report[(geometry.report() - geometry.payload) as usize..];
         let (vector, trailer) = payload.split_at_mut(task.vector_len());
 
         let (seed, mut first, mut clipped) = (draft.rounding_seed(), 0, Vec::new());
@@ -113,19 +113,22 @@ impl Device {
             ring.signed(vector).for_each(|word| norm.add(word as u32));
             norm.finish()?;
         }
-        kernels.mask(ring, &draft.vector_seeds(), vector)?;
+        kernels.mask(ring, &draft.vector_seeds().collect::<Vec<_>>(), vector)?;
 
-        let (header, key) = (draft.header(), draft.segment_key());
-        trailer.copy_from_slice(&draft.finish(&metrics(task, update, clipped.iter().sum())?)?);
-        body::assemble(&mut report, &header, geometry, &key, kernels);
+        let (metrics, mut rest) = (metrics(task, update, clipped.iter().sum())?, Vec::new());
+        let mut metrics = metrics.into_iter();
+        draft.trailer(&mut |_| metrics.next(), &mut |bytes| rest.extend_from_slice(bytes))?;
+        trailer.copy_from_slice(&rest);
+        let header = draft.header().concat();
+        body::assemble(&mut report, &header, geometry, &draft.segment_key(), kernels);
         Ok(Report { bytes: report.declassify(), clipped })
     }
 }
 
 fn metrics(task: &Task, update: &Update<'_>, clipped: u64) -> Result<Vec<f32>, Error> {
-    let wanted = &task.fields().metrics;
+    let wanted: Vec<_> = task.metric_names().collect();
     let unknown =
-        update.metrics.iter().find(|(name, _)| wanted.iter().all(|metric| metric.name != *name));
+        update.metrics.iter().find(|(name, _)| wanted.iter().all(|wanted| wanted != name));
     if let Some((name, _)) = unknown {
         return Err(Error::Metric((*name).into()));
     }
@@ -134,7 +137,7 @@ fn metrics(task: &Task, update: &Update<'_>, clipped: u64) -> Result<Vec<f32>, E
         None if name == CLIPPED => Ok(clipped as i64 as f32),
         None => Err(Error::Metric(name.into())),
     };
-    wanted.iter().map(|metric| value(metric.name)).collect()
+    wanted.iter().map(|name| value(name)).collect()
 }
 
 /// Under a norm bound, each tensor as `f64`, and scaled down as far as it takes for even the worst

@@ -50,6 +50,10 @@ pub enum Error {
 
     #[error("this key does not have that role in the task")]
     WrongKey,
+    #[error("device {0} is not known here")]
+    UnknownDevice(DeviceId),
+    #[error("the frame belongs to no report that is under way")]
+    UnknownHandle,
     #[error("round {0} is not known here")]
     UnknownRound(u32),
     #[error("round {0} was opened with other contents, or a later round has been opened")]

@@ -2,15 +2,16 @@
 
 use hushsum_core::layout::{self, Role, Span};
 use hushsum_core::wire::Digest;
+use serde::{Deserialize, Serialize};
 
-use super::Error;
+use super::{Error, Published};
 use crate::tensor::{DType, Tensor, Tensors};
 
 /// How PyTorch and Keras end the names of batch-norm statistics.
 const BUFFER_NAMES: [&str; 4] = ["running_mean", "running_var", "moving_mean", "moving_variance"];
 
 /// One tensor of a [`Layout`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the names say it")]
 pub struct Entry {
     pub name: String,
@@ -67,7 +68,7 @@ impl Layout {
             len.map(|len| Span { len, role: entry.role }).ok_or(hushsum_core::Error::LayoutSize)
         };
         let spans = entries.iter().map(span).collect::<Result<Vec<_>, _>>()?;
-        layout::Layout::new(digest, &spans)?;
+        layout::Layout::new(&digest, &spans)?;
         Ok(Self { entries, spans, digest })
     }
 
@@ -93,8 +94,23 @@ impl Layout {
         self.spans.iter().map(|span| span.len).sum()
     }
 
+    /// A model as firmware fetches it: the layout's tensors one after another, little-endian, each
+    /// in its very type.
+    pub fn publish(&self, model: &Tensors) -> Result<Published, Error> {
+        let mut bytes = Vec::new();
+        for entry in &self.entries {
+            let tensor = entry.find(model)?;
+            if tensor.dtype() != entry.dtype {
+                let (name, expected, found) = (entry.name.clone(), entry.dtype, tensor.dtype());
+                return Err(Error::WrongType { name, expected, found });
+            }
+            bytes.extend_from_slice(tensor.bytes());
+        }
+        Ok(Published::new(bytes))
+    }
+
     /// The layout as a device holds it.
     pub fn core(&self) -> layout::Layout<'_> {
-        layout::Layout::new(self.digest, &self.spans).expect("checked when it was made")
+        layout::Layout::new(&self.digest, &self.spans).expect("checked when it was made")
     }
 }

@@ -8,7 +8,7 @@ use super::message::{ListHasher, Member, MemberList, Members, Verdicts};
 use super::record::{
     DeviceRecord, PartialSum, Phase, ReportRecord, RoundRecord, Stage, Step, Write,
 };
-use super::{Aggregator, Error, Upload, VerifiedReport, body};
+use super::{Aggregator, Error, Task, Upload, VerifiedReport, body};
 use crate::kernel::{Kernels, SecretBytes};
 
 /// The further duties of a task's first [`Aggregator`].
@@ -19,6 +19,10 @@ impl<'a> Leader<'a> {
     /// `None` unless `aggregator` is the first of its task.
     pub fn new(aggregator: &'a Aggregator) -> Option<Self> {
         (aggregator.index == 0).then_some(Self(aggregator))
+    }
+
+    pub(super) fn task(self) -> &'a Task {
+        &self.0.task
     }
 
     /// Checks the header at the `start` of a report, given the records that [`Header::peek`] names.
@@ -64,7 +68,8 @@ impl<'a> Leader<'a> {
             return Ok(Step::unchanged(reply));
         }
         let body = Write::Body(record.round, record.device, bytes);
-        Ok(Step { writes: vec![Write::Report(record), body], output: Reply::Stored })
+        let unfinished = Write::DropPartial(record.round, record.device);
+        Ok(Step { writes: vec![Write::Report(record), body, unfinished], output: Reply::Stored })
     }
 
     /// A batch of `reports` for aggregator number `to`, with its own tags only.
@@ -136,7 +141,7 @@ impl<'a> Leader<'a> {
             let header = Header::peek(bytes)?;
             let geometry = task.geometry(header.segment_size)?;
             if (header.device, header.nonce, bytes.len() as u64)
-                != (report.device, report.nonce, geometry.report)
+                != (report.device, report.nonce, geometry.report())
             {
                 return Err(Error::Inconsistent("the body of another report"));
             }

@@ -7,7 +7,7 @@ use std::ops::Deref;
 
 use hushsum_core::keys::DeviceId;
 use hushsum_core::report::{Nonce, Tag};
-use hushsum_core::round::{Round as CoreRound, RoundFields};
+use hushsum_core::round::{MAX_SETTINGS, Round as CoreRound, RoundFields};
 use hushsum_core::wire::{self, Digest};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -51,13 +51,26 @@ pub struct Round {
 impl Round {
     /// A round with these fields; see [`RoundFields`].
     pub fn new(number: u32, model: Digest, shift: i8, settings: &[u8]) -> Result<Self, Error> {
-        let settings = settings.try_into().map_err(|_| Error::Settings)?;
-        Self::parse(encode(&RoundFields { number, model, shift, settings, extensions: &[] }))
+        if settings.len() > MAX_SETTINGS {
+            return Err(Error::Settings);
+        }
+        Self::parse(encode(&RoundFields {
+            number,
+            model: &model,
+            shift,
+            settings,
+            extensions: &[],
+        }))
     }
 
     /// Reads and checks a round.
     pub fn parse(bytes: Vec<u8>) -> Result<Self, Error> {
         Ok(Self { parsed: CoreRound::parse(&bytes)?, bytes })
+    }
+
+    /// See [`RoundFields::settings`].
+    pub fn settings(&self) -> &[u8] {
+        CoreRound::parse_with_settings(&self.bytes).expect("checked when it was made").1
     }
 
     /// The message.

@@ -29,9 +29,11 @@
 mod aggregate;
 mod aggregator;
 mod body;
+mod call;
 mod collector;
 mod device;
 mod error;
+mod frames;
 mod layout;
 mod leader;
 mod local;
@@ -46,6 +48,7 @@ mod upload;
 
 pub use self::aggregate::Aggregate;
 pub use self::aggregator::Aggregator;
+pub use self::call::{Call, Published, Schedule};
 pub use self::collector::Collector;
 pub use self::device::{Device, Report, Update};
 pub use self::error::Error;

@@ -28,6 +28,11 @@ impl Peaks {
         Ok(())
     }
 
+    /// Leaves room for a tensor's values to grow by `factor`.
+    pub fn widen(&mut self, name: &str, factor: f64) {
+        self.0.entry(name.into()).and_modify(|peak| *peak = (*peak * factor).min(f64::MAX));
+    }
+
     /// The peak of one tensor; 0 if it has not been seen.
     pub fn of(&self, name: &str) -> f64 {
         self.0.get(name).copied().unwrap_or(0.0)
@@ -95,19 +100,19 @@ impl Plan {
         collector: PublicKey,
         rng: &mut impl CryptoRng,
     ) -> Result<Task, Error> {
-        let metrics = self
-            .metrics
-            .iter()
-            .map(|(name, bound)| Ok(Metric { name, bound: Bound::new(*bound)? }));
-        let metrics = metrics.collect::<Result<Vec<_>, Refusal>>()?;
+        let mut metrics = Vec::new();
+        for (name, bound) in &self.metrics {
+            let metric = Metric { name: name.as_bytes(), bound: Bound::new(*bound)? };
+            metrics = postcard::to_extend(&metric, metrics).expect("a name has a known length");
+        }
         let default_rounding =
             if self.ring == Ring::Z16 { Rounding::Stochastic } else { Rounding::Nearest };
         let clip = self.clip.or(self.norm_bound.map(|bound| (bound as f32).next_up()));
         let mut fields = TaskFields {
-            salt: rng.random(),
+            salt: &rng.random(),
             scheme: Scheme::Shares,
-            aggregators: aggregators.try_into().map_err(|_| Refusal::Parties)?,
-            collector,
+            aggregators,
+            collector: &collector,
             layout: layout.core().digest(),
             update: self.update,
             ring: self.ring,
@@ -118,7 +123,7 @@ impl Plan {
             max_devices: self.max_devices,
             max_weight: self.max_weight.map_or(0, |weight| weight.max(1)),
             norm_bound: 0,
-            metrics: metrics.as_slice().try_into().map_err(|_| Refusal::Metrics)?,
+            metrics: &metrics,
             prescales: &[],
             extensions: &[],
         };
@@ -142,10 +147,11 @@ impl Plan {
         });
         let prescales: Vec<u8> = prescales.collect();
         let fields = TaskFields { prescales: &prescales, ..fields };
-        let task = Task::parse(message::encode(&fields), layout).map_err(|error| match error {
-            Error::Protocol(Refusal::Precision) => no_room(),
-            other => other,
-        })?;
+        let task =
+            Task::parse(message::encode(&fields), layout.clone()).map_err(|error| match error {
+                Error::Protocol(Refusal::Precision) => no_room(),
+                other => other,
+            })?;
         self.check_integers(&task).map(|()| task)
     }
 

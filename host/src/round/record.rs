@@ -4,8 +4,11 @@
 //! all, before the step's output is sent. The transaction must be serializable: what a step was
 //! told includes counts, lists of reports, and that a record was absent.
 
+use std::collections::BTreeSet;
+
 use hushsum_core::keys::{DeviceId, PairKey};
-use hushsum_core::report::{Nonce, Tag};
+use hushsum_core::link::Handle;
+use hushsum_core::report::{Header, Nonce, Tag};
 
 use super::Error;
 use super::message::{MemberList, Round, SealedShare};
@@ -41,9 +44,15 @@ pub enum Write {
     Body(u32, DeviceId, Vec<u8>),
     /// Those bytes are no longer needed.
     DropBody(u32, DeviceId),
+    /// Insert or replace a partial report, which is also looked up by its handle.
+    Partial(PartialReport),
+    /// Keep a verified segment and its tag, for the partial report with this round and device.
+    Segment(u32, DeviceId, u32, Vec<u8>),
+    /// That partial report, if there is one, and its segments are no longer needed.
+    DropPartial(u32, DeviceId),
     /// Keep this partial sum of this round, in place of the one that the step started from.
     Sum(u32, PartialSum),
-    /// This round's remaining bodies and partial sums are no longer needed.
+    /// This round's remaining bodies, partial reports and partial sums are no longer needed.
     DropVectors(u32),
     /// Nothing of this round is needed any more.
     DropRound(u32),
@@ -142,6 +151,40 @@ impl ReportRecord {
     pub(super) fn moved_to(&self, stage: Stage) -> Write {
         Write::Report(Self { stage, ..self.clone() })
     }
+}
+
+/// The leader's record of a report whose frames are still arriving.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PartialReport {
+    /// The round's number.
+    pub round: u32,
+    /// The sender.
+    pub device: DeviceId,
+    /// What its frames name it by.
+    pub handle: Handle,
+    /// Its header, with the tag.
+    pub header: [u8; Header::LEN],
+    /// The clock in that header.
+    pub clock: u64,
+    /// How many segments it has in all.
+    pub segments: u32,
+    /// The first segment that has not arrived.
+    pub missing: u32,
+    /// The segments after that one which have.
+    pub later: BTreeSet<u32>,
+}
+
+/// The records that say where one device stands in one round.
+#[derive(Clone, Copy, Debug)]
+pub struct Standing<'a> {
+    /// The round.
+    pub round: &'a RoundRecord,
+    /// The device's complete report.
+    pub report: Option<&'a ReportRecord>,
+    /// Its unfinished one.
+    pub partial: Option<&'a PartialReport>,
+    /// How many reports of the round are not refused.
+    pub held: u32,
 }
 
 /// How far a report has come.

@@ -1,14 +1,15 @@
 //! A task together with its layout, as every role on a host holds it.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
 use hushsum_core::report::Geometry;
 use hushsum_core::task::{Task as CoreTask, TaskFields};
-use hushsum_core::wire::Digest;
+use hushsum_core::wire::{self, Digest};
 
 use super::record::PartialSum;
-use super::{Entry, Error, Layout};
+use super::{Entry, Error, Layout, message};
 
 self_cell::self_cell! {
     struct Parsed {
@@ -36,6 +37,17 @@ impl Task {
         }
     }
 
+    /// Reads what [`to_file_bytes`](Self::to_file_bytes) wrote.
+    pub fn from_file_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let (task, entries): (&[u8], Vec<Entry>) = wire::decode(bytes)?;
+        Self::parse(task.into(), Layout::new(entries)?)
+    }
+
+    /// The task and its layout as one message, for the servers' operators to install.
+    pub fn to_file_bytes(&self) -> Vec<u8> {
+        message::encode(&(self.bytes(), self.layout().entries()))
+    }
+
     /// The message that devices fetch.
     pub fn bytes(&self) -> &[u8] {
         self.0.0.borrow_owner()
@@ -59,6 +71,18 @@ impl Task {
     /// Its layout.
     pub fn layout(&self) -> &Layout {
         &self.0.1
+    }
+
+    /// The bits that a value at the clip bound keeps, at the greatest weight.
+    pub fn value_bits(&self) -> f64 {
+        let fields = self.fields();
+        let largest = f64::from(fields.clip.get()) * f64::from(fields.max_weight.max(1));
+        largest.log2() + f64::from(fields.frac_bits)
+    }
+
+    /// The names of its metrics, in order.
+    pub fn metric_names(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        self.core().metrics().map(|metric| String::from_utf8_lossy(metric.name))
     }
 
     /// Each tensor, with what one ring unit is worth in it in a round with `shift`.

@@ -88,7 +88,7 @@ impl Upload {
 
     /// Checks the whole report, from its header on.
     pub fn verify(self, bytes: Vec<u8>, kernels: &Kernels) -> Result<VerifiedReport, Reply> {
-        if bytes.len() as u64 != self.geometry.report || Header::peek(&bytes) != Ok(self.header) {
+        if bytes.len() as u64 != self.geometry.report() || Header::peek(&bytes) != Ok(self.header) {
             return Err(Reply::BeginAgain);
         }
         self.check_tags(0, body::segments(&bytes, self.geometry), kernels)?;

@@ -22,6 +22,8 @@ const SECRET_PREFIX: [u8; 16] =
 pub enum KeyError {
     #[error("this is no unencrypted Ed25519 private key in PEM; `hushsum keygen` makes one")]
     Private,
+    #[error("this is no unencrypted X25519 key in PEM; `hushsum keygen --x25519` makes one")]
+    X25519,
     #[error("a public key is 64 hexadecimal digits, as `hushsum keygen` prints them")]
     Public,
 }

@@ -5,6 +5,7 @@ mod handshake;
 mod identity;
 mod mesh;
 mod tls;
+pub mod x25519;
 
 pub use self::identity::{Identity, IdentityKey, KeyError};
 pub use self::mesh::{Peer, Peers, connect};

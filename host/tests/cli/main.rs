@@ -5,6 +5,7 @@ mod hosts;
 mod inspect;
 mod round;
 mod shares;
+mod tasks;
 
 use std::process::{Command, Output};
 
@@ -123,6 +124,10 @@ fn every_command_has_an_example() {
         "share",
         "reveal",
         "inspect",
+        "task",
+        "task new",
+        "layout",
+        "provision",
     ] {
         let help = Folder::new().run(&format!("{command} --help")).stdout;
         assert!(

@@ -1,7 +1,8 @@
 //! Descriptions of tensors, keys and configs.
 
 use hushsum::mpc::{self, Record, RecordFile};
-use hushsum::service::Identity;
+use hushsum::service::{Identity, x25519};
+use hushsum_core::keys::SecretKey;
 use serde_json::{Map, Value, json};
 
 use crate::cli::session::config::Config;
@@ -72,6 +73,11 @@ pub fn key(identity: &Identity, secrets: bool) -> Value {
         fields["private_key"] = identity.to_pem().as_str().into();
     }
     fields
+}
+
+pub fn x25519_key(key: &SecretKey, secrets: bool) -> Value {
+    let private = secrets.then(|| x25519::to_pem(key).to_string());
+    json!({ "kind": "x25519-key", "public_key": hex::encode(key.public().0), "private_key": private })
 }
 
 pub fn config(

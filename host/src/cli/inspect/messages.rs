@@ -2,34 +2,47 @@
 
 use clap::ValueEnum;
 use hushsum::mpc::Record;
-use hushsum::round::message::{MemberList, Members, Message as _, SealedShare, Verdicts};
+use hushsum::round::message::{MemberList, Members, Message as _, Round, SealedShare, Verdicts};
+use hushsum_core::keys::Credentials;
+use hushsum_core::link::{Answer, Frame, Request};
 use hushsum_core::mpc::{Hello, Message};
 use hushsum_core::report::Header;
-use hushsum_core::round::Round;
+
 use hushsum_core::task::Task;
 use hushsum_core::wire;
 use serde_json::{Map, Value, json};
 
 use super::files;
-use crate::cli::options;
+use crate::cli::{layout, options};
 
 /// In the order in which they are tried: those that may hold a secret, and then the strictest first.
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Kind {
+    DeviceKeys,
     Record,
     Session,
+    TaskFile,
     Task,
     SealedShare,
     Members,
     Verdicts,
     Round,
     MemberList,
+    Request,
+    Answer,
     Report,
 }
 
 impl Kind {
     pub fn describe(self, bytes: &[u8], secrets: bool) -> anyhow::Result<Value> {
         let mut fields = match self {
+            Self::DeviceKeys => device_keys(&Credentials::from_bytes(bytes)?, bytes, secrets),
+            Self::TaskFile => {
+                let file = hushsum::round::Task::from_file_bytes(bytes)?;
+                json!({ "task": task(file.core()), "layout": layout::describe(file.layout()) })
+            }
+            Self::Request => request(Request::peek(bytes)?)?,
+            Self::Answer => answer(Answer::peek(bytes)?),
             Self::Record => files::record(&Record::from_bytes(bytes)?, secrets),
             Self::Session => session(wire::decode(bytes)?, secrets),
             Self::Task => task(&Task::parse(bytes)?),
@@ -43,7 +56,7 @@ impl Kind {
                 json!({ "round": round, "devices": devices.collect::<Value>() })
             }
             Self::Verdicts => json!({ "accepted": Verdicts::from_bytes(bytes)?.0 }),
-            Self::Round => round(&Round::parse(bytes)?),
+            Self::Round => round(&Round::parse(bytes.into())?),
             Self::MemberList => list(MemberList::from_bytes(bytes)?),
             Self::Report => report(&Header::peek(bytes)?)?,
         };
@@ -85,8 +98,9 @@ fn session(message: Message<'_>, secrets: bool) -> Value {
 
 fn task(task: &Task<'_>) -> Value {
     let fields = task.fields();
-    let metrics =
-        fields.metrics.iter().map(|metric| (metric.name.into(), json!(metric.bound.get())));
+    let metrics = task
+        .metrics()
+        .map(|metric| (String::from_utf8_lossy(metric.name).into(), json!(metric.bound.get())));
     json!({
         "digest": task.digest().to_string(),
         "scheme": lowercase(fields.scheme),
@@ -136,6 +150,50 @@ fn report(header: &Header) -> anyhow::Result<Value> {
         "segment_size": header.segment_size,
         "clock": header.clock,
     }))
+}
+
+fn device_keys(credentials: &Credentials, bytes: &[u8], secrets: bool) -> Value {
+    let aggregators = credentials.aggregator_keys().map(|key| hex::encode(key.0));
+    json!({
+        "device": credentials.id().to_string(),
+        "aggregators": aggregators.collect::<Value>(),
+        "secret": secrets.then(|| hex::encode(bytes)),
+    })
+}
+
+fn request(request: Request<'_>) -> anyhow::Result<Value> {
+    Ok(match request {
+        Request::Poll { device, layout, .. } => {
+            json!({ "message": "poll", "device": device.to_string(), "layout": hex::encode(layout) })
+        }
+        Request::Fetch { device, digest, offset, len } => json!({
+            "message": "fetch",
+            "device": device.to_string(),
+            "digest": digest.to_string(),
+            "offset": offset,
+            "len": len,
+        }),
+        Request::Begin { header, .. } => {
+            json!({ "message": "begin", "header": report(&Header::peek(header)?)? })
+        }
+        Request::Frame(Frame { handle, index, asks, .. }) => {
+            json!({ "message": "frame", "handle": hex::encode(handle.0), "index": index, "asks": asks })
+        }
+        other => json!({ "message": lowercase(other) }),
+    })
+}
+
+fn answer(answer: Answer<'_>) -> Value {
+    match answer {
+        Answer::News(news) => json!({
+            "message": "news",
+            "task": news.task.to_string(),
+            "clock": news.clock,
+            "round": news.round.map(|round| round.number),
+        }),
+        Answer::Chunk(_) => json!({ "message": "chunk" }),
+        other => json!({ "message": lowercase(other) }),
+    }
 }
 
 fn lowercase(value: impl std::fmt::Debug) -> String {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use clap::ValueEnum;
-use hushsum::service::Identity;
+use hushsum::service::{Identity, x25519};
 use hushsum::tensor::{self, TensorFile};
 use hushsum_core::wire::VERSION;
 use serde_json::{Value, json};
@@ -16,7 +16,7 @@ use zeroize::Zeroizing;
 use self::messages::Kind;
 use super::console::Console;
 use super::session::config::Config;
-use super::session::files::decode_text;
+use super::text::decode_text;
 
 /// Describe a file of tensors or shares, a key, a config or a message
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub struct Args {
     /// Also print secrets: a private key, a seed, the first values of each tensor or share
     #[arg(long)]
     secrets: bool,
-    /// Read it as this message, if it could be several
+    /// Read it as this message: if it could be several, or is a request or an answer
     #[arg(long = "as", value_name = "KIND", value_enum, ignore_case = true)]
     kind: Option<Kind>,
 }
@@ -52,9 +52,10 @@ impl Args {
             return self.message(&bytes);
         }
         match decode_text(&bytes) {
-            Ok(text) if text.contains("-----BEGIN") => {
-                Ok(files::key(&Identity::from_pem(&text)?, self.secrets))
-            }
+            Ok(text) if text.contains("-----BEGIN") => match x25519::from_pem(&text) {
+                Ok(key) => Ok(files::x25519_key(&key, self.secrets)),
+                Err(_) => Ok(files::key(&Identity::from_pem(&text)?, self.secrets)),
+            },
             Ok(text) if text.contains("dealer") || text.contains("[[party]]") => {
                 Ok(files::config(&Config::parse(&text)?))
             }
@@ -65,7 +66,10 @@ impl Args {
     /// A message does not name its kind, so each is tried. Only the first reading is shown:
     /// another might print a secret as one of its public fields.
     fn message(&self, bytes: &[u8]) -> anyhow::Result<Value> {
-        let kinds = Kind::value_variants().iter();
+        // Almost any bytes are some frame or chunk, so a packet is read only on request.
+        let kinds = Kind::value_variants()
+            .iter()
+            .filter(|kind| ![Kind::Request, Kind::Answer].contains(kind));
         let mut readings = kinds.filter_map(|kind| kind.describe(bytes, self.secrets).ok());
         let mut first =
             readings.next().context("it starts like a message, but is cut or damaged")?;

@@ -14,6 +14,7 @@ use indicatif::HumanCount;
 
 use self::config::Config;
 use super::console::Console;
+use super::text::read_text;
 
 /// How a host finds its place in a session.
 #[derive(clap::Args)]
@@ -40,9 +41,9 @@ pub struct Member {
 impl HostArgs {
     pub fn read(&self) -> anyhow::Result<Member> {
         let (config, key) = (self.config.display(), self.key.display());
-        let parsed = files::read_text(&self.config).and_then(|text| Config::parse(&text));
+        let parsed = read_text(&self.config).and_then(|text| Config::parse(&text));
         let parsed = parsed.with_context(|| config.to_string())?;
-        let identity = files::read_text(&self.key).and_then(|text| Ok(Identity::from_pem(&text)?));
+        let identity = read_text(&self.key).and_then(|text| Ok(Identity::from_pem(&text)?));
         let identity = identity.with_context(|| key.to_string())?;
         let Some((me, _)) = parsed.peers.iter().find(|(_, peer)| peer.key == identity.public())
         else {

@@ -133,8 +133,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
             count(fields.max_devices.into(), "device"),
         ),
     );
-    let value_bits = (f64::from(fields.clip.get()) * f64::from(fields.max_weight.max(1))).log2()
-        + f64::from(fields.frac_bits);
+    let value_bits = task.value_bits();
     console.row("precision", format_args!("{value_bits:.1} bits for a value at the clip bound"));
     console.row(
         "bytes sent",

@@ -1,17 +1,21 @@
 //! Every role in one process.
 
+mod packets;
 pub(super) mod server;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use hushsum_core::keys::SecretKey;
+use hushsum_core::keys::{PublicKey, SecretKey};
 use hushsum_core::report::Reply;
 use hushsum_core::wire::Digest;
 
 use self::server::Server;
 use super::message::{BATCH, MemberList, Message};
 use super::record::{Phase, Stage};
-use super::{Aggregate, Aggregator, Collector, Device, Error, Layout, Plan, Round, Task, Update};
+use super::{
+    Aggregate, Aggregator, Collector, Device, Error, Layout, Plan, Published, Round, Schedule,
+    Task, Update,
+};
 use crate::kernel::Kernels;
 
 /// Bodies are summed once this many bytes or reports wait, while they are still in the cache.
@@ -56,8 +60,22 @@ impl Simulation {
         let (public, collector) =
             (keys.iter().map(SecretKey::public).collect::<Vec<_>>(), SecretKey::random(rng));
         let task = plan.task(layout, &public, collector.public(), rng)?;
+        Self::with_keys(task, keys, collector, kernels)
+    }
+
+    /// Serves a task that exists, with the keys of its `aggregators`, in order, and its `collector`.
+    pub fn with_keys(
+        task: Task,
+        aggregators: Vec<SecretKey>,
+        collector: SecretKey,
+        kernels: Kernels,
+    ) -> Result<Self, Error> {
+        if !aggregators.iter().map(SecretKey::public).eq(task.fields().aggregators.iter().copied())
+        {
+            return Err(Error::WrongKey);
+        }
         let servers =
-            keys.into_iter().map(|key| Aggregator::new(task.clone(), key).map(Server::new));
+            aggregators.into_iter().map(|key| Aggregator::new(task.clone(), key).map(Server::new));
         let servers = servers.collect::<Result<_, _>>()?;
         let collector = Collector::new(task.clone(), collector)?;
         Ok(Self { servers, task, collector, kernels, wire: Wire::default() })
@@ -81,14 +99,34 @@ impl Simulation {
     /// Provisions a new device, and puts it on every roster.
     pub fn enroll(&mut self) -> Result<Device, Error> {
         let key = SecretKey::random(&mut rand::rng());
-        self.servers.iter_mut().try_for_each(|server| server.enroll(&key.public()))?;
-        Ok(Device::new(key.credentials(&self.task.fields().aggregators)?))
+        self.enroll_key(&key.public())?;
+        Ok(Device::new(key.credentials(self.task.fields().aggregators)?))
+    }
+
+    /// Puts a device that has its keys on every roster.
+    pub fn enroll_key(&mut self, key: &PublicKey) -> Result<(), Error> {
+        self.servers.iter_mut().try_for_each(|server| server.enroll(key))
+    }
+
+    /// Opens the next round on a `model` that devices can fetch, with `settings` for them.
+    pub fn publish(&mut self, model: Published, settings: &[u8]) -> Result<Round, Error> {
+        let round = self.open_with(model.digest(), 0, settings)?;
+        let Server { models, rounds, .. } = &mut self.servers[0];
+        models.retain(|digest, _| {
+            rounds.values().any(|stored| stored.record.round.model() == *digest)
+        });
+        models.insert(model.digest(), model);
+        Ok(round)
     }
 
     /// Opens the next round, and forgets those that have ended.
     pub fn open(&mut self, model: Digest, shift: i8) -> Result<Round, Error> {
+        self.open_with(model, shift, &[])
+    }
+
+    fn open_with(&mut self, model: Digest, shift: i8, settings: &[u8]) -> Result<Round, Error> {
         let number = self.servers[0].task.last_round.map_or(1, |last| last.saturating_add(1));
-        let round = Round::new(number, model, shift, &[])?;
+        let round = Round::new(number, model, shift, settings)?;
         self.servers.iter_mut().try_for_each(Server::forget_ended_rounds)?;
         // The leader comes last, so that no report arrives before the others can vet it.
         self.servers.iter_mut().rev().try_for_each(|server| server.open(&round))?;
@@ -131,6 +169,17 @@ impl Simulation {
     /// Hands any bytes to the leader as a report.
     pub fn upload(&mut self, report: Vec<u8>) -> Result<Reply, Error> {
         self.servers[0].upload(report, &self.kernels)
+    }
+
+    /// Hands a device's packet to the leader, and returns the answer if there is one. An error says
+    /// why the packet was ignored.
+    pub fn receive(&mut self, packet: &[u8], schedule: Schedule) -> Result<Option<Vec<u8>>, Error> {
+        self.servers[0].receive(packet, schedule, &self.kernels)
+    }
+
+    /// How many complete reports the leader holds for a round, apart from those that were refused.
+    pub fn reports(&self, round: &Round) -> Result<u32, Error> {
+        Ok(self.servers[0].round(round.number())?.held())
     }
 
     /// [Settles](Self::settle) a round if many reports wait.

@@ -3,32 +3,59 @@
 use std::collections::{BTreeMap, HashMap};
 
 use hushsum_core::keys::{DeviceId, PublicKey};
+use hushsum_core::link::Handle;
 use hushsum_core::report::{Header, Reply};
+use hushsum_core::wire::Digest;
 
 use crate::kernel::Kernels;
 use crate::round::message::{MemberList, Members, SealedShare, Verdicts};
 use crate::round::record::{
-    DeviceRecord, PartialSum, ReportRecord, RoundRecord, Stage, Step, TaskRecord, Write,
+    DeviceRecord, PartialReport, PartialSum, ReportRecord, RoundRecord, Stage, Standing, Step,
+    TaskRecord, Write,
 };
-use crate::round::{Aggregator, Error, Leader, Round};
+use crate::round::{Aggregator, Error, Leader, Published, Round};
 
 pub struct Server {
     pub aggregator: Aggregator,
     pub task: TaskRecord,
     pub devices: HashMap<DeviceId, DeviceRecord>,
     pub rounds: BTreeMap<u32, StoredRound>,
+    pub models: HashMap<Digest, Published>,
+    pub handles: HashMap<Handle, (u32, DeviceId)>,
 }
 
 pub struct StoredRound {
     pub record: RoundRecord,
     pub reports: BTreeMap<DeviceId, ReportRecord>,
     pub bodies: BTreeMap<DeviceId, Vec<u8>>,
+    /// Each with its segments.
+    pub partials: HashMap<DeviceId, (PartialReport, BTreeMap<u32, Vec<u8>>)>,
     pub sum: Option<PartialSum>,
     pub share: Option<SealedShare>,
     refused: usize,
 }
 
 impl StoredRound {
+    fn new(record: RoundRecord) -> Self {
+        let (reports, bodies, partials) = Default::default();
+        Self { record, reports, bodies, partials, sum: None, share: None, refused: 0 }
+    }
+
+    /// How many reports are not refused.
+    pub fn held(&self) -> u32 {
+        (self.reports.len() - self.refused) as u32
+    }
+
+    pub fn standing(&self, device: &DeviceId) -> Standing<'_> {
+        let partial = self.partials.get(device).map(|(partial, _)| partial);
+        Standing {
+            round: &self.record,
+            report: self.reports.get(device),
+            partial,
+            held: self.held(),
+        }
+    }
+
     /// The reports at `stage` that still have their bodies.
     pub fn waiting(&self, stage: Stage) -> impl Iterator<Item = (&ReportRecord, &[u8])> {
         let all = self.bodies.iter().map(|(device, body)| (&self.reports[device], body.as_slice()));
@@ -43,6 +70,8 @@ impl Server {
             task: TaskRecord::default(),
             devices: HashMap::new(),
             rounds: BTreeMap::new(),
+            models: HashMap::new(),
+            handles: HashMap::new(),
         }
     }
 
@@ -86,14 +115,9 @@ impl Server {
         let upload = leader.upload(&bytes, known, self.devices.get(&device));
         match upload.and_then(|upload| upload.verify(bytes, kernels)) {
             Ok(report) => {
-                let stored = self.round(round)?;
-                let held = (stored.reports.len() - stored.refused) as u32;
-                self.commit(leader.store(
-                    &stored.record,
-                    report,
-                    stored.reports.get(&device),
-                    held,
-                )?)
+                let Standing { round, report: earlier, held, .. } =
+                    self.round(round)?.standing(&device);
+                self.commit(leader.store(round, report, earlier, held)?)
             }
             Err(reply) => Ok(reply),
         }
@@ -143,14 +167,7 @@ impl Server {
             Write::Device(device) => _ = self.devices.insert(device.id, device),
             Write::Round(record) => match self.rounds.get_mut(&record.round.number()) {
                 Some(stored) => stored.record = record,
-                None => {
-                    let (number, reports, bodies) =
-                        (record.round.number(), BTreeMap::new(), BTreeMap::new());
-                    self.rounds.insert(
-                        number,
-                        StoredRound { record, reports, bodies, sum: None, share: None, refused: 0 },
-                    );
-                }
+                None => _ = self.rounds.insert(record.round.number(), StoredRound::new(record)),
             },
             Write::Report(report) => {
                 let stored = self.round_mut(report.round)?;
@@ -161,10 +178,26 @@ impl Server {
                 _ = self.round_mut(round)?.bodies.insert(device, bytes)
             }
             Write::DropBody(round, device) => _ = self.round_mut(round)?.bodies.remove(&device),
+            Write::Partial(partial) => {
+                self.handles.insert(partial.handle, (partial.round, partial.device));
+                let partials = &mut self.round_mut(partial.round)?.partials;
+                let segments = partials.remove(&partial.device).map(|(_, segments)| segments);
+                partials.insert(partial.device, (partial, segments.unwrap_or_default()));
+            }
+            Write::Segment(round, device, index, bytes) => {
+                let partial = self.round_mut(round)?.partials.get_mut(&device);
+                partial.ok_or(Error::UnknownHandle)?.1.insert(index, bytes);
+            }
+            Write::DropPartial(round, device) => {
+                if let Some((partial, _)) = self.round_mut(round)?.partials.remove(&device) {
+                    self.handles.remove(&partial.handle);
+                }
+            }
             Write::Sum(round, sum) => self.round_mut(round)?.sum = Some(sum),
             Write::DropVectors(round) => {
                 let stored = self.round_mut(round)?;
-                (stored.bodies, stored.sum) = Default::default();
+                (stored.bodies, stored.partials, stored.sum) = Default::default();
+                self.handles.retain(|_, (of_round, _)| *of_round != round);
             }
             Write::DropRound(round) => _ = self.rounds.remove(&round),
             Write::Share(share) => _ = self.round_mut(share.list.round)?.share.insert(share),

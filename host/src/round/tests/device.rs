@@ -37,7 +37,7 @@ fn the_bulk_kernels_and_the_streaming_core_send_the_same_bytes() {
         .unwrap();
         let round = fleet.open(MODEL, rng.random_range(-1..=1)).unwrap();
         let (task, key) = (fleet.task(), SecretKey::random(rng));
-        let credentials = || key.credentials(&task.fields().aggregators).unwrap();
+        let credentials = || key.credentials(task.fields().aggregators).unwrap();
         let nonces = || ChaCha8Rng::seed_from_u64(2);
 
         let mut update =

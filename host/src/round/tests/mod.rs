@@ -3,6 +3,9 @@
 
 mod closing;
 mod device;
+mod frames;
+mod link;
+mod polls;
 mod uploads;
 
 use hushsum_core::keys::SecretKey;
@@ -42,7 +45,7 @@ impl Rig {
     }
 
     fn device(&self, device: usize) -> Device {
-        Device::new(self.keys[device].credentials(&self.fleet.task().fields().aggregators).unwrap())
+        Device::new(self.keys[device].credentials(self.fleet.task().fields().aggregators).unwrap())
     }
 
     /// A fresh report, in three segments.

@@ -1,0 +1,127 @@
+//! The packets from a device.
+
+use crate::Error;
+use crate::keys::{DeviceId, PairKey};
+use crate::report::{Header, Nonce, Tag};
+use crate::wire::{self, Digest, Reader, VERSION};
+
+/// Names a report in its frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Handle(pub [u8; 8]);
+
+impl Handle {
+    /// The handle of the report with this `header`. It takes the pair key with the leader, so that
+    /// no device can aim for another's.
+    pub fn of(pair: &PairKey, header: &[u8; Header::LEN]) -> Self {
+        let mut handle = [0; 8];
+        pair.derive(b"hushsum a handle", &[header], &mut handle);
+        Self(handle)
+    }
+}
+
+/// One segment of a report, on its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame<'a> {
+    /// Its report.
+    pub handle: Handle,
+    /// Its place in the report, below 2^24.
+    pub index: u32,
+    /// Whether the device waits for an answer: it has sent all that it has for now.
+    pub asks: bool,
+    /// The segment with its tag.
+    pub tagged: &'a [u8],
+}
+
+/// A packet from a device. Each ends in a tag, and the answer's own tag covers that one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the variants explain their fields")]
+pub enum Request<'a> {
+    /// Asks for the news of a task whose layout's digest starts with `layout`.
+    Poll { device: DeviceId, layout: [u8; 8], nonce: Nonce },
+    /// Asks for `len` bytes from `offset` of the task, round or model that has `digest`.
+    Fetch { device: DeviceId, digest: Digest, offset: u64, len: u32 },
+    /// Opens a report, or asks how much of it has arrived. Each time it is `asked`, that rises.
+    Begin { header: &'a [u8; Header::LEN], asked: u32 },
+    /// Carries a segment.
+    Frame(Frame<'a>),
+}
+
+impl<'a> Request<'a> {
+    /// Reads a packet, to learn which key can [`verify`](Self::verify) it.
+    pub fn peek(packet: &'a [u8]) -> Result<Self, Error> {
+        let mut reader = Reader::message(packet)?;
+        let request = match reader.int(1) {
+            0 => Self::Poll {
+                device: DeviceId(reader.array()),
+                layout: reader.array(),
+                nonce: reader.array(),
+            },
+            1 => Self::Fetch {
+                device: DeviceId(reader.array()),
+                digest: Digest(reader.array()),
+                offset: reader.u64(),
+                len: reader.int(4),
+            },
+            2 => {
+                let header = reader.take(Header::LEN).try_into().map_err(|_| Error::Malformed)?;
+                Self::Begin { header, asked: reader.int(4) }
+            }
+            kind @ (3 | 4) => {
+                let (handle, index, tagged) =
+                    (Handle(reader.array()), reader.int(3), reader.rest());
+                reader.require(tagged.len() > Tag::LEN);
+                return reader
+                    .end()
+                    .map(|()| Self::Frame(Frame { handle, index, asks: kind == 4, tagged }));
+            }
+            _ => return Err(Error::Malformed),
+        };
+        reader.take(Tag::LEN);
+        reader.end().map(|()| request)
+    }
+
+    /// Checks the tag of a packet that is no frame. A frame's tag is that of its segment.
+    pub fn verify(packet: &[u8], pair: &PairKey) -> Result<(), Error> {
+        let (body, received) = packet.split_last_chunk::<{ Tag::LEN }>().ok_or(Error::Malformed)?;
+        tag(pair, body).verify(received)
+    }
+
+    /// Writes the packet to the start of `packet`, and returns its length.
+    #[inline(always)]
+    pub fn write(&self, pair: &PairKey, packet: &mut [u8]) -> Result<usize, Error> {
+        let len = match self {
+            Self::Poll { device, layout, nonce } => {
+                wire::join(packet, &[&[VERSION, 0], &device.0, layout, nonce])
+            }
+            Self::Fetch { device, digest, offset, len } => {
+                let (offset, len) = (offset.to_le_bytes(), len.to_le_bytes());
+                wire::join(packet, &[&[VERSION, 1], &device.0, &digest.0, &offset, &len])
+            }
+            Self::Begin { header, asked } => {
+                wire::join(packet, &[&[VERSION, 2], *header, &asked.to_le_bytes()])
+            }
+            Self::Frame(Frame { handle, index, asks, tagged }) => {
+                let (start, index) = ([VERSION, 3 + u8::from(*asks)], index.to_le_bytes());
+                return wire::join(packet, &[&start, &handle.0, &index[..3], tagged]);
+            }
+        };
+        append_tag(packet, len?, &|body| tag(pair, body))
+    }
+}
+
+fn tag(pair: &PairKey, body: &[u8]) -> Tag {
+    let mut tag = Tag([0; _]);
+    pair.derive(b"hushsum requests", &[body], &mut tag.0);
+    tag
+}
+
+/// Ends the first `len` bytes of `packet` with their tag, and returns the new length.
+pub(super) fn append_tag(
+    packet: &mut [u8],
+    len: usize,
+    tag: &dyn Fn(&[u8]) -> Tag,
+) -> Result<usize, Error> {
+    let (body, rest) = packet.split_at_mut_checked(len).ok_or(Error::BufferTooSmall)?;
+    Ok(len + wire::join(rest, &[&tag(body).0])?)
+}

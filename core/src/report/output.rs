@@ -1,0 +1,126 @@
+//! The way from ring words to masked and tagged bytes.
+
+use super::keys::{SEGMENTS, VECTOR_MASK};
+use super::segment::Tagger;
+use super::{Draft, NormCheck};
+use crate::MAX_PARTIES;
+use crate::mask::{BLOCK, Block, Seed};
+use crate::ring::Ring;
+
+/// Gathers words into a block, and lets none leave unmasked.
+// A Cortex-M0 reaches only the first 128 bytes of a struct in one instruction.
+#[repr(C)]
+pub struct Output {
+    ring: Ring,
+    filled: usize,
+    index: u32,
+    aggregators: usize,
+    block: Block,
+    tagger: Tagger,
+    seeds: [Seed; MAX_PARTIES],
+}
+
+impl Output {
+    /// It has no keys until it is started.
+    #[inline(always)]
+    pub fn new(draft: &Draft<'_>) -> Self {
+        Self {
+            ring: draft.task().fields().ring,
+            filled: 0,
+            index: 0,
+            aggregators: 0,
+            block: Block::default(),
+            tagger: Tagger::new(draft.geometry().segment),
+            seeds: [const { Seed([0; _]) }; _],
+        }
+    }
+
+    /// Derives the keys, and sends the header.
+    pub fn start(&mut self, draft: &Draft<'_>, sink: &mut dyn FnMut(&[u8])) {
+        for (seed, keys) in self.seeds.iter_mut().zip(draft.keys()) {
+            keys.derive(VECTOR_MASK, &mut seed.0);
+            if keys.index == 0 {
+                keys.derive(SEGMENTS, &mut self.tagger.key.0.0);
+            }
+            self.aggregators += 1;
+        }
+        draft.header().iter().for_each(|field| self.append(field, sink));
+        self.flush(true, sink);
+    }
+
+    /// How many more words fit the block.
+    pub fn room(&self) -> usize {
+        (BLOCK - self.filled) >> self.word_shift()
+    }
+
+    /// The rest of the block, in the 32-bit ring.
+    #[inline(always)]
+    pub fn free_words(&mut self) -> &mut [[u8; 4]] {
+        &mut self.block.words_mut()[self.filled % BLOCK / 4..]
+    }
+
+    /// Sets word number `index` of the rest of the block.
+    #[inline(always)]
+    pub fn set(&mut self, index: usize, word: u64) {
+        let at = (self.filled + (index << self.word_shift())) % BLOCK;
+        let block = self.block.bytes_mut();
+        match self.ring {
+            Ring::Z16 => block.as_chunks_mut().0[at / 2] = (word as u16).to_le_bytes(),
+            Ring::Z32 => block.as_chunks_mut().0[at / 4] = (word as u32).to_le_bytes(),
+            Ring::Z64 => block.as_chunks_mut().0[at / 8] = word.to_le_bytes(),
+        }
+    }
+
+    /// Takes the `count` words that have been set, and sends the block if it is full.
+    #[inline(never)]
+    pub fn advance(
+        &mut self,
+        count: usize,
+        norm: Option<&mut NormCheck>,
+        sink: &mut dyn FnMut(&[u8]),
+    ) {
+        if let Some(norm) = norm {
+            self.free_words()
+                .iter()
+                .take(count)
+                .for_each(|&word| norm.add(u32::from_le_bytes(word)));
+        }
+        self.filled += count << self.word_shift();
+        if self.filled == BLOCK {
+            self.mask();
+            self.flush(false, sink);
+        }
+    }
+
+    fn word_shift(&self) -> usize {
+        self.ring as usize + 1
+    }
+
+    /// Masks the block's words. Only the vector's last block may be short.
+    #[inline(never)]
+    pub fn mask(&mut self) {
+        for seed in self.seeds.iter().take(self.aggregators) {
+            seed.add_block(self.ring, self.index, &mut self.block);
+        }
+        self.index += 1;
+    }
+
+    /// Takes bytes that need no mask, or have their own.
+    #[inline(never)]
+    pub fn append(&mut self, bytes: &[u8], sink: &mut dyn FnMut(&[u8])) {
+        for &byte in bytes {
+            if self.filled == BLOCK {
+                self.flush(false, sink);
+            }
+            self.block.bytes_mut()[self.filled % BLOCK] = byte;
+            self.filled += 1;
+        }
+    }
+
+    /// Sends the block, which has been masked.
+    #[inline(always)]
+    pub fn flush(&mut self, last: bool, sink: &mut dyn FnMut(&[u8])) {
+        self.tagger.write(&mut self.block, self.filled, last, sink);
+        self.filled = 0;
+    }
+}

@@ -1,0 +1,26 @@
+# Builds hushsum into a project that uses GNU Make:
+#
+#   HUSHSUM_TARGET = thumbv6m-none-eabi
+#   include hushsum/ffi/hushsum.mk
+#
+#   firmware.elf: main.c $(HUSHSUM_LIBRARY)
+#   	$(CC) $(CFLAGS) -I$(HUSHSUM_INCLUDE) -Wl,--gc-sections $^ -o $@
+#
+# CC and CFLAGS must be those of the target. The other tools are found through the compiler.
+
+HUSHSUM_FOLDER := $(dir $(lastword $(MAKEFILE_LIST)))
+HUSHSUM_INCLUDE := $(HUSHSUM_FOLDER)include
+HUSHSUM_TARGET ?= host
+HUSHSUM_LIBRARY ?= libhushsum.a
+
+# This file's rule must not become the default one.
+hushsum_default_goal := $(.DEFAULT_GOAL)
+
+# Cargo knows what is out of date, so it is always asked.
+$(HUSHSUM_LIBRARY): hushsum_always
+	@mkdir -p "$(@D)"
+	@sh "$(HUSHSUM_FOLDER)archive.sh" "$@" $(HUSHSUM_TARGET) \
+		"$$($(CC) -print-prog-name=objcopy)" "$$($(CC) -print-prog-name=ar)" $(CC) $(filter -m% --target=%,$(CFLAGS))
+
+.PHONY: hushsum_always
+.DEFAULT_GOAL := $(hushsum_default_goal)

@@ -1,0 +1,59 @@
+//! `hushsum_keys`
+
+use hushsum_core::keys::{Credentials, PublicKey, SecretKey};
+use hushsum_core::wire::VERSION;
+use hushsum_core::{MAX_PARTIES, MIN_PARTIES};
+
+use crate::pointer;
+use crate::result::{HUSHSUM_KEYS, Outcome, hushsum_result, run};
+
+/// A device's id, and its pair key with each aggregator. This is secret. It is plain bytes, as
+/// `hushsum provision` writes them, and may lie in flash.
+#[repr(C)]
+pub struct hushsum_keys {
+    #[allow(missing_docs, reason = "the name says it")]
+    pub bytes: [u8; 274],
+}
+
+/// An X25519 key, secret or public.
+#[repr(C)]
+pub struct hushsum_x25519_key {
+    #[allow(missing_docs, reason = "the name says it")]
+    pub bytes: [u8; 32],
+}
+
+/// Derives `keys` on the device, from a `secret` of true random bytes and the public keys of 2 to 4
+/// aggregators, the leader first. `public_key` is for their rosters. Only this call links X25519.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_keys_derive(
+    keys: *mut hushsum_keys,
+    public_key: *mut hushsum_x25519_key,
+    secret: *const hushsum_x25519_key,
+    aggregators: *const hushsum_x25519_key,
+    count: usize,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointers, and either kind of key is 32 bytes.
+    run(|| unsafe {
+        let (keys, public_key) = (pointer::output(keys)?, pointer::output(public_key)?);
+        let aggregators = pointer::array(aggregators.cast::<PublicKey>(), count)?;
+        let secret = SecretKey::from_bytes(pointer::one(secret)?.bytes);
+        let credentials = secret.credentials(aggregators)?;
+        credentials.expose(&mut keys.write(hushsum_keys { bytes: [0; _] }).bytes);
+        public_key.write(hushsum_x25519_key { bytes: secret.public().0 });
+        Ok(())
+    })
+}
+
+/// Erased flash, all zeros or all ones, is refused.
+pub(crate) unsafe fn credentials<'a>(keys: *const hushsum_keys) -> Outcome<&'a Credentials> {
+    const { assert!(size_of::<hushsum_keys>() == Credentials::LEN && align_of::<Credentials>() == 1) };
+    // SAFETY: the caller vouches for the pointer. `Credentials` are laid out as they are stored,
+    // in bytes that may have any value.
+    unsafe {
+        let [version, count, ..] = pointer::one(keys)?.bytes;
+        match version == VERSION && (MIN_PARTIES..=MAX_PARTIES).contains(&count.into()) {
+            true => Ok(&*keys.cast()),
+            false => Err(HUSHSUM_KEYS.into()),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! The C API of hushsum. `include/hushsum.h` is generated from this crate, one module for each C
+//! type, and `docs/firmware.md` is its guide.
+//!
+//! # Safety
+//!
+//! Every function asks the same of its caller, which the top of the header spells out: a pointer is
+//! null or points to as much as its type and length say, and an output overlaps nothing else.
+
+#![cfg_attr(any(target_os = "none", feature = "standalone"), no_std)]
+#![allow(unsafe_code, reason = "FFI")]
+#![allow(non_camel_case_types, reason = "the names are those of C")]
+#![allow(clippy::missing_safety_doc, reason = "it is the same for all, and stands above")]
+#![deny(clippy::float_arithmetic)]
+
+mod context;
+mod dealer;
+#[cfg(all(target_arch = "arm", target_os = "none"))]
+mod eabi;
+mod hash;
+mod keys;
+mod link;
+mod nonce;
+mod party;
+mod pointer;
+mod report;
+mod result;
+mod round;
+mod share;
+mod task;
+
+pub use self::dealer::*;
+pub use self::hash::*;
+pub use self::keys::*;
+pub use self::link::*;
+pub use self::nonce::*;
+pub use self::party::*;
+pub use self::report::*;
+pub use self::result::*;
+pub use self::round::*;
+pub use self::share::*;
+pub use self::task::*;
+
+const _: () = assert!(cfg!(target_endian = "little"), "words are passed as they are on the wire");
+
+/// No input leads here: CI builds with `panic-symbol`, and finds that nothing refers to it.
+#[cfg(any(target_os = "none", feature = "standalone"))]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
+    #[cfg(feature = "panic-symbol")]
+    {
+        unsafe extern "C" {
+            safe fn a_panic_is_possible();
+        }
+        a_panic_is_possible();
+    }
+    loop {}
+}

@@ -1,0 +1,257 @@
+//! `hushsum_link`
+
+use core::ffi::c_void;
+
+use hushsum_core::link::{Exchange, Fetch, OpenRound, PACKET_SIZE, Poll, Upload};
+use hushsum_core::wire::Digest;
+
+use crate::context::{self, Context};
+use crate::hash::hushsum_digest;
+use crate::keys::{credentials, hushsum_keys};
+use crate::nonce::{Nonces, hushsum_nonce_fn};
+use crate::pointer;
+use crate::result::{
+    Failure, HUSHSUM_BUSY, HUSHSUM_NO_ROUND, HUSHSUM_OK, HUSHSUM_ORDER, Outcome, hushsum_result,
+    run,
+};
+use crate::task::{self, hushsum_layout};
+
+/// Room for any packet, given segments of up to 128 bytes. A frame is 29 bytes more than a segment.
+pub const HUSHSUM_PACKET_SIZE: usize = 180;
+
+const _: () = assert!(HUSHSUM_PACKET_SIZE == PACKET_SIZE);
+
+/// What the leader had for a device that polled.
+#[repr(C)]
+pub struct hushsum_news {
+    /// `HUSHSUM_OK` if the leader wants a report for the round below. Otherwise why not:
+    /// `HUSHSUM_NO_ROUND`, `HUSHSUM_STORED`, `HUSHSUM_COUNTED`, `HUSHSUM_FULL` or `HUSHSUM_REFUSED`.
+    pub wanted: hushsum_result,
+    /// The seconds until the device should poll again.
+    pub poll_after: u32,
+    /// The leader's clock, for the next report.
+    pub clock: u64,
+    /// The digest by which the task is fetched.
+    pub task: hushsum_digest,
+    /// Its bytes.
+    pub task_size: u32,
+    /// The digest by which the newest open round is fetched. From here on, zeros if there is none.
+    pub round: hushsum_digest,
+    /// Its bytes.
+    pub round_size: u32,
+    /// Its number.
+    pub round_number: u32,
+    /// The seconds until it closes at the latest.
+    pub seconds_left: u32,
+    /// The bytes of its model.
+    pub model_size: u64,
+}
+
+/// The context of one exchange with the leader: a poll, a fetch or an upload. Each of those calls
+/// ends the exchange before it, and refers to its keys and its buffer until it has ended itself.
+#[repr(C)]
+pub struct hushsum_link {
+    opaque: [usize; 56],
+}
+
+pub(crate) enum Errand {
+    Poll(Poll<'static>),
+    Fetch(Fetch<'static>),
+    Upload(Upload<'static>),
+}
+
+impl Context for hushsum_link {
+    type State = Errand;
+    const KIND: usize = 0x4853_6c69;
+}
+
+#[inline(always)]
+unsafe fn exchange(
+    link: *mut hushsum_link,
+    work: impl FnOnce(&mut dyn Exchange) -> Outcome,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointer.
+    run(|| unsafe {
+        context::with(link, |errand| {
+            work(match errand {
+                Errand::Poll(poll) => poll,
+                Errand::Fetch(fetch) => fetch,
+                Errand::Upload(upload) => upload,
+            })
+        })
+    })
+}
+
+#[inline(always)]
+unsafe fn upload(
+    link: *mut hushsum_link,
+    work: impl FnOnce(&mut Upload<'static>) -> Outcome,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointer.
+    run(|| unsafe {
+        context::with(link, |errand| match errand {
+            Errand::Upload(upload) => work(upload),
+            _ => Err(HUSHSUM_ORDER.into()),
+        })
+    })
+}
+
+/// Begins to ask for the news. It draws one nonce.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_link_poll(
+    link: *mut hushsum_link,
+    keys: *const hushsum_keys,
+    layout: *const hushsum_layout,
+    nonce: hushsum_nonce_fn,
+    context: *mut c_void,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointers, for as long as it uses the link.
+    run(|| unsafe {
+        context::clear(link)?;
+        let poll = Poll::new(
+            credentials(keys)?,
+            &task::layout(layout)?,
+            &mut Nonces::new(nonce, context)?,
+        )?;
+        context::begin(link, Errand::Poll(poll))
+    })
+}
+
+/// The news, after a poll that ended well.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_link_news(
+    link: *const hushsum_link,
+    news: *mut hushsum_news,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointers.
+    run(|| unsafe {
+        let output = pointer::output(news)?;
+        let Errand::Poll(poll) = context::get(link)? else { return Err(HUSHSUM_ORDER.into()) };
+        let news = poll.news().ok_or(HUSHSUM_ORDER)?;
+        let wanted =
+            |round: OpenRound| round.reply.map_or(HUSHSUM_OK, |reply| Failure::from(reply).code());
+        let round = news.round.as_ref();
+        output.write(hushsum_news {
+            wanted: news.round.map_or(HUSHSUM_NO_ROUND, wanted),
+            poll_after: news.poll_after,
+            clock: news.clock,
+            task: news.task.into(),
+            task_size: news.task_len,
+            round: round.map_or(Digest([0; _]), |round| round.digest).into(),
+            round_size: round.map_or(0, |round| round.len),
+            round_number: round.map_or(0, |round| round.number),
+            seconds_left: round.map_or(0, |round| round.seconds_left),
+            model_size: round.map_or(0, |round| round.model_len),
+        });
+        Ok(())
+    })
+}
+
+/// Begins to fill `buffer` with `size` bytes, from `offset` on, of the task, round or model that has
+/// `digest`. It ends with `HUSHSUM_LATE` if the leader has no such bytes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_link_fetch(
+    link: *mut hushsum_link,
+    keys: *const hushsum_keys,
+    digest: *const hushsum_digest,
+    offset: u64,
+    buffer: *mut c_void,
+    size: usize,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointers, for as long as it uses the link.
+    run(|| unsafe {
+        context::clear(link)?;
+        let (digest, buffer) =
+            (Digest(pointer::one(digest)?.bytes), pointer::array_mut(buffer.cast(), size)?);
+        context::begin(link, Errand::Fetch(Fetch::new(credentials(keys)?, digest, offset, buffer)))
+    })
+}
+
+/// Begins to send one report as frames. `window` keeps those that may be lost: it needs room for a
+/// segment and 16 bytes, and has use for 32 of them. The exchange ends well once a report from this
+/// device is stored.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_link_upload(
+    link: *mut hushsum_link,
+    keys: *const hushsum_keys,
+    window: *mut u8,
+    size: usize,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointers, for as long as it uses the link.
+    run(|| unsafe {
+        context::clear(link)?;
+        let upload = Upload::new(credentials(keys)?, pointer::array_mut(window, size)?);
+        context::begin(link, Errand::Upload(upload))
+    })
+}
+
+/// Takes as many of the report's next `bytes` as the window has room for, and says how many. Drive
+/// the exchange to make room for the rest. Once it has ended, all bytes are taken and dropped.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_link_write(
+    link: *mut hushsum_link,
+    bytes: *const u8,
+    size: usize,
+    taken: *mut usize,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointers.
+    unsafe {
+        upload(link, |upload| {
+            let taken = pointer::output(taken)?;
+            taken.write(upload.write(pointer::array(bytes, size)?)?);
+            Ok(())
+        })
+    }
+}
+
+/// Says that the report has been finished, so that its last frame can go.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_link_end(link: *mut hushsum_link) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointer.
+    unsafe { upload(link, |upload| Ok(upload.end())) }
+}
+
+/// Writes the next packet to send, and its `size`, which is 0 if there is none for now. The leader
+/// is asked for no packet of more than `capacity` bytes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_link_transmit(
+    link: *mut hushsum_link,
+    packet: *mut u8,
+    capacity: usize,
+    size: *mut usize,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointers.
+    unsafe {
+        exchange(link, |exchange| {
+            let size = pointer::output(size)?;
+            size.write(exchange.transmit(pointer::array_mut(packet, capacity)?)?.unwrap_or(0));
+            Ok(())
+        })
+    }
+}
+
+/// Takes a packet that has arrived. After a failure it was ignored, and the exchange goes on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_link_receive(
+    link: *mut hushsum_link,
+    packet: *const u8,
+    size: usize,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointers.
+    unsafe { exchange(link, |exchange| Ok(exchange.receive(pointer::array(packet, size)?)?)) }
+}
+
+/// Notes that no answer came in time, so that there is a packet to transmit again. Every 16th call
+/// without progress returns `HUSHSUM_NO_ANSWER`; give up then, or go on later.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_link_timeout(link: *mut hushsum_link) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointer.
+    unsafe { exchange(link, |exchange| Ok(exchange.timeout()?)) }
+}
+
+/// `HUSHSUM_BUSY` until the exchange has ended; then `HUSHSUM_OK`, or the leader's reason.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_link_status(link: *mut hushsum_link) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointer.
+    unsafe { exchange(link, |exchange| Ok(exchange.outcome().ok_or(HUSHSUM_BUSY)??)) }
+}

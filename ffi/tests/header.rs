@@ -1,0 +1,23 @@
+//! The committed header is what cbindgen makes of the source.
+
+use std::path::Path;
+
+#[test]
+fn the_header_is_current() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let config = cbindgen::Config::from_file(root.join("cbindgen.toml")).unwrap();
+    // In the order in which a reader needs them.
+    let modules = "result nonce keys hash task round report link share party dealer".split(' ');
+    let builder = modules.fold(cbindgen::Builder::new().with_config(config), |builder, module| {
+        builder.with_src(root.join(format!("src/{module}.rs")))
+    });
+    let mut generated = Vec::new();
+    builder.generate().unwrap().write(&mut generated);
+
+    let path = root.join("include/hushsum.h");
+    if std::env::var_os("UPDATE_HEADER").is_some() {
+        std::fs::write(&path, &generated).unwrap();
+    }
+    let committed = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
+    assert!(committed.as_bytes() == generated, "it is stale; run this test with UPDATE_HEADER=1");
+}

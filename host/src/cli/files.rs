@@ -1,0 +1,53 @@
+//! The files of a task: its keys and the task itself. Errors name the file.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use hushsum::round::Task;
+use hushsum::service::x25519;
+use hushsum::tensor::OutputFile;
+use hushsum_core::keys::PublicKey;
+
+use super::text::read_text;
+
+/// A key as it is given on the command line: 64 hexadecimal digits, or a file.
+pub fn public_key(argument: &str) -> Result<PublicKey, String> {
+    let path = Path::new(argument);
+    let digits = argument.trim().bytes().all(|byte| byte.is_ascii_hexdigit());
+    let read = || match digits && !path.exists() {
+        true => Ok(x25519::public_key(argument)?),
+        false => anyhow::Ok(x25519::public_key(&read_text(path)?)?),
+    };
+    read().map_err(|error| format!("{error:#}"))
+}
+
+pub fn read_task(path: &Path) -> anyhow::Result<Task> {
+    let task = || {
+        let bytes = std::fs::read(path)?;
+        Task::from_file_bytes(&bytes).context("this is no file from `hushsum task new`")
+    };
+    task().with_context(|| path.display().to_string())
+}
+
+/// For what cannot be made again. `noun` says what that is.
+pub fn expect_new(path: &Path, noun: &str) -> anyhow::Result<()> {
+    let is_new = path.symlink_metadata().is_err();
+    ensure!(is_new, "{}: this exists, and {noun} is never overwritten", path.display());
+    Ok(())
+}
+
+pub fn write(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    commit(OutputFile::create(path), bytes).with_context(|| path.display().to_string())
+}
+
+/// Only the file's owner can read it.
+pub fn write_private(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    commit(OutputFile::create_private(path), bytes).with_context(|| path.display().to_string())
+}
+
+fn commit(file: std::io::Result<OutputFile>, bytes: &[u8]) -> std::io::Result<()> {
+    let mut file = file?;
+    file.write_all(bytes)?;
+    file.commit()
+}

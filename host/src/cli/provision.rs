@@ -1,0 +1,108 @@
+//! `hushsum provision`
+
+use std::collections::HashSet;
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use clap::value_parser;
+use hushsum_core::keys::{Credentials, PublicKey, SecretKey};
+use serde_json::{Value, json};
+use zeroize::Zeroizing;
+
+use super::console::{Console, count};
+use super::files;
+use super::layout::c::byte_rows;
+
+/// Make the keys of new devices, and their roster
+///
+/// Each device gets a file with its pair keys, which only its owner can read: flash it, and then
+/// delete it. roster.txt has the public keys, for every aggregator's operator. The keys serve every
+/// task with the same aggregators, in the same order.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  hushsum provision --count 100 --task task.bin -o devices")]
+pub struct Args {
+    /// How many devices
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    count: u32,
+    /// The task whose aggregators they will trust
+    #[arg(long, value_name = "FILE", required_unless_present = "aggregator")]
+    task: Option<PathBuf>,
+    /// Or each of those aggregators, the leader first: a public key, or a file with one
+    #[arg(long, value_name = "KEY", value_parser = files::public_key, conflicts_with = "task")]
+    aggregator: Vec<PublicKey>,
+    /// Write each device's keys as a C header, and not as raw bytes
+    #[arg(long)]
+    c: bool,
+    /// A new or empty folder
+    #[arg(short, long, value_name = "DIR", default_value = "devices")]
+    out: PathBuf,
+}
+
+pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
+    let aggregators = match &args.task {
+        Some(path) => files::read_task(path)?.fields().aggregators.to_vec(),
+        None => args.aggregator.clone(),
+    };
+    ensure!((2..=4).contains(&aggregators.len()), "give --aggregator 2 to 4 times");
+    let distinct = HashSet::<_>::from_iter(&aggregators).len() == aggregators.len();
+    ensure!(distinct, "every aggregator needs a key of its own");
+    let device = || {
+        let key = SecretKey::random(&mut rand::rng());
+        key.credentials(&aggregators).map(|credentials| (key.public(), credentials))
+    };
+    // A weak key is refused before anything is written.
+    device().context("an aggregator's key")?;
+
+    let folder = || args.out.display().to_string();
+    std::fs::create_dir_all(&args.out).with_context(folder)?;
+    let is_empty = args.out.read_dir().with_context(folder)?.next().is_none();
+    ensure!(
+        is_empty,
+        "{}: this is not empty, and keys are never overwritten; use a new folder",
+        folder()
+    );
+
+    let mut roster = String::from("# One device's public key on each line.\n");
+    let progress = console.progress("provisioning", args.count.into());
+    let digits = args.count.to_string().len().max(4);
+    let name = |number| format!("device-{number:0digits$}.{}", if args.c { "h" } else { "keys" });
+    for number in 1..=args.count {
+        let (public, credentials) = device()?;
+        files::write_private(&args.out.join(name(number)), &contents(&credentials, args.c))?;
+        writeln!(roster, "{} # {}, id {}", hex::encode(public.0), name(number), credentials.id())?;
+        progress.inc(1);
+    }
+    let roster_path = args.out.join("roster.txt");
+    files::write(&roster_path, roster.as_bytes())?;
+    drop(progress);
+
+    console.say(format_args!(
+        "Wrote the keys of {} to {}",
+        count(args.count.into(), "device"),
+        folder()
+    ));
+    let last = if args.count > 1 { format!(" to {}", name(args.count)) } else { String::new() };
+    console.row("secret", format_args!("{}{last}", name(1)));
+    console.row("public", "roster.txt");
+    Ok(json!({
+        "devices": args.count,
+        "aggregators": aggregators.len(),
+        "out": args.out.to_string_lossy(),
+        "roster": roster_path.to_string_lossy(),
+    }))
+}
+
+fn contents(credentials: &Credentials, as_c: bool) -> Zeroizing<Vec<u8>> {
+    let mut bytes = Zeroizing::new([0; Credentials::LEN]);
+    credentials.expose(&mut bytes);
+    if !as_c {
+        return bytes.to_vec().into();
+    }
+    let start = format!(
+        "/* The secret keys of device {}, from `hushsum provision`. */\n\
+         #include \"hushsum.h\"\n\nstatic const hushsum_keys device_keys = {{{{\n",
+        credentials.id()
+    );
+    [start.as_bytes(), Zeroizing::new(byte_rows(&*bytes)).as_bytes(), b"}};\n"].concat().into()
+}

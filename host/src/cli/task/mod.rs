@@ -1,0 +1,153 @@
+//! `hushsum task`
+
+mod explain;
+mod samples;
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use hushsum::round::Plan;
+use hushsum::tensor::TensorFile;
+use hushsum_core::encode::Rounding;
+use hushsum_core::keys::{PublicKey, SecretKey};
+use hushsum_core::ring::Ring;
+use hushsum_core::task::UpdateKind;
+use serde_json::Value;
+
+use super::console::Console;
+use super::layout::roles::RoleArgs;
+use super::{files, options};
+
+/// Make a task: the public message that fixes who aggregates what, and how precisely
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  hushsum task new --model model.safetensors --sample update.safetensors"
+)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    New(NewArgs),
+}
+
+/// Make a task for a model, and explain the precision and the capacity that it has
+///
+/// Without --out it only explains, and needs no keys.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  hushsum task new --model model.safetensors --sample update.safetensors \\\n    \
+    --aggregator leader.pem --aggregator helper.pub --collector collector.pem -o task.bin"
+)]
+struct NewArgs {
+    /// A safetensors, .npy or .npz file
+    #[arg(long, value_name = "FILE")]
+    model: PathBuf,
+    /// A typical update, which sets each tensor's scale. The scales are public, so use public data
+    #[arg(long, value_name = "UPDATE", num_args = 1..)]
+    sample: Vec<PathBuf>,
+    /// Each of 2 to 4 aggregators, the leader first: a public key, or a file with one
+    #[arg(long, value_name = "KEY", value_parser = files::public_key)]
+    aggregator: Vec<PublicKey>,
+    /// The model's owner, who learns the sums
+    #[arg(long, value_name = "KEY", value_parser = files::public_key)]
+    collector: Option<PublicKey>,
+    /// The new file of the task
+    #[arg(short, long, value_name = "FILE", requires_all = ["aggregator", "collector"])]
+    out: Option<PathBuf>,
+    /// Release no sum over fewer devices [default: 10, or the maximum if that is less]
+    #[arg(long, value_name = "N", value_parser = options::at_least_one())]
+    min_devices: Option<u32>,
+    /// Leave room in the ring for this many devices in a round
+    #[arg(long, value_name = "N", default_value = "1000", value_parser = options::at_least_one())]
+    max_devices: u32,
+    /// Let each device give a weight up to this, such as its number of examples
+    #[arg(long, value_name = "W", value_parser = options::at_least_one())]
+    max_weight: Option<u32>,
+    /// What devices send for the trained tensors
+    #[arg(long, value_name = "KIND", default_value = "delta", value_parser = update_kind())]
+    update: UpdateKind,
+    /// Clip every trained value to this magnitude [default: 4 to 8 times each tensor's peak in the samples]
+    #[arg(long, value_name = "C", value_parser = options::bound, allow_negative_numbers = true)]
+    clip: Option<f32>,
+    /// Bits in a ring word
+    #[arg(long, value_name = "BITS", default_value = "32", value_parser = options::ring())]
+    ring: Ring,
+    /// How values are rounded [default: stochastic in the 16-bit ring, else nearest]
+    #[arg(long, value_name = "HOW", value_parser = rounding())]
+    rounding: Option<Rounding>,
+    /// A number that each device reports, and the magnitude to which it is clipped: loss=10
+    #[arg(long, value_name = "NAME=BOUND", value_parser = metric)]
+    metric: Vec<(String, f32)>,
+    #[command(flatten)]
+    roles: RoleArgs,
+}
+
+pub fn run(Args { command: Command::New(args) }: Args, console: &Console) -> anyhow::Result<Value> {
+    args.out.iter().try_for_each(|out| files::expect_new(out, "a task"))?;
+    let (aggregators, collector) = args.keys()?;
+    let model = TensorFile::read(&args.model)?.tensors;
+    let layout = args.roles.layout(&model, &args.model)?;
+    let plan = Plan {
+        max_weight: args.max_weight,
+        update: args.update,
+        ring: args.ring,
+        rounding: args.rounding,
+        clip: args.clip,
+        peaks: samples::peaks(&layout, (&model, &args.model), &args.sample, args.update)?,
+        metrics: args.metric.clone(),
+        ..Plan::new(args.min_devices.unwrap_or(args.max_devices.min(10)), args.max_devices)
+    };
+    let task = plan.task(layout, &aggregators, collector, &mut rand::rng())?;
+
+    if args.sample.is_empty() && args.clip.is_none() && args.update != UpdateKind::Weights {
+        console.warn("without --sample or --clip, each trained value is taken to be within 1");
+    }
+    if plan.min_devices < 3 {
+        console.warn(
+            "in a sum over fewer than 3 devices, one that knows its own update can read the rest",
+        );
+    }
+    samples::warn(&task, &args.sample, console)?;
+    args.out.iter().try_for_each(|out| files::write(out, &task.to_file_bytes()))?;
+    Ok(explain::explain(&task, args.out.as_deref(), console))
+}
+
+impl NewArgs {
+    /// A task that is only explained can have keys that nobody holds.
+    fn keys(&self) -> anyhow::Result<(Vec<PublicKey>, PublicKey)> {
+        let random = || SecretKey::random(&mut rand::rng());
+        let aggregators = match self.aggregator.len() {
+            0 => vec![random().public(), random().public()],
+            _ => self.aggregator.clone(),
+        };
+        ensure!((2..=4).contains(&aggregators.len()), "give --aggregator 2 to 4 times");
+        let collector = self.collector.unwrap_or_else(|| random().public());
+        for key in aggregators.iter().chain([&collector]) {
+            let is_sound = random().pair_with_device(key).is_ok();
+            ensure!(is_sound, "{}: {}", hex::encode(key.0), hushsum_core::Error::WeakKey);
+        }
+        Ok((aggregators, collector))
+    }
+}
+
+fn update_kind() -> impl TypedValueParser<Value = UpdateKind> {
+    PossibleValuesParser::new(["delta", "weights", "gradient"]).map(|kind| match &*kind {
+        "delta" => UpdateKind::Delta,
+        "weights" => UpdateKind::Weights,
+        _ => UpdateKind::Gradient,
+    })
+}
+
+fn rounding() -> impl TypedValueParser<Value = Rounding> {
+    PossibleValuesParser::new(["nearest", "stochastic"])
+        .map(|how| if how == "nearest" { Rounding::Nearest } else { Rounding::Stochastic })
+}
+
+fn metric(text: &str) -> Result<(String, f32), &'static str> {
+    let (name, bound) = text.rsplit_once('=').ok_or("give its bound too, as in loss=10")?;
+    Ok((name.trim().into(), options::bound(bound)?))
+}

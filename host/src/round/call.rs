@@ -1,0 +1,189 @@
+//! The leader's answers to a device's polls and fetches. Neither changes a record.
+
+use hushsum_core::keys::DeviceId;
+use hushsum_core::link::{Answer, News, OpenRound, PACKET_SIZE, Request};
+use hushsum_core::report::{Header, Reply};
+use hushsum_core::wire::Digest;
+
+use super::aggregator::on_roster;
+use super::record::{DeviceRecord, Phase, Standing, TaskRecord};
+use super::{Error, Leader, Round};
+
+/// The most bytes in a chunk, whatever a device asks for.
+const MAX_CHUNK: usize = 1 << 20;
+
+/// A poll, a fetch or the beginning of a report, whose tag is right.
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    packet: &'a [u8],
+    request: Request<'a>,
+    pub(super) device: &'a DeviceRecord,
+}
+
+impl<'a> Call<'a> {
+    /// Checks a packet that is no frame. `devices` looks up the record of its [`caller`](Self::caller).
+    /// After an error nothing is answered, as no answer could be authenticated.
+    pub fn verify(
+        packet: &'a [u8],
+        devices: impl FnOnce(&DeviceId) -> Option<&'a DeviceRecord>,
+    ) -> Result<Self, Error> {
+        let request = Request::peek(packet)?;
+        let id = Self::caller(&request)?;
+        let device =
+            devices(&id).filter(|device| device.id == id).ok_or(Error::UnknownDevice(id))?;
+        Request::verify(packet, &device.pair_key)?;
+        Ok(Self { packet, request, device })
+    }
+
+    /// The device that a request claims to come from.
+    pub fn caller(request: &Request<'_>) -> Result<DeviceId, Error> {
+        match *request {
+            Request::Poll { device, .. } | Request::Fetch { device, .. } => Ok(device),
+            Request::Begin { header, .. } => Ok(Header::peek(header)?.device),
+            _ => Err(Error::Inconsistent("a frame names its report, and no device")),
+        }
+    }
+
+    /// What it asks.
+    pub fn request(&self) -> Request<'a> {
+        self.request
+    }
+
+    /// The packet that ends the device's exchange with `reply`.
+    pub fn reply(&self, reply: Reply) -> Vec<u8> {
+        self.answer(Answer::Reply(reply))
+    }
+
+    pub(super) fn answer(&self, answer: Answer<'_>) -> Vec<u8> {
+        packet(answer, self.packet, self.device)
+    }
+}
+
+/// What the service, which owns the clock, tells a device that polls.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Schedule {
+    /// The leader's clock, in milliseconds since 1970.
+    pub clock: u64,
+    /// The seconds until the device should poll again.
+    pub poll_after: u32,
+    /// The seconds until the round closes at the latest.
+    pub seconds_left: u32,
+}
+
+/// A model or a round that devices may fetch. It is encrypted under a key that depends on its
+/// digest alone, so the digest must be that of the bytes; this type sees to it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Published {
+    digest: Digest,
+    bytes: Vec<u8>,
+}
+
+impl Published {
+    /// Hashes `bytes`.
+    pub fn new(bytes: Vec<u8>) -> Self {
+        Self { digest: Digest::of(&bytes), bytes }
+    }
+
+    /// Their SHA-256.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// The bytes.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl From<&Round> for Published {
+    fn from(round: &Round) -> Self {
+        Self::new(round.bytes().into())
+    }
+}
+
+impl std::fmt::Debug for Published {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Published({}, {} bytes)", self.digest, self.bytes.len())
+    }
+}
+
+impl Leader<'_> {
+    /// Answers a poll. `newest` is the device's standing in the newest open round, with the length
+    /// of that round's model.
+    pub fn poll(
+        self,
+        call: &Call<'_>,
+        task: &TaskRecord,
+        newest: Option<(Standing<'_>, u64)>,
+        schedule: Schedule,
+    ) -> Result<Vec<u8>, Error> {
+        let Request::Poll { device, layout, .. } = call.request else {
+            return Err(Error::Inconsistent("the call is no poll"));
+        };
+        if !call.device.on_roster(task.roster_version) {
+            return Ok(call.reply(Reply::Refused));
+        }
+        if layout != self.task().fields().layout.prefix() {
+            return Ok(call.reply(Reply::UnknownTask));
+        }
+        // A device that was enrolled since the round opened waits for the next one.
+        let newest = newest.filter(|(Standing { round, .. }, _)| {
+            round.phase == Phase::Open && on_roster(round, device, Some(call.device)).is_some()
+        });
+        let announce =
+            |(Standing { round, report, held, .. }, model_len): (Standing<'_>, u64)| OpenRound {
+                number: round.round.number(),
+                digest: round.round.digest(),
+                len: round.round.bytes().len() as u32,
+                model_len,
+                seconds_left: schedule.seconds_left,
+                reply: self.answer(round, report, held),
+            };
+        // A new report must be able to displace an unfinished one, even if the clock was set back.
+        let unfinished = newest.and_then(|(standing, _)| standing.partial);
+        let earliest = unfinished.map_or(0, |partial| partial.clock.saturating_add(1));
+        Ok(call.answer(Answer::News(News {
+            task: self.task().digest(),
+            task_len: self.task().bytes().len() as u32,
+            clock: schedule.clock.max(earliest),
+            poll_after: schedule.poll_after,
+            round: newest.map(announce),
+        })))
+    }
+
+    /// Answers a fetch of the task, or of the round or the model that has been `found` by its digest.
+    pub fn fetch(
+        self,
+        call: &Call<'_>,
+        task: &TaskRecord,
+        found: Option<&Published>,
+    ) -> Result<Vec<u8>, Error> {
+        let Request::Fetch { digest, offset, len, .. } = call.request else {
+            return Err(Error::Inconsistent("the call is no fetch"));
+        };
+        if !call.device.on_roster(task.roster_version) {
+            return Ok(call.reply(Reply::Refused));
+        }
+        let bytes = match found {
+            _ if digest == self.task().digest() => self.task().bytes(),
+            Some(found) if digest == found.digest => &found.bytes,
+            _ => &[],
+        };
+        let rest = usize::try_from(offset).ok().and_then(|offset| bytes.get(offset..));
+        let mut chunk = rest
+            .map_or(Vec::new(), |rest| rest[..rest.len().min(len as usize).min(MAX_CHUNK)].into());
+        if chunk.is_empty() {
+            return Ok(call.reply(Reply::Late));
+        }
+        Answer::cipher(&call.device.pair_key, &digest, offset, &mut chunk);
+        Ok(call.answer(Answer::Chunk(&chunk)))
+    }
+}
+
+pub(super) fn packet(answer: Answer<'_>, request: &[u8], device: &DeviceRecord) -> Vec<u8> {
+    let chunk = if let Answer::Chunk(chunk) = answer { chunk.len() } else { 0 };
+    let mut packet = vec![0; PACKET_SIZE + chunk];
+    let len = answer.write(&device.pair_key, request, &mut packet);
+    packet.truncate(len.expect("every answer fits, and the request has been read"));
+    packet
+}
