@@ -1,0 +1,103 @@
+/* A device that learns to read digits with its fleet, and shows its own to nobody. */
+#include <string.h>
+
+#include "board.h"
+#include "keys.h"   /* from `hushsum provision --c` */
+#include "layout.h" /* from `hushsum layout --c` */
+#include "network.h"
+#include "nonce.h"
+#include "uplink.h"
+
+static network published, trained;
+
+static uint8_t task_bytes[MODEL_TASK_SIZE], round_bytes[128];
+static hushsum_task task;
+static hushsum_round this_round;
+
+static hushsum_result fetch_work(const hushsum_news *news) {
+    if (news->task_size > sizeof task_bytes || news->round_size > sizeof round_bytes ||
+        news->model_size != sizeof published) {
+        return HUSHSUM_SHORT_BUFFER;
+    }
+    TRY(uplink_fetch(&device_keys, &news->task, task_bytes, news->task_size));
+    TRY(hushsum_task_check(&task, task_bytes, news->task_size, &device_keys, &model_layout));
+    TRY(uplink_fetch(&device_keys, &news->round, round_bytes, news->round_size));
+    TRY(hushsum_round_check(&this_round, round_bytes, news->round_size));
+    /* This firmware sends deltas, and its rounds' settings are a learning rate. */
+    if (task.update != HUSHSUM_DELTA || this_round.settings_size != sizeof(float)) {
+        return HUSHSUM_BAD_TASK;
+    }
+    return uplink_fetch(&device_keys, &this_round.model, &published, sizeof published);
+}
+
+static hushsum_result hash_model(hushsum_digest *digest) {
+    hushsum_hash hash;
+    TRY(hushsum_hash_begin(&hash));
+    TRY(hushsum_hash_push(&hash, &published, sizeof published));
+    return hushsum_hash_finish(&hash, digest);
+}
+
+#define PUSH(tensor)                                                                               \
+    hushsum_report_push_f32_difference(&report, trained.tensor, published.tensor,                  \
+                                       sizeof trained.tensor / sizeof(float))
+
+static hushsum_result report_update(const hushsum_news *news, float loss) {
+    static hushsum_report report;
+    hushsum_report_options options = {
+        .weight = task.max_weight ? network_examples() : 1,
+        .segment_size = 128,
+        .clock = news->clock,
+        .nonce = nonce_next,
+        .write = uplink_write,
+    };
+    TRY(hash_model(&options.model));
+    TRY(uplink_begin(&device_keys));
+    TRY(hushsum_report_begin(&report, &task, &this_round, &options));
+    TRY(PUSH(hidden_bias));
+    TRY(PUSH(hidden_weight));
+    TRY(PUSH(output_bias));
+    TRY(PUSH(output_weight));
+    const hushsum_metric metrics[] = {{"loss", loss}};
+    TRY(hushsum_report_finish(&report, metrics, 1));
+    return uplink_end();
+}
+
+/* Only so that the emulator's host can check each sum. A real device must not do this. */
+static void reveal(const void *secret, size_t size) {
+    for (const uint8_t *byte = secret; size--; byte++) {
+        const char digits[] = {"0123456789abcdef"[*byte >> 4], "0123456789abcdef"[*byte & 15], 0};
+        board_print(digits);
+    }
+}
+
+static hushsum_result take_part(const hushsum_news *news) {
+    TRY(fetch_work(news));
+    float rate;
+    memcpy(&rate, this_round.settings, sizeof rate);
+    trained = published;
+    const float loss = network_train(&trained, rate);
+
+    const uint32_t numbers[] = {this_round.number, network_examples()};
+    board_print("trained ");
+    reveal(numbers, sizeof numbers);
+    reveal(&trained, sizeof trained);
+    board_print("\n");
+    return report_update(news, loss);
+}
+
+int main(void) {
+    board_start();
+    if (!nonce_start()) return 1;
+    for (;;) {
+        hushsum_news news = {.poll_after = 1};
+        hushsum_result result = uplink_poll(&device_keys, &model_layout, &news);
+        if (result == HUSHSUM_OK && news.wanted == HUSHSUM_OK) result = take_part(&news);
+        /* Whatever went wrong, the next poll says what to do now. */
+        if (result != HUSHSUM_OK) {
+            board_print(hushsum_result_text(result));
+            board_print("\n");
+        }
+        const uint32_t since = board_millis();
+        while (board_millis() - since < 1000 * news.poll_after + 100) board_nap();
+    }
+}
