@@ -1,9 +1,10 @@
 #!/bin/sh
-# Builds the C library: one object that needs nothing from outside and exports hushsum_* alone.
+# Builds the C library: one object that exports hushsum_* alone.
 #
 #   archive.sh OUTPUT RUST_TARGET OBJCOPY AR CC [CFLAGS...]
 #
-# RUST_TARGET may be `host`. HUSHSUM_CARGO_FLAGS goes to cargo, and CARGO_TARGET_DIR is honoured.
+# RUST_TARGET may be `host`. HUSHSUM_CARGO_FLAGS goes to cargo and HUSHSUM_RUSTFLAGS to rustc, and
+# CARGO_TARGET_DIR is honoured.
 set -eu
 [ $# -ge 5 ] || { echo "usage: $0 OUTPUT RUST_TARGET OBJCOPY AR CC [CFLAGS...]" >&2; exit 2; }
 output=$1 target=$2 objcopy=$3 ar=$4
@@ -13,13 +14,12 @@ build=${CARGO_TARGET_DIR:-$root/target}
 [ "$target" != host ] || target=$(rustc --print host-tuple)
 
 # Lets the linker shorten each call from 8 bytes to 2 or 4, as it does for C.
-case $target in riscv*) relax=-Ctarget-feature=+relax ;; *) relax= ;; esac
+case $target in riscv*) relax='-Ctarget-feature=+relax -Awarnings' ;; *) relax= ;; esac
 
 # The portable back ends keep no globals and have small states; SHA-256's unrolled one is 10 KB.
-RUSTFLAGS="--cfg sha2_backend=\"soft\" --cfg sha2_backend_soft=\"compact\" \
+export RUSTFLAGS="--cfg sha2_backend=\"soft\" --cfg sha2_backend_soft=\"compact\" \
 --cfg chacha20_backend=\"soft\" --cfg poly1305_backend=\"soft\" \
 --cfg curve25519_dalek_backend=\"serial\" $relax ${HUSHSUM_RUSTFLAGS:-}"
-export RUSTFLAGS
 unset CARGO_ENCODED_RUSTFLAGS
 # shellcheck disable=SC2086 # The flags are a list of words.
 cargo rustc --quiet --locked --manifest-path "$root/ffi/Cargo.toml" --target-dir "$build" \
@@ -32,8 +32,10 @@ work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 "$@" -r -nostdlib -Wl,--force-group-allocation,-u,hushsum_result_text -o "$work/all.o" \
   "$build/$target/firmware/libhushsum_ffi.a"
+case $target in *-none-*) unhosted='-R .eh_frame -R .note.GNU-stack' ;; *) unhosted= ;; esac
+# shellcheck disable=SC2086
 "$objcopy" --strip-debug --wildcard --keep-global-symbol='hushsum_*' \
-  --remove-section=.eh_frame --remove-section=.llvmbc --remove-section=.llvmcmd "$work/all.o" "$work/hushsum.o"
+  -R .llvmbc -R .llvmcmd $unhosted "$work/all.o" "$work/hushsum.o"
 "$ar" rcsD "$work/libhushsum.a" "$work/hushsum.o"
 # An archive that has not changed keeps its date, so nothing is linked again.
 cmp -s "$work/libhushsum.a" "$output" || cp "$work/libhushsum.a" "$output"

@@ -148,7 +148,7 @@ pub use exchange::SecretKey;
 #[cfg(feature = "x25519")]
 mod exchange {
     use rand_core::CryptoRng;
-    use x25519_dalek::StaticSecret;
+    use x25519_dalek::{StaticSecret, X25519_BASEPOINT_BYTES};
 
     use super::*;
     use crate::ct;
@@ -172,7 +172,9 @@ mod exchange {
         }
 
         fn new(secret: StaticSecret) -> Self {
-            let public = PublicKey(x25519_dalek::PublicKey::from(&secret).to_bytes());
+            // The ladder is linked anyway; the crate's own way to a public key adds code and stack.
+            let public =
+                PublicKey(secret.diffie_hellman(&X25519_BASEPOINT_BYTES.into()).to_bytes());
             Self { secret, public }
         }
 

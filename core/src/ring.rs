@@ -37,11 +37,7 @@ impl Ring {
 
     /// The largest magnitude that a signed sum may reach.
     pub const fn max_magnitude(self) -> u64 {
-        match self {
-            Self::Z16 => i16::MAX as u64,
-            Self::Z32 => i32::MAX as u64,
-            Self::Z64 => i64::MAX as u64,
-        }
+        u64::MAX >> (65 - self.bits())
     }
 
     /// Adds `addend` to `sum`, word by word, as far as the shorter one goes.
@@ -168,11 +164,13 @@ impl<W: Word> Element<W> {
         self.0.into()
     }
 
-    /// Reads exactly one little-endian word.
+    /// Reads a little-endian word. Like `write`, it has no way to panic, which firmware must not link.
     #[inline(always)]
     pub(crate) fn read(word: &[u8]) -> Self {
         let mut bytes = W::Bytes::default();
-        bytes.as_mut().copy_from_slice(word);
+        if let Some(word) = word.get(..size_of::<W>()) {
+            bytes.as_mut().copy_from_slice(word);
+        }
         Self(W::from_le(bytes))
     }
 
@@ -184,7 +182,9 @@ impl<W: Word> Element<W> {
 
     #[inline(always)]
     pub(crate) fn write(self, word: &mut [u8]) {
-        word.copy_from_slice(self.0.to_le().as_ref());
+        if let Some(word) = word.get_mut(..size_of::<W>()) {
+            word.copy_from_slice(self.0.to_le().as_ref());
+        }
     }
 }
 

@@ -51,7 +51,7 @@ pub struct Metric<'a> {
 }
 
 /// A task's fields, in their order on the wire. [`Task::parse`] checks them.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct TaskFields<'a> {
     /// Random, so that two tasks never share a digest or a key.
     pub salt: &'a [u8; 16],
@@ -137,7 +137,10 @@ impl<'a> TaskFields<'a> {
         let [low, high] = ct::halves(units);
         let low = u64::from(low) * u64::from(self.max_devices);
         let high = u64::from(high) * u64::from(self.max_devices) + (low >> 32);
-        high >> 32 == 0 && ct::join(low as u32, high as u32) <= self.ring.max_magnitude()
+        match self.ring {
+            Ring::Z64 => high >> 31 == 0,
+            narrow => high == 0 && low as u32 >> (narrow.bits() - 1) == 0,
+        }
     }
 
     /// Returns the number of metrics.
@@ -199,7 +202,7 @@ impl<'a> Iterator for Metrics<'a> {
 }
 
 /// A task that has passed every check: above all, no sum of honest reports can wrap its ring.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Task<'a> {
     fields: TaskFields<'a>,
     pub(crate) digest: Digest,

@@ -49,7 +49,7 @@ fn the_most_fractional_bits_fit_and_one_more_does_not() {
             ..task_fields()
         };
         let most = clip.most_frac_bits(weight.max(1), base.room_per_device()).unwrap();
-        let with = |frac_bits| verdict(|task| *task = TaskFields { frac_bits, ..base.clone() });
+        let with = |frac_bits| verdict(|task| *task = TaskFields { frac_bits, ..base });
         assert_eq!([with(most), with(most + 1)], [Ok(()), Err(Error::Overflow)]);
         let worst = f64::from(clip.get()) * f64::from(weight.max(1)) * 2f64.powi(most.into());
         assert!(worst * f64::from(base.max_devices) <= ring.max_magnitude() as f64);

@@ -333,8 +333,7 @@ fn an_update_may_reach_the_norm_bound_but_not_pass_it() {
     assert_eq!(setup.send_all(&values).1, Ok(()));
     (values[0], values[99]) = (3.0, -4.0);
     assert_eq!(setup.send_all(&values).1, Ok(()));
-    let tiny_bound =
-        Setup { task: TaskFields { norm_bound: 20, ..setup.task.clone() }, ..setup.clone() };
+    let tiny_bound = Setup { task: TaskFields { norm_bound: 20, ..setup.task }, ..setup.clone() };
     assert_eq!(tiny_bound.send_all(&[0.0; 100]).1, Err(Error::NormBoundSize));
     values[50] = 1.0 / 16.0;
     assert_eq!(setup.send_all(&values).1, Err(Error::NormExceeded));

@@ -70,7 +70,8 @@ pub unsafe extern "C" fn hushsum_hash_finish(
     run(|| unsafe {
         let digest = pointer::output(digest)?;
         context::with(hash, |hasher| {
-            Ok(hasher.finish_into(&mut digest.write(hushsum_digest { bytes: [0; _] }).bytes))
+            hasher.finish_into(&mut digest.write(hushsum_digest { bytes: [0; _] }).bytes);
+            Ok(())
         })?;
         context::clear(hash)
     })

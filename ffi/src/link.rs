@@ -208,7 +208,12 @@ pub unsafe extern "C" fn hushsum_link_write(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_link_end(link: *mut hushsum_link) -> hushsum_result {
     // SAFETY: the caller vouches for its pointer.
-    unsafe { upload(link, |upload| Ok(upload.end())) }
+    unsafe {
+        upload(link, |upload| {
+            upload.end();
+            Ok(())
+        })
+    }
 }
 
 /// Writes the next packet to send, and its `size`, which is 0 if there is none for now. The leader

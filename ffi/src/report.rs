@@ -111,7 +111,10 @@ pub unsafe extern "C" fn hushsum_report_begin(
     // SAFETY: the caller vouches for its pointers.
     unsafe {
         match prepare(report, task, round, options) {
-            Ok(()) => step(report, &mut move |report, sink| Ok(report.start(sink))),
+            Ok(()) => step(report, &mut move |report, sink| {
+                report.start(sink);
+                Ok(())
+            }),
             Err(failure) => failure.code(),
         }
     }

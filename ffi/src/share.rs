@@ -143,7 +143,8 @@ pub unsafe extern "C" fn hushsum_share_expand(
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointers.
     run(|| unsafe {
-        Ok(share::expand(&Seed::from_bytes(pointer::one(seed)?.bytes), elements_mut(share, count)?))
+        share::expand(&Seed::from_bytes(pointer::one(seed)?.bytes), elements_mut(share, count)?);
+        Ok(())
     })
 }
 

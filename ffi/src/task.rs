@@ -83,8 +83,10 @@ pub unsafe extern "C" fn hushsum_task_check(
         // The bytes of an earlier task may just have been overwritten.
         context::clear(&raw mut (*task).opaque)?;
         let (credentials, layout) = (keys::credentials(keys)?, self::layout(layout)?);
-        let parsed = Task::parse(pointer::array(bytes, size)?)?;
-        credentials.check_task(&parsed)?;
+        // Moving it out of the result would take another copy on the stack.
+        let parsed = Task::parse(pointer::array(bytes, size)?);
+        let parsed = parsed.as_ref().map_err(|&error| error)?;
+        credentials.check_task(parsed)?;
         parsed.check_layout(&layout)?;
         (*task).max_weight = parsed.fields().max_weight;
         (*task).update = match parsed.fields().update {
@@ -92,7 +94,7 @@ pub unsafe extern "C" fn hushsum_task_check(
             UpdateKind::Weights => HUSHSUM_WEIGHTS,
             UpdateKind::Gradient => HUSHSUM_GRADIENT,
         };
-        context::begin(&raw mut (*task).opaque, Checked { credentials, layout, task: parsed })
+        context::begin(&raw mut (*task).opaque, Checked { credentials, layout, task: *parsed })
     })
 }
 

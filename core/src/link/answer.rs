@@ -7,6 +7,9 @@ use crate::mask::{BLOCK, Block, Seed};
 use crate::report::{Reply, Tag};
 use crate::wire::{self, Digest, Reader, VERSION};
 
+static ANSWERS: [u8; 16] = *b"hushsum responds";
+static DOWNLOAD: [u8; 16] = *b"hushsum download";
+
 /// What the leader has for a device that polls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct News {
@@ -118,7 +121,7 @@ impl<'a> Answer<'a> {
     /// each time, so the leader must encrypt no other bytes than those.
     pub fn cipher(pair: &PairKey, digest: &Digest, offset: u64, bytes: &mut [u8]) {
         let (mut key, mut block) = (Seed([0; 32]), Block::default());
-        pair.derive(b"hushsum download", &[&digest.0], &mut key.0);
+        pair.derive(&DOWNLOAD, &[&digest.0], &mut key.0);
         for (i, byte) in bytes.iter_mut().enumerate() {
             let at = offset.wrapping_add(i as u64);
             let (index, within) = (at / BLOCK as u64, at as usize % BLOCK);
@@ -162,6 +165,6 @@ fn split_tag(packet: &[u8]) -> Result<(&[u8], &[u8; Tag::LEN]), Error> {
 
 fn tag(pair: &PairKey, asked: &Tag, body: &[u8]) -> Tag {
     let mut tag = Tag([0; _]);
-    pair.derive(b"hushsum  answers", &[&asked.0, body], &mut tag.0);
+    pair.derive(&ANSWERS, &[&asked.0, body], &mut tag.0);
     tag
 }

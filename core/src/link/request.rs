@@ -5,6 +5,10 @@ use crate::keys::{DeviceId, PairKey};
 use crate::report::{Header, Nonce, Tag};
 use crate::wire::{self, Digest, Reader, VERSION};
 
+// As literals, the labels would share a section with the report's, and all be linked with those.
+static HANDLE: [u8; 16] = *b"hushsum a handle";
+static REQUESTS: [u8; 16] = *b"hushsum requests";
+
 /// Names a report in its frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Handle(pub [u8; 8]);
@@ -14,7 +18,7 @@ impl Handle {
     /// no device can aim for another's.
     pub fn of(pair: &PairKey, header: &[u8; Header::LEN]) -> Self {
         let mut handle = [0; 8];
-        pair.derive(b"hushsum a handle", &[header], &mut handle);
+        pair.derive(&HANDLE, &[header], &mut handle);
         Self(handle)
     }
 }
@@ -112,7 +116,7 @@ impl<'a> Request<'a> {
 
 fn tag(pair: &PairKey, body: &[u8]) -> Tag {
     let mut tag = Tag([0; _]);
-    pair.derive(b"hushsum requests", &[body], &mut tag.0);
+    pair.derive(&REQUESTS, &[body], &mut tag.0);
     tag
 }
 

@@ -58,7 +58,9 @@ impl Product {
     }
 }
 
-/// The row and the column of a value in a matrix.
+/// The row and the column of a value in a matrix. Inlined, its comparison would also run for
+/// elementwise products, on whatever secret was left where a matrix has its size.
+#[inline(never)]
 fn place(index: usize, columns: usize) -> (usize, usize) {
     (index / columns.max(1), index % columns.max(1))
 }

@@ -165,15 +165,25 @@ impl<'a> Draft<'a> {
 
     /// Hands on the payload after the vector. Its admission tags make the report count, so call
     /// this only once the whole vector has proved valid, and never again.
-    #[inline(always)]
     pub fn trailer(
         &self,
         metric: MetricValues<'_>,
         sink: &mut dyn FnMut(&[u8]),
     ) -> Result<(), Error> {
+        self.trailer_in((&mut Seed([0; _]), &mut Block::default()), metric, sink)
+    }
+
+    /// The same with scratch memory from elsewhere than the stack.
+    #[inline(always)]
+    pub(super) fn trailer_in(
+        &self,
+        (key, block): (&mut Seed, &mut Block),
+        metric: MetricValues<'_>,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Result<(), Error> {
         let mut expected = self.task.metrics();
         let mut weight = self.task.has_weights().then_some(self.weight);
-        let (mut key, mut block, mut infinite) = (Seed([0; _]), Block::default(), 0);
+        let mut infinite = 0;
         let (mut left, mut index) = (self.geometry().scalars, 0);
         while left != 0 {
             for slot in block.bytes_mut().as_chunks_mut().0 {
@@ -195,7 +205,7 @@ impl<'a> Draft<'a> {
             }
             for keys in self.keys() {
                 keys.derive(SCALAR_MASK, &mut key.0);
-                key.add_block(Ring::Z64, index, &mut block);
+                key.add_block(Ring::Z64, index, block);
             }
             sink(&block.bytes()[..left.min(BLOCK)]);
             (left, index) = (left.saturating_sub(BLOCK), index + 1);

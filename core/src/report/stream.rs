@@ -226,7 +226,8 @@ impl<'a> Report<'a> {
         }
         self.norm.as_ref().map_or(Ok(()), NormCheck::finish)?;
         self.output.mask();
-        self.draft.trailer(metrics, &mut |bytes| self.output.append(bytes, sink))?;
+        let scratch = (&mut self.dither.seed, &mut self.dither.block);
+        self.draft.trailer_in(scratch, metrics, &mut |bytes| self.output.append(bytes, sink))?;
         self.output.flush(true, sink);
         Ok(())
     }

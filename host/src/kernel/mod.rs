@@ -309,5 +309,7 @@ fn count(ring: Ring, vector: &[u8]) -> usize {
     words
 }
 
+#[cfg(all(test, target_arch = "x86_64"))]
+mod constant_time;
 #[cfg(test)]
 mod tests;

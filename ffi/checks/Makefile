@@ -1,0 +1,27 @@
+# The programs behind CI's stages `firmware` and `constant-time`, for one BOARD in one folder, BUILD.
+
+HUSHSUM_LIBRARY = $(BUILD)/libhushsum.a
+include ../example/boards/boards.mk
+include ../hushsum.mk
+
+CFLAGS += -I$(HUSHSUM_INCLUDE)
+
+$(BUILD)/%.elf: %.c fixture.c $(BOARD_SOURCES) $(HUSHSUM_LIBRARY) fixture.h $(HUSHSUM_INCLUDE)/hushsum.h
+	$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.c %.a,$^) -o $@
+
+# Built as any other Rust library would be, so it also shows that the two link together.
+rust_target = $(subst host,$(shell rustc --print host-tuple),$(HUSHSUM_TARGET))
+$(BUILD)/libprobe.a: hushsum_always
+	RUSTFLAGS="$(HUSHSUM_RUSTFLAGS)" cargo rustc --quiet --locked -p hushsum-probe --crate-type staticlib \
+		--profile firmware --target $(rust_target) --target-dir $(CARGO_TARGET_DIR)-probe $(HUSHSUM_CARGO_FLAGS)
+	cp $(CARGO_TARGET_DIR)-probe/$(rust_target)/firmware/libhushsum_probe.a $@
+
+$(BUILD)/constant_time.elf: secrets.c secrets.h $(BUILD)/libprobe.a
+$(BUILD)/constant_time.elf: LDFLAGS += -Wl,-z,noexecstack
+
+$(BUILD)/trace.so: trace.c
+	cc -std=c99 -O2 -Wall -Wextra -Werror -shared -fPIC $< -o $@ \
+		-DQEMU_MAJOR=$$(qemu-system-arm --version | sed -n 's/.* version \([0-9]*\).*/\1/p')
+
+print-%:
+	@echo $($*)

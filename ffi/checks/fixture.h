@@ -1,0 +1,49 @@
+/* A device, its task and its round, written out byte by byte from docs/protocol.md. */
+#ifndef FIXTURE_H
+#define FIXTURE_H
+
+#include <stdbool.h>
+
+#include "hushsum.h"
+
+#define COUNT(array) (sizeof(array) / sizeof(array)[0])
+
+/* Ends the program unless `call` returns `expected`. */
+#define EXPECT(expected, call) expect(expected, call, __LINE__)
+#define OK(call) EXPECT(HUSHSUM_OK, call)
+#define CHECK(condition) OK(!(condition))
+
+enum { RING_16, RING_32, RING_64 };
+
+typedef struct {
+    uint8_t aggregators, ring;
+    bool stochastic, with_loss;
+    uint32_t max_weight, norm_bound;
+    /* Of the first tensor. The second has 2, and is a buffer unless there is a norm bound. */
+    uint32_t values;
+} plan;
+
+/* Clips at 8, with 8 fractional bits. */
+typedef struct {
+    hushsum_keys keys;
+    hushsum_tensor tensors[2];
+    hushsum_layout layout;
+    uint8_t task[256], round[48];
+    size_t task_size, round_size;
+    hushsum_report_options options;
+} fixture;
+
+/* The options have segments of 64 bytes, a nonce of sevens and no `write`. */
+void make_fixture(fixture *made, plan wanted);
+
+/* The pair key with aggregator number `index`. */
+uint8_t *pair_key(hushsum_keys *keys, size_t index);
+
+void expect(hushsum_result expected, hushsum_result found, uint32_t line);
+void print_number(const char *before, uint32_t number, const char *after);
+
+/* The plugin counts and hashes what runs between these two. */
+void trace_begin(void);
+void trace_end(void);
+
+#endif

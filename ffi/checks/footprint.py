@@ -1,0 +1,100 @@
+#!/usr/bin/env python3
+"""Measures the C library's instructions, flash and RAM under QEMU, and fails above a limit."""
+
+import math
+from dataclasses import dataclass
+
+from boards import CPUS, Board, output
+
+REPORT = (
+    "hash_begin hash_push hash_finish task_check round_check "
+    "report_begin report_push_f32 report_finish"
+)
+LINK = (
+    "link_poll link_news link_fetch link_upload link_write link_end "
+    "link_transmit link_receive link_timeout link_status"
+)
+# The bytes of a report's header, of what a frame puts before its segment, and of a tag.
+HEADER, FRAME, TAG = 81, 13, 16
+
+INSTRUCTIONS = "instructions a value, 4 KiB segments"
+FLASH = "bytes of flash for the report path"
+RAM = "bytes of contexts and peak stack"
+UPLOAD = "bytes a value as frames, 192-byte segments"
+LIMITS: dict[str, list[float]] = {
+    INSTRUCTIONS: [700, 240, 360],
+    FLASH: [12 << 10, 12 << 10, 14 << 10],
+    RAM: [2 << 10] * 3,
+    UPLOAD: [4.8] * 3,
+}
+
+
+@dataclass
+class Case:
+    instructions: int
+    values: int
+    written: int
+    contexts: int
+    stack: int
+
+
+def flash(board: Board, calls: str) -> int:
+    """Links these calls and nothing else, so the library's own memcpy and arithmetic count too."""
+    linked = board.link({f"hushsum_{call}" for call in calls.split()})
+    return int(output("size", linked).splitlines()[1].split()[3])
+
+
+def run_cases(board: Board) -> dict[str, Case]:
+    lines = [line.split() for line in board.trace(board.build("footprint.elf")).splitlines()]
+    counts = [int(line[1]) for line in lines if line[0] == "trace"]
+    cases = zip(counts, (line[1:] for line in lines if line[0] == "case"), strict=True)
+    return {name: Case(count, *map(int, sizes)) for count, (name, *sizes) in cases}
+
+
+def measure(board: Board) -> dict[str, float]:
+    cases = run_cases(board)
+    small, large, framed = cases["small"], cases["large"], cases["framed"]
+    slope = (large.instructions - small.instructions) / (large.values - small.values)
+    once = small.instructions - slope * small.values
+
+    def per_value(name: str) -> int:
+        return round((cases[name].instructions - once) / cases[name].values)
+
+    def ram(*names: str) -> int:
+        return max(cases[name].contexts + cases[name].stack for name in names)
+
+    frames = math.ceil((framed.written - HEADER) / (192 + TAG))
+    return {
+        INSTRUCTIONS: per_value("large"),
+        "the same with 192-byte segments": per_value("framed"),
+        "the same with a weight": per_value("weighted"),
+        "the same for the difference of two arrays": per_value("difference"),
+        "instructions once a report: task, round and keys": round(once, -3),
+        FLASH: flash(board, REPORT),
+        "the same with polls, fetches and frames": flash(board, f"{REPORT} {LINK}"),
+        "the same with those and X25519": flash(board, f"{REPORT} {LINK} keys_derive"),
+        RAM: ram("hash", "small", "large", "framed", "weighted"),
+        "the same with a difference": ram("difference"),
+        "X25519 for two aggregators: instructions": round(cases["x25519"].instructions, -5),
+        "X25519: bytes of stack": ram("x25519"),
+        UPLOAD: round((framed.written + frames * FRAME) / framed.values, 2),
+    }
+
+
+def main() -> None:
+    columns = [measure(Board(name)) for name in CPUS]
+    print(f"| | {' | '.join(CPUS.values())} |\n|---|---|---|---|")
+    for row in columns[0]:
+        print(f"| {row} | {' | '.join(f'{column[row]:,.10g}' for column in columns)} |")
+    over = [
+        f"{cpu}: {row}: {column[row]:g} is above {limit}"
+        for row, limits in LIMITS.items()
+        for cpu, column, limit in zip(CPUS.values(), columns, limits, strict=True)
+        if column[row] > limit
+    ]
+    if over:
+        raise SystemExit("\n".join(over))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+#!/usr/bin/env python3
+"""Checks the archive of each board, runs the C tests on it, and builds it with CMake too."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from boards import HEADER, HERE, TARGET, Board, declared_calls, output
+
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror", "-fsyntax-only"]
+FLOAT_HELPER = re.compile(r"__aeabi_(c?[fdh]\w+|u?[il]2[fd])$|__\w+[sd]f[0-9a-z]*$")
+FLOAT_INSTRUCTION = re.compile(r"\tv(add|sub|n?mul|div|cvt|cmp|fn?m|n?ml|sqrt|abs|neg)")
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise SystemExit(problem)
+
+
+def symbols(archive: Path, *options: str) -> set[str]:
+    lines = output("nm", "--portability", *options, archive).splitlines()
+    return {line.split()[0] for line in lines if line and not line.endswith(":")}
+
+
+def check_archive(board: Board) -> None:
+    archive = board.build("libhushsum.a")
+    declared = declared_calls()
+    exported = symbols(archive, "--extern-only", "--defined-only")
+    require(exported == declared, f"{board.name}: unlike the header: {exported ^ declared}")
+
+    # A hosted system has a C library, whose copying is better than any that could be brought along.
+    allowed = {"bcmp", "memcpy", "memmove", "memset"} if board.name == "host" else set()
+    needed = symbols(archive, "--undefined-only") - allowed - {"_GLOBAL_OFFSET_TABLE_"}
+    require(not needed, f"{board.name}: the archive needs {needed}")
+
+    sections = [line.split() for line in output("size", "-A", archive).splitlines()]
+    writable = re.compile(r"\.[st]?(data|bss)(?!\.rel\.ro)")
+    variables = [row for row in sections if row and writable.match(row[0]) and row[1] != "0"]
+    require(not variables, f"{board.name}: the archive has globals: {variables}")
+
+    helpers = [symbol for symbol in symbols(archive) if FLOAT_HELPER.match(symbol)]
+    require(not helpers, f"{board.name}: the archive has {helpers}")
+    if board.name == "m4f":
+        code = output("arm-none-eabi-objdump", "-d", archive)
+        require(not FLOAT_INSTRUCTION.search(code), "m4f: the archive uses the floating-point unit")
+
+
+def check_that_nothing_panics() -> None:
+    """Whatever the optimiser proves at one level holds for the source, and so at every level.
+
+    It cannot prove the bounds check in X25519's walk over 255 bits, which no input affects. That
+    one shows that this check can fail.
+    """
+    for board in (Board(name, "3", features="panic-symbol") for name in ("m0", "host")):
+        for calls in (declared_calls() - {"hushsum_keys_derive"}, {"hushsum_keys_derive"}):
+            kept = output("readelf", "--wide", "--relocs", board.link(calls, "-r"))
+            may_panic = "a_panic_is_possible" in kept
+            require(may_panic == (len(calls) == 1), f"{board.name}: may panic: {may_panic}")
+
+
+def check_cmake(board: Board) -> None:
+    """Builds a project outside the checkout, as docs/firmware.md describes it."""
+    options = []
+    if board.name != "host":
+        options = [
+            "-DCMAKE_SYSTEM_NAME=Generic",
+            "-DCMAKE_EXE_LINKER_FLAGS=--specs=nosys.specs",
+            f"-DCMAKE_C_COMPILER={board.variable('CC')[0]}",
+            f"-DCMAKE_C_FLAGS={' '.join(board.cpu_flags())}",
+            f"-DHUSHSUM_TARGET={board.variable('HUSHSUM_TARGET')[0]}",
+        ]
+    with tempfile.TemporaryDirectory(suffix=" with a space") as name:
+        folder = Path(name)
+        (folder / "CMakeLists.txt").write_text(
+            "cmake_minimum_required(VERSION 3.16)\nproject(app C)\nadd_executable(app main.c)\n"
+            f'add_subdirectory("{HERE.parent}" hushsum)\n'
+            "target_link_libraries(app PRIVATE hushsum::hushsum)\n"
+        )
+        (folder / "main.c").write_text(
+            "#include <hushsum.h>\n"
+            "int main(void) { return hushsum_hash_begin(0) != HUSHSUM_POINTER; }\n"
+        )
+        environment = {"CARGO_TARGET_DIR": str(TARGET / "checks" / "cargo")}
+        output("cmake", "-S", folder, "-B", folder / "build", *options)
+        output("cmake", "--build", folder / "build", environment=environment)
+        if board.name == "host":
+            output(folder / "build" / "app")
+
+
+def main() -> None:
+    output("cc", "-x", "c", "-std=c99", *STRICT, HEADER)
+    output("c++", "-x", "c++", "-std=c++11", *STRICT, HEADER)
+    for board in map(Board, ("host", "m0", "m4", "m4f", "rv32")):
+        check_archive(board)
+        results = [board.run(board.build(f"{tests}.elf")).strip() for tests in ("api", "shares")]
+        print(f"{board.name:5} the archive stands alone; {'; '.join(results)}", flush=True)
+    check_that_nothing_panics()
+    print("no input can make it panic")
+    for board in map(Board, ("host", "m4", "m4f")):
+        check_cmake(board)
+    print("it builds with CMake")
+
+
+if __name__ == "__main__":
+    main()
