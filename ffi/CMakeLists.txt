@@ -14,11 +14,11 @@ if(NOT HUSHSUM_TARGET)
   set(HUSHSUM_TARGET host)
 endif()
 
-# The options that choose the CPU, wherever the project has put them.
+# The options that choose the CPU, as far as they are global, to check the target against.
 separate_arguments(flags NATIVE_COMMAND "${CMAKE_C_FLAGS}")
 get_directory_property(options COMPILE_OPTIONS)
 list(APPEND flags ${options})
-list(FILTER flags INCLUDE REGEX "^(-m|--target=)")
+list(FILTER flags INCLUDE REGEX "^(-m[^>]*|--target=.*)$")
 if(CMAKE_C_COMPILER_TARGET)
   list(APPEND flags "--target=${CMAKE_C_COMPILER_TARGET}")
 endif()

@@ -9,8 +9,33 @@ set -eu
 [ $# -ge 5 ] || { echo "usage: $0 OUTPUT RUST_TARGET OBJCOPY AR CC [CFLAGS...]" >&2; exit 2; }
 output=$1 target=$2 objcopy=$3 ar=$4
 shift 4
+fits=
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=${CARGO_TARGET_DIR:-$root/target}
+fail() {
+  echo "hushsum: $1" >&2
+  exit 1
+}
+command -v cargo >/dev/null || fail "building the library needs Rust, and cargo is not on the PATH"
+
+# Code for another CPU often links, and then faults. So the compiler is asked what it builds for.
+macros=$("$@" -dM -E -x c /dev/null 2>/dev/null || "$1" -dM -E -x c /dev/null)
+has() { printf '%s\n' "$macros" | grep -Eq "^#define $1( |\$)"; }
+case $target in
+  thumb*) has __arm__ ;;
+  riscv*) has __riscv ;;
+  *) has __unix__ ;;
+esac || fail "the compiler $1 does not build for HUSHSUM_TARGET=$target; set both for your CPU"
+float=
+! has __ARM_PCS_VFP || float=hf
+if has __ARM_ARCH_6M__; then
+  fits=thumbv6m-none-eabi
+elif has __ARM_ARCH_7EM__ && [ "$target" != thumbv6m-none-eabi$float ]; then
+  fits=thumbv7em-none-eabi$float
+elif has '__riscv_xlen 32' && ! { has __riscv_mul && has __riscv_compressed; }; then
+  fail "the library needs RISC-V's M and C extensions"
+fi
+[ "${fits:-$target}" = "$target" ] || fail "the C flags need HUSHSUM_TARGET=$fits, and not $target"
 [ "$target" != host ] || target=$(rustc --print host-tuple)
 
 # Lets the linker shorten each call from 8 bytes to 2 or 4, as it does for C.
@@ -20,7 +45,8 @@ case $target in riscv*) relax='-Ctarget-feature=+relax -Awarnings' ;; *) relax= 
 export RUSTFLAGS="--cfg sha2_backend=\"soft\" --cfg sha2_backend_soft=\"compact\" \
 --cfg chacha20_backend=\"soft\" --cfg poly1305_backend=\"soft\" \
 --cfg curve25519_dalek_backend=\"serial\" $relax ${HUSHSUM_RUSTFLAGS:-}"
-unset CARGO_ENCODED_RUSTFLAGS
+# Make's job server does not reach this far.
+unset CARGO_ENCODED_RUSTFLAGS MAKEFLAGS MFLAGS
 # shellcheck disable=SC2086 # The flags are a list of words.
 cargo rustc --quiet --locked --manifest-path "$root/ffi/Cargo.toml" --target-dir "$build" \
   --lib --crate-type staticlib --features standalone --profile firmware --target "$target" ${HUSHSUM_CARGO_FLAGS:-}
@@ -30,7 +56,11 @@ cargo rustc --quiet --locked --manifest-path "$root/ffi/Cargo.toml" --target-dir
 # linked in here and made local.
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
-"$@" -r -nostdlib -Wl,--force-group-allocation,-u,hushsum_result_text -o "$work/all.o" \
+compiler=$1 abi=
+for flag in "$@"; do case $flag in --target=*) abi=$flag ;; esac; done
+case $target in riscv32*) abi="$abi -march=rv32imc -mabi=ilp32" ;; esac
+# shellcheck disable=SC2086
+"$compiler" $abi -r -nostdlib -Wl,--force-group-allocation,-u,hushsum_result_text -o "$work/all.o" \
   "$build/$target/firmware/libhushsum_ffi.a"
 case $target in *-none-*) unhosted='-R .eh_frame -R .note.GNU-stack' ;; *) unhosted= ;; esac
 # shellcheck disable=SC2086

@@ -6,7 +6,8 @@
 #   firmware.elf: main.c $(HUSHSUM_LIBRARY)
 #   	$(CC) $(CFLAGS) -I$(HUSHSUM_INCLUDE) -Wl,--gc-sections $^ -o $@
 #
-# CC and CFLAGS must be those of the target. The other tools are found through the compiler.
+# CC and CFLAGS must be those of the target. The other tools are found through the compiler. To build
+# the archive elsewhere, set HUSHSUM_LIBRARY before the include.
 
 HUSHSUM_FOLDER := $(dir $(lastword $(MAKEFILE_LIST)))
 HUSHSUM_INCLUDE := $(HUSHSUM_FOLDER)include
@@ -19,8 +20,9 @@ hushsum_default_goal := $(.DEFAULT_GOAL)
 # Cargo knows what is out of date, so it is always asked.
 $(HUSHSUM_LIBRARY): hushsum_always
 	@mkdir -p "$(@D)"
-	@sh "$(HUSHSUM_FOLDER)archive.sh" "$@" $(HUSHSUM_TARGET) \
-		"$$($(CC) -print-prog-name=objcopy)" "$$($(CC) -print-prog-name=ar)" $(CC) $(filter -m% --target=%,$(CFLAGS))
+	@sh "$(HUSHSUM_FOLDER)archive.sh" "$@" "$(or $(strip $(HUSHSUM_TARGET)),host)" \
+		"$$($(CC) -print-prog-name=objcopy)" "$$($(CC) -print-prog-name=ar)" \
+		$(lastword $(filter-out -%,$(CC))) $(filter -m% --target=%,$(CC) $(CFLAGS))
 
 .PHONY: hushsum_always
 .DEFAULT_GOAL := $(hushsum_default_goal)

@@ -31,7 +31,7 @@ fn opaque(x: u32) -> u32 {
     core::hint::black_box(x)
 }
 
-/// Makes a verdict public: whether `mask` is set. No other branch depends on a secret, and the
+/// Makes a verdict public: whether `mask` has any bit set. No other branch depends on a secret, and the
 /// check under Valgrind excuses this function by its name.
 #[inline(never)]
 pub fn declassify(mask: u32) -> bool {

@@ -47,6 +47,8 @@ pub enum Error {
     #[error("the norm bound is too small to outweigh rounding")]
     NormBoundSize,
 
+    #[error("the keys are blank or damaged")]
+    Keys,
     #[error("the public key is a point of low order")]
     WeakKey,
     #[error("the task's aggregators are not those that this device was provisioned with")]
@@ -67,6 +69,8 @@ pub enum Error {
     BeyondBound,
     #[error("the number of values is wrong")]
     Length,
+    #[error("a buffer is sent as its value, which a quantized difference does not give")]
+    BufferDifference,
     #[error("the number of metrics is not the task's")]
     MetricCount,
     #[error("the update is longer than the task's norm bound")]

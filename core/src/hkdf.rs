@@ -22,7 +22,7 @@ pub fn expand(key: &[u8; 32], label: &[u8; 16], context: &[&[u8]], output: &mut 
 
 #[inline(never)]
 fn hmac(key: &[u8], label: Option<&[u8; 16]>, parts: &[&[u8]], output: &mut [u8]) {
-    // Finishing takes the key out of the hasher, so nothing is left to wipe.
+    // Finishing takes the key out of the hasher, which so needs no wiping.
     let (mut hasher, mut inner) = (ManuallyDrop::new(Hasher::new()), Seed([0; 32]));
     push_padded_key(&mut hasher, key, 0x36);
     if let Some(label) = label {

@@ -188,17 +188,18 @@ fn a_key_of_low_order_is_refused_on_both_sides() {
 
 #[test]
 fn credentials_are_stored_whole() {
-    let (credentials, mut stored, mut again) =
-        (aggregator(9).credentials(aggregators(0..3)).unwrap(), [0; _], [0; _]);
-    credentials.expose(&mut stored);
+    let credentials = aggregator(9).credentials(aggregators(0..3)).unwrap();
+    let stored = *credentials.expose();
     let pair = aggregator(1).pair_with_device(&aggregator(9).public()).unwrap();
     assert_eq!(stored[..18], [&[1, 3], &credentials.id().0[..]].concat());
     assert_eq!(stored[82..146], [aggregator(1).public().0, *pair.expose()].concat());
-    Credentials::from_bytes(&stored).unwrap().expose(&mut again);
-    assert_eq!(stored, again);
-    assert_eq!(Credentials::from_bytes(&stored[..273]).unwrap_err(), Error::Malformed);
-    stored[1] = 5;
-    assert_eq!(Credentials::from_bytes(&stored).unwrap_err(), Error::Parties);
+    assert_eq!(Credentials::from_bytes(&stored).unwrap().expose(), &stored);
+    assert_eq!(Credentials::from_bytes(&stored[..277]).unwrap_err(), Error::Keys);
+    for written in 0..stored.len() {
+        let mut cut_short = stored;
+        cut_short[written..].fill(0xff);
+        assert_eq!(Credentials::from_bytes(&cut_short).unwrap_err(), Error::Keys);
+    }
 }
 
 #[test]

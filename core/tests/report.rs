@@ -207,11 +207,18 @@ fn differences_and_quantized_values_are_sent_as_the_floats_that_they_stand_for()
     let sent = |push: &dyn Fn(&mut Report<'_>, Sink<'_>) -> Result<(), Error>| {
         setup.send(&[], |report, sink| _ = push(report, sink))
     };
-    assert_eq!(sent(&|report, sink| report.push_difference(&a, &b, sink)), plain(&|i| a[i] - b[i]));
+    assert_eq!(
+        sent(&|report, sink| report.push_difference(&a, &b, sink)),
+        plain(&|i| if i < 98 { a[i] - b[i] } else { a[i] }),
+        "a buffer goes as its value"
+    );
     let [x, y] = [a, b].map(|values| values.map(f64::from));
     assert_eq!(
         sent(&|report, sink| report.push_difference(&x, &y, sink)),
-        sent(&|report, sink| report.push(&Vec::from_iter((0..100).map(|i| x[i] - y[i])), sink))
+        sent(&|report, sink| report.push(
+            &Vec::from_iter((0..100).map(|i| if i < 98 { x[i] - y[i] } else { x[i] })),
+            sink
+        ))
     );
     let quantization = Quantization { scale: 0.037, zero_point: -128 };
     assert_eq!(
@@ -219,9 +226,15 @@ fn differences_and_quantized_values_are_sent_as_the_floats_that_they_stand_for()
         plain(&|i| 0.037 * (f32::from(p[i]) + 128.0))
     );
     assert_eq!(
-        sent(&|report, sink| report.push_quantized_difference(&p, &q, 0.01, sink)),
-        plain(&|i| 0.01 * (f32::from(p[i]) - f32::from(q[i])))
+        sent(&|report, sink| {
+            report.push_quantized_difference(&p[..98], &q[..98], 0.01, sink)?;
+            report.push(&a[98..], sink)
+        }),
+        plain(&|i| if i < 98 { 0.01 * (f32::from(p[i]) - f32::from(q[i])) } else { a[i] })
     );
+    let into_the_buffer =
+        sent(&|report, sink| report.push_quantized_difference(&p, &q, 0.01, sink));
+    assert_eq!(into_the_buffer.1, Err(Error::BufferDifference));
 
     assert_eq!(
         sent(&|report, sink| report.push_difference(&a, &b[1..], sink)).1,

@@ -86,7 +86,8 @@ static void every_kind_of_push_gives_the_same_report(void) {
     static int8_t bytes[2][N];
     for (int i = 0; i < N; i++) {
         doubles[0][i] = values[i];
-        doubles[1][i] = floats[0][i] = values[i] + (float)i;
+        /* The last two are a buffer, whose base does not count. */
+        doubles[1][i] = floats[0][i] = values[i] + (i < N - 2 ? (float)i : 0);
         doubles[2][i] = floats[1][i] = (float)i;
         bytes[0][i] = (int8_t)(i + 60);
         bytes[1][i] = 80;
@@ -96,7 +97,7 @@ static void every_kind_of_push_gives_the_same_report(void) {
         for (size_t at = 0, kind = slice / 3; at < N; at += slice, kind++) {
             const size_t n = N - at < slice ? N - at : slice;
             OK(hushsum_report_push_f32(&report, NULL, 0));
-            switch (kind % 6) {
+            switch (kind % (at + n > N - 2 ? 5 : 6)) {
             case 0: OK(hushsum_report_push_f32(&report, &values[at], n)); break;
             case 1: OK(hushsum_report_push_f64(&report, &doubles[0][at], n)); break;
             case 2: OK(hushsum_report_push_i8(&report, &bytes[0][at], n, 0.5f, 80)); break;
@@ -143,6 +144,7 @@ static void what_is_not_meant_for_the_device_is_refused(void) {
         {&device.task[156], 0, HUSHSUM_BAD_TASK},
         {&device.keys.bytes[0], 0xff, HUSHSUM_KEYS},
         {&device.keys.bytes[1], 5, HUSHSUM_KEYS},
+        {&device.keys.bytes[145], 0xff, HUSHSUM_KEYS},
         {&device.layout.digest.bytes[31], 0, HUSHSUM_WRONG_LAYOUT},
         {&device.tensors[0].role, 2, HUSHSUM_LAYOUT},
     };
@@ -202,6 +204,17 @@ static void a_failed_report_has_ended(void) {
     OK(hushsum_report_push_f32(&report, values, N));
     FAILS(HUSHSUM_LENGTH, hushsum_report_push_f32(&report, values, 1));
 
+    static const int8_t zeros[N];
+    FAILS(HUSHSUM_BUFFER_DIFFERENCE,
+          hushsum_report_push_i8_difference(&report, zeros, zeros, N, 1));
+
+    /* Without its keys, the metrics would go out unmasked. */
+    OK(hushsum_report_push_f32(&report, values, N));
+    memset(&device.keys, 0, sizeof device.keys);
+    EXPECT(HUSHSUM_KEYS, hushsum_report_finish(&report, &loss, 1));
+    set_up();
+    OK(begin());
+
     /* After one refusal nothing more is written, though the tag would have fitted. */
     sent_limit = 81 + 63;
     FAILS(HUSHSUM_WRITE, (hushsum_report_push_f32(&report, values, N) + (sent_size != 81)));
@@ -216,7 +229,7 @@ static int meddle(void *context, const uint8_t *bytes, size_t size) {
     return keep(context, bytes, size);
 }
 
-static void neither_a_copy_nor_a_callback_can_use_a_mask_again(void) {
+static void a_copy_and_a_call_from_a_callback_are_refused(void) {
     static hushsum_report copy;
     device.options.write = meddle;
     OK(begin());
@@ -263,10 +276,12 @@ static void a_link_keeps_its_calls_in_order(void) {
     size_t size = 0;
     EXPECT(HUSHSUM_ORDER, hushsum_link_status(&link));
     NO(link_poll(&link, &device.keys, &device.layout, NULL, NULL));
-    NO(link_fetch(&link, &device.keys, NULL, 0, window, 1));
-    NO(link_fetch(&link, &device.keys, &this_round.model, 0, NULL, 1));
-    NO(link_upload(&link, NULL, window, sizeof window));
-    NO(link_upload(NULL, &device.keys, window, sizeof window));
+    NO(link_poll(&link, NULL, &device.layout, device.options.nonce, NULL));
+    NO(link_fetch(&link, NULL, 0, window, 1));
+    NO(link_fetch(&link, &this_round.model, 0, NULL, 1));
+    NO(link_upload(NULL, window, sizeof window));
+    EXPECT(HUSHSUM_ORDER, hushsum_link_fetch(&link, &this_round.model, 0, window, 1));
+    EXPECT(HUSHSUM_ORDER, hushsum_link_upload(&link, window, sizeof window));
 
     OK(hushsum_link_poll(&link, &device.keys, &device.layout, device.options.nonce, NULL));
     EXPECT(HUSHSUM_ORDER, hushsum_link_news(&link, &news));
@@ -286,9 +301,9 @@ static void a_link_keeps_its_calls_in_order(void) {
 
     OK(begin());
     OK(hushsum_report_push_f32(&report, values, N));
-    OK(hushsum_link_upload(&link, &device.keys, window, sizeof window - 1));
+    OK(hushsum_link_upload(&link, window, sizeof window - 1));
     EXPECT(HUSHSUM_SHORT_BUFFER, hushsum_link_write(&link, sent, sent_size, &size));
-    OK(hushsum_link_upload(&link, &device.keys, window, sizeof window));
+    OK(hushsum_link_upload(&link, window, sizeof window));
     OK(hushsum_link_write(&link, sent, sent_size, &size));
     CHECK(size == 81 + sizeof window);
     OK(hushsum_link_end(&link));
@@ -323,7 +338,7 @@ int main(void) {
         what_is_not_meant_for_the_device_is_refused,
         bad_options_send_nothing,
         a_failed_report_has_ended,
-        neither_a_copy_nor_a_callback_can_use_a_mask_again,
+        a_copy_and_a_call_from_a_callback_are_refused,
         null_pointers_are_refused,
         a_link_keeps_its_calls_in_order,
         a_device_can_derive_its_own_keys,

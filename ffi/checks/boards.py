@@ -71,12 +71,12 @@ class Board:
     def cpu_flags(self) -> list[str]:
         return [flag for flag in self.variable("CFLAGS") if flag.startswith("-m")]
 
-    def link(self, calls: set[str], *options: str) -> Path:
+    def link(self, calls: set[str]) -> Path:
         """Keeps of the archive only what these calls need."""
         roots = [f"-Wl,--require-defined={call}" for call in calls]
         flags = *self.cpu_flags(), "-nostdlib", f"-Wl,--gc-sections,--entry={min(calls)}"
-        archive, linked = self.build("libhushsum.a"), self.folder / "calls.o"
-        output(*self.variable("CC"), *flags, *options, *roots, archive, "-o", linked)
+        archive, linked = self.build("libhushsum.a"), self.folder / "calls.elf"
+        output(*self.variable("CC"), *flags, *roots, archive, "-o", linked)
         return linked
 
     def run(self, program: Path) -> str:

@@ -40,6 +40,7 @@ static void choose_secrets(plan wanted) {
     wanted.values = PUSHES * N;
     make_fixture(&device, wanted);
     for (size_t i = 0; i < wanted.aggregators; i++) secret_bytes(pair_key(&device.keys, i), 32);
+    seal_keys(&device.keys);
     if (wanted.max_weight) device.options.weight = secret_number(wanted.max_weight);
     device.options.write = discard;
     OK(hushsum_task_check(&task, device.task, device.task_size, &device.keys, &device.layout));
@@ -126,10 +127,10 @@ static void exchanges(void) {
     OK(hushsum_link_timeout(&link));
     ask_leader();
     OK(hushsum_link_news(&link, &news));
-    OK(hushsum_link_fetch(&link, &device.keys, &news.task, 60, buffer, sizeof buffer));
+    OK(hushsum_link_fetch(&link, &news.task, 60, buffer, sizeof buffer));
     ask_leader();
     OK(hushsum_link_status(&link));
-    OK(hushsum_link_upload(&link, &device.keys, buffer, sizeof buffer));
+    OK(hushsum_link_upload(&link, buffer, sizeof buffer));
     device.options.write = send_frames;
     whole_report();
     OK(hushsum_link_end(&link));

@@ -21,6 +21,12 @@ static int sevens(void *context, uint8_t *nonce) {
 
 uint8_t *pair_key(hushsum_keys *keys, size_t index) { return &keys->bytes[18 + 64 * index + 32]; }
 
+void seal_keys(hushsum_keys *keys) {
+    uint32_t hash = 0x811c9dc5;
+    for (size_t i = 0; i < 274; i++) hash = (hash ^ keys->bytes[i]) * 0x01000193;
+    put(&keys->bytes[274], hash, 4);
+}
+
 static size_t write_task(uint8_t *task, plan wanted) {
     const uint32_t eight = 0x41000000;
     uint8_t *at = put(task, 1, 1);
@@ -47,6 +53,8 @@ void make_fixture(fixture *made, plan wanted) {
     memset(made, 0, sizeof *made);
     uint8_t *at = fill(put(put(made->keys.bytes, 1, 1), wanted.aggregators, 1), 0xde, 16);
     for (int i = 0; i < wanted.aggregators; i++) at = fill(fill(at, 0xa0 + i, 32), 0xb0 + i, 32);
+
+    seal_keys(&made->keys);
 
     made->tensors[0] = (hushsum_tensor){wanted.values, HUSHSUM_TRAINED};
     made->tensors[1] = (hushsum_tensor){2, wanted.norm_bound ? HUSHSUM_TRAINED : HUSHSUM_BUFFER};

@@ -39,6 +39,9 @@ void make_fixture(fixture *made, plan wanted);
 /* The pair key with aggregator number `index`. */
 uint8_t *pair_key(hushsum_keys *keys, size_t index);
 
+/* Writes their checksum. */
+void seal_keys(hushsum_keys *keys);
+
 void expect(hushsum_result expected, hushsum_result found, uint32_t line);
 void print_number(const char *before, uint32_t number, const char *after);
 

@@ -12,6 +12,10 @@ FLOAT_HELPER = re.compile(r"__aeabi_(c?[fdh]\w+|u?[il]2[fd])$|__\w+[sd]f[0-9a-z]
 FLOAT_INSTRUCTION = re.compile(r"\tv(add|sub|n?mul|div|cvt|cmp|fn?m|n?ml|sqrt|abs|neg)")
 
 
+PANIC = re.compile(r"panic|begin_unwind")
+X25519_BITS = re.compile(r"x25519_dalek.*diffie_hellman|rev\.\.Rev.*3nth")
+
+
 def require(condition: object, problem: str) -> None:
     if not condition:
         raise SystemExit(problem)
@@ -48,14 +52,31 @@ def check_archive(board: Board) -> None:
 def check_that_nothing_panics() -> None:
     """Whatever the optimiser proves at one level holds for the source, and so at every level.
 
-    It cannot prove the bounds check in X25519's walk over 255 bits, which no input affects. That
-    one shows that this check can fail.
+    It cannot prove the bounds checks in the X25519 crate's walk over a key's 255 bits, which no
+    input affects. That they are found shows that this check can fail.
     """
-    for board in (Board(name, "3", features="panic-symbol") for name in ("m0", "host")):
-        for calls in (declared_calls() - {"hushsum_keys_derive"}, {"hushsum_keys_derive"}):
-            kept = output("readelf", "--wide", "--relocs", board.link(calls, "-r"))
-            may_panic = "a_panic_is_possible" in kept
-            require(may_panic == (len(calls) == 1), f"{board.name}: may panic: {may_panic}")
+    for name in ("m0", "host"):
+        archive = Board(name, "3", features="panic-symbol").build("libhushsum.a")
+        sections = output("readelf", "--wide", "--relocs", archive).split("Relocation section")
+        callers = [section.split()[0] for section in sections[1:] if PANIC.search(section)]
+        callers = [caller for caller in callers if ".text" in caller and not PANIC.search(caller)]
+        others = [caller for caller in callers if not X25519_BITS.search(caller)]
+        require(callers and not others, f"{name}: these may panic: {others}")
+
+
+def check_wrong_targets() -> None:
+    for board, target in [
+        ("m0", "thumbv7em-none-eabi"),
+        ("m4f", "thumbv7em-none-eabi"),
+        ("m0", "host"),
+        ("host", "thumbv6m-none-eabi"),
+    ]:
+        try:
+            Board(board).build("libhushsum.a", f"HUSHSUM_TARGET={target}")
+        except SystemExit as failure:
+            require("hushsum: the " in str(failure), str(failure))
+        else:
+            raise SystemExit(f"{board}: it builds for {target}")
 
 
 def check_cmake(board: Board) -> None:
@@ -95,10 +116,11 @@ def main() -> None:
         results = [board.run(board.build(f"{tests}.elf")).strip() for tests in ("api", "shares")]
         print(f"{board.name:5} the archive stands alone; {'; '.join(results)}", flush=True)
     check_that_nothing_panics()
-    print("no input can make it panic")
+    print("nothing can panic, X25519's fixed loop aside")
+    check_wrong_targets()
     for board in map(Board, ("host", "m4", "m4f")):
         check_cmake(board)
-    print("it builds with CMake")
+    print("it builds with CMake, and not for the wrong CPU")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@
 
 static network published, trained;
 
-static uint8_t task_bytes[MODEL_TASK_SIZE], round_bytes[128];
+static uint8_t task_bytes[MODEL_TASK_SIZE], round_bytes[HUSHSUM_ROUND_SIZE];
 static hushsum_task task;
 static hushsum_round this_round;
 
@@ -19,15 +19,15 @@ static hushsum_result fetch_work(const hushsum_news *news) {
         news->model_size != sizeof published) {
         return HUSHSUM_SHORT_BUFFER;
     }
-    TRY(uplink_fetch(&device_keys, &news->task, task_bytes, news->task_size));
+    TRY(uplink_fetch(&news->task, task_bytes, news->task_size));
     TRY(hushsum_task_check(&task, task_bytes, news->task_size, &device_keys, &model_layout));
-    TRY(uplink_fetch(&device_keys, &news->round, round_bytes, news->round_size));
+    TRY(uplink_fetch(&news->round, round_bytes, news->round_size));
     TRY(hushsum_round_check(&this_round, round_bytes, news->round_size));
     /* This firmware sends deltas, and its rounds' settings are a learning rate. */
     if (task.update != HUSHSUM_DELTA || this_round.settings_size != sizeof(float)) {
         return HUSHSUM_BAD_TASK;
     }
-    return uplink_fetch(&device_keys, &this_round.model, &published, sizeof published);
+    return uplink_fetch(&this_round.model, &published, sizeof published);
 }
 
 static hushsum_result hash_model(hushsum_digest *digest) {
@@ -51,7 +51,7 @@ static hushsum_result report_update(const hushsum_news *news, float loss) {
         .write = uplink_write,
     };
     TRY(hash_model(&options.model));
-    TRY(uplink_begin(&device_keys));
+    TRY(uplink_begin());
     TRY(hushsum_report_begin(&report, &task, &this_round, &options));
     TRY(PUSH(hidden_bias));
     TRY(PUSH(hidden_weight));
@@ -97,7 +97,7 @@ int main(void) {
             board_print(hushsum_result_text(result));
             board_print("\n");
         }
-        const uint32_t since = board_millis();
-        while (board_millis() - since < 1000 * news.poll_after + 100) board_nap();
+        const uint32_t since = port_millis();
+        while (port_millis() - since < 1000 * news.poll_after + 100) board_nap();
     }
 }

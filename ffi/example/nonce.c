@@ -2,16 +2,16 @@
 
 #include <string.h>
 
-#include "board.h"
 #include "hushsum.h"
+#include "port.h"
 
 static uint32_t boot;
 static uint64_t drawn;
 
 bool nonce_start(void) {
-    const uint32_t next = board_load() + 1;
+    uint32_t last;
     /* Saved before it is used, so a power cut can skip a number but never repeat one. */
-    if (next != 0 && board_save(next)) boot = next;
+    if (port_load(&last) && last != UINT32_MAX && port_save(last + 1)) boot = last + 1;
     return boot != 0;
 }
 

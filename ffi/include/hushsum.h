@@ -2,7 +2,8 @@
  *
  * - The caller owns all memory. There is no heap, no global state and no I/O, so different contexts
  *   may be used from different threads or interrupts.
- * - A context is used where it began: a copy is refused.
+ * - Never copy a context, or save and restore one: that would use a mask twice, which gives the
+ *   secrets away. A copy at another address is refused.
  * - A pointer is null, which is refused, or points to as much as its type and its count say. An
  *   empty array may be null. An output must not overlap any other argument.
  * - Outputs are written only on success, unless a call says otherwise.
@@ -15,7 +16,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if defined(__i386__) || defined(__x86_64__) || defined(_M_IX86) || defined(_M_X64)
+#if defined(__x86_64__) || defined(_M_X64)
+#define HUSHSUM_X86_64
+#elif defined(__i386__) || defined(_M_IX86)
 #define HUSHSUM_X86
 #endif
 
@@ -25,7 +28,7 @@
 // A tensor that the collector's optimizer moves.
 #define HUSHSUM_TRAINED 0
 
-// A statistic or a counter. It is always sent as its value, and is only averaged.
+// A statistic or a counter. Push its value, also in a task of deltas: it is only averaged.
 #define HUSHSUM_BUFFER 1
 
 // The task wants the trained values minus the round's.
@@ -37,12 +40,15 @@
 // The task wants the gradient of the loss.
 #define HUSHSUM_GRADIENT 2
 
-#if !(defined(HUSHSUM_X86) || defined(HUSHSUM_X86))
+// Room for any round without extensions.
+#define HUSHSUM_ROUND_SIZE 104
+
+#if !(defined(HUSHSUM_X86) || defined(HUSHSUM_X86_64))
 // The words in a `hushsum_report`.
 #define HUSHSUM_REPORT_WORDS 154
 #endif
 
-#if (defined(HUSHSUM_X86) || defined(HUSHSUM_X86))
+#if (defined(HUSHSUM_X86) || defined(HUSHSUM_X86_64))
 // The words in a `hushsum_report`, with room for Poly1305 in SIMD.
 #define HUSHSUM_REPORT_WORDS 352
 #endif
@@ -50,13 +56,18 @@
 // Room for any packet, given segments of up to 128 bytes. A frame is 29 bytes more than a segment.
 #define HUSHSUM_PACKET_SIZE 180
 
-// `HUSHSUM_OK`, or the cause of a failure, which `hushsum_result_text` puts in words.
+// What became of a call. The codes are grouped by what to do about them:
+//
+// - 10 to 29: the call itself is wrong, so mend the firmware or its keys.
+// - 30 to 49: a task or a round is refused; poll again later.
+// - 50 to 69: a value is refused, and the report has ended; a new one may begin.
+// - 70 to 89: news of the link or from the leader; after any but `HUSHSUM_STRAY`, poll again later.
 typedef uint32_t hushsum_result;
 
 // A device's id, and its pair key with each aggregator. This is secret. It is plain bytes, as
 // `hushsum provision` writes them, and may lie in flash.
 typedef struct {
-  uint8_t bytes[274];
+  uint8_t bytes[278];
 } hushsum_keys;
 
 // An X25519 key, secret or public.
@@ -159,10 +170,11 @@ typedef struct {
   float value;
 } hushsum_metric;
 
-// The context of one exchange with the leader: a poll, a fetch or an upload. Each of those calls
-// ends the exchange before it, and refers to its keys and its buffer until it has ended itself.
+// The context of one exchange with the leader at a time: first a poll, and then any fetches and
+// uploads. Each of those calls ends the exchange before it, and refers to its buffer until it has
+// ended itself. All refer to the poll's keys.
 typedef struct {
-  size_t opaque[56];
+  size_t opaque[60];
 } hushsum_link;
 
 // What the leader had for a device that polled.
@@ -214,88 +226,127 @@ typedef struct {
   size_t opaque[40];
 } hushsum_dealer;
 
+// Success.
 #define HUSHSUM_OK 0
 
+// The exchange has not ended yet.
 #define HUSHSUM_BUSY 1
 
-// The call itself is wrong.
+// A pointer is null or misaligned.
 #define HUSHSUM_POINTER 10
 
+// The call is out of order, or its context has not begun or is a copy.
 #define HUSHSUM_ORDER 11
 
+// A buffer is too short.
 #define HUSHSUM_SHORT_BUFFER 12
 
+// The number of values is wrong.
 #define HUSHSUM_LENGTH 13
 
+// The keys are blank, damaged or of another version.
 #define HUSHSUM_KEYS 14
 
+// The layout is empty, too large or damaged.
 #define HUSHSUM_LAYOUT 15
 
+// There must be 2 to 4 parties, counted from 0.
 #define HUSHSUM_PARTIES 16
 
+// A bound must be positive, finite and no subnormal.
 #define HUSHSUM_BOUND 17
 
+// The divisor is 0.
 #define HUSHSUM_DIVISOR 18
 
+// A segment is a multiple of 64 bytes up to 1 MiB, and a report has at most 2^24.
 #define HUSHSUM_SEGMENT_SIZE 19
 
+// A public key is a point of low order.
 #define HUSHSUM_WEAK_KEY 20
 
+// A run has at most 4294967295 operations.
 #define HUSHSUM_TAPE_END 21
 
-// A task or a round is refused.
+// The message is cut short, too long or malformed.
 #define HUSHSUM_MALFORMED 30
 
+// The message has a version or a critical extension that this build does not know.
 #define HUSHSUM_VERSION 31
 
+// The task contradicts itself, or does not suit this firmware.
 #define HUSHSUM_BAD_TASK 32
 
+// The values could overflow the ring.
 #define HUSHSUM_OVERFLOW 33
 
+// The task would keep under 4 bits of a value.
 #define HUSHSUM_PRECISION 34
 
+// The task's aggregators are not those that this device was provisioned with.
 #define HUSHSUM_WRONG_AGGREGATORS 35
 
+// The task is for another layout.
 #define HUSHSUM_WRONG_LAYOUT 36
 
+// The round is for another model than the one that this device trained from.
 #define HUSHSUM_WRONG_MODEL 37
 
-// A report has failed for good.
+// The nonce callback failed.
 #define HUSHSUM_NONCE 50
 
+// The write callback failed.
 #define HUSHSUM_WRITE 51
 
+// The weight is above the task's maximum, or is not 1 in a task without weights.
 #define HUSHSUM_WEIGHT 52
 
+// A value is NaN or infinite.
 #define HUSHSUM_NOT_FINITE 53
 
+// A value is beyond its bound.
 #define HUSHSUM_BEYOND_BOUND 54
 
+// A trained tensor takes floats or scaled values, and no integers.
 #define HUSHSUM_TRAINED_INTEGER 55
 
+// The task needs a metric that was not given.
 #define HUSHSUM_METRIC 56
 
+// The update is longer than the task's norm bound.
 #define HUSHSUM_NORM 57
 
-// What became of an exchange, or of a packet.
+// A buffer is sent as its value, which a difference of int8 does not give.
+#define HUSHSUM_BUFFER_DIFFERENCE 58
+
+// The packet is damaged, forged or out of date, and was ignored.
 #define HUSHSUM_STRAY 70
 
+// The leader has not answered for many tries.
 #define HUSHSUM_NO_ANSWER 71
 
+// No round is open.
 #define HUSHSUM_NO_ROUND 72
 
+// The leader holds a report from this device for this round.
 #define HUSHSUM_STORED 73
 
+// This device's report is in the round's sum.
 #define HUSHSUM_COUNTED 74
 
+// The leader lacks part of the report; poll, and begin a new one.
 #define HUSHSUM_BEGIN_AGAIN 75
 
+// The round has closed, or the leader lacks the bytes that were asked for.
 #define HUSHSUM_LATE 76
 
+// The leader serves no such task.
 #define HUSHSUM_UNKNOWN_TASK 77
 
+// The round has its maximum of devices.
 #define HUSHSUM_FULL 78
 
+// An aggregator does not accept this device.
 #define HUSHSUM_REFUSED 79
 
 #ifdef __cplusplus
@@ -322,8 +373,8 @@ hushsum_result hushsum_hash_push(hushsum_hash *hash, const void *bytes, size_t s
 // Writes the digest, and wipes the context.
 hushsum_result hushsum_hash_finish(hushsum_hash *hash, hushsum_digest *digest);
 
-// Checks that `bytes` are a sound task for this device and this layout. `task` refers to `bytes`,
-// `keys` and `layout` from then on.
+// Checks that `bytes`, as they were fetched, are a sound task for this device and this layout.
+// `task` refers to `bytes`, `keys` and `layout` from then on.
 hushsum_result hushsum_task_check(hushsum_task *task,
                                   const uint8_t *bytes,
                                   size_t size,
@@ -333,8 +384,9 @@ hushsum_result hushsum_task_check(hushsum_task *task,
 // Checks that `bytes` are a round. Only `settings` refers to them afterwards.
 hushsum_result hushsum_round_check(hushsum_round *round, const uint8_t *bytes, size_t size);
 
-// Draws a nonce and writes the header. The report refers to `task` until it ends. It ends, and is
-// wiped, when it is finished or when any call on it fails; no aggregator counts one that failed.
+// Draws a nonce and writes the header. The report refers to `task`, and so to its bytes, keys and
+// layout, until it ends. It ends, and is wiped, when it is finished or when a push or the finish
+// fails; no aggregator counts one that failed.
 hushsum_result hushsum_report_begin(hushsum_report *report,
                                     const hushsum_task *task,
                                     const hushsum_round *round,
@@ -357,7 +409,7 @@ hushsum_result hushsum_report_push_i8(hushsum_report *report,
                                       float scale,
                                       int8_t zero_point);
 
-// Pushes `values[i] - base[i]`, as IEEE 754 rounds it.
+// Pushes `values[i] - base[i]`, as IEEE 754 rounds it; in a buffer, `values[i]` itself.
 hushsum_result hushsum_report_push_f32_difference(hushsum_report *report,
                                                   const float *values,
                                                   const float *base,
@@ -369,7 +421,7 @@ hushsum_result hushsum_report_push_f64_difference(hushsum_report *report,
                                                   const double *base,
                                                   size_t count);
 
-// Pushes `scale * (values[i] - base[i])`.
+// Pushes `scale * (values[i] - base[i])`, for trained tensors only.
 hushsum_result hushsum_report_push_i8_difference(hushsum_report *report,
                                                  const int8_t *values,
                                                  const int8_t *base,
@@ -401,7 +453,6 @@ hushsum_result hushsum_link_news(const hushsum_link *link, hushsum_news *news);
 // Begins to fill `buffer` with `size` bytes, from `offset` on, of the task, round or model that has
 // `digest`. It ends with `HUSHSUM_LATE` if the leader has no such bytes.
 hushsum_result hushsum_link_fetch(hushsum_link *link,
-                                  const hushsum_keys *keys,
                                   const hushsum_digest *digest,
                                   uint64_t offset,
                                   void *buffer,
@@ -410,10 +461,7 @@ hushsum_result hushsum_link_fetch(hushsum_link *link,
 // Begins to send one report as frames. `window` keeps those that may be lost: it needs room for a
 // segment and 16 bytes, and has use for 32 of them. The exchange ends well once a report from this
 // device is stored.
-hushsum_result hushsum_link_upload(hushsum_link *link,
-                                   const hushsum_keys *keys,
-                                   uint8_t *window,
-                                   size_t size);
+hushsum_result hushsum_link_upload(hushsum_link *link, uint8_t *window, size_t size);
 
 // Takes as many of the report's next `bytes` as the window has room for, and says how many. Drive
 // the exchange to make room for the rest. Once it has ended, all bytes are taken and dropped.
@@ -425,8 +473,8 @@ hushsum_result hushsum_link_write(hushsum_link *link,
 // Says that the report has been finished, so that its last frame can go.
 hushsum_result hushsum_link_end(hushsum_link *link);
 
-// Writes the next packet to send, and its `size`, which is 0 if there is none for now. The leader
-// is asked for no packet of more than `capacity` bytes.
+// Writes the next packet to send, and its `size`, which is 0 if there is none for now. A fetch
+// asks for chunks that fit `capacity` too; other answers have at most 121 bytes.
 hushsum_result hushsum_link_transmit(hushsum_link *link,
                                      uint8_t *packet,
                                      size_t capacity,

@@ -1,7 +1,8 @@
 //! Rust state in memory that C owns.
 //!
 //! A context starts with a tag: its address, mixed with its kind. So a context that was never begun
-//! or has been wiped is refused, and so is a copy, which could use a mask or a triple twice.
+//! or has been wiped is refused, and so is a copy elsewhere, which could use a mask or a triple
+//! twice. One that is copied back cannot be told from the original.
 
 use core::mem::MaybeUninit;
 

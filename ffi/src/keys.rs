@@ -1,18 +1,16 @@
 //! `hushsum_keys`
 
 use hushsum_core::keys::{Credentials, PublicKey, SecretKey};
-use hushsum_core::wire::VERSION;
-use hushsum_core::{MAX_PARTIES, MIN_PARTIES};
 
 use crate::pointer;
-use crate::result::{HUSHSUM_KEYS, Outcome, hushsum_result, run};
+use crate::result::{Outcome, hushsum_result, run};
 
 /// A device's id, and its pair key with each aggregator. This is secret. It is plain bytes, as
 /// `hushsum provision` writes them, and may lie in flash.
 #[repr(C)]
 pub struct hushsum_keys {
     #[allow(missing_docs, reason = "the name says it")]
-    pub bytes: [u8; 274],
+    pub bytes: [u8; 278],
 }
 
 /// An X25519 key, secret or public.
@@ -37,23 +35,17 @@ pub unsafe extern "C" fn hushsum_keys_derive(
         let (keys, public_key) = (pointer::output(keys)?, pointer::output(public_key)?);
         let aggregators = pointer::array(aggregators.cast::<PublicKey>(), count)?;
         let secret = SecretKey::from_bytes(pointer::one(secret)?.bytes);
-        let credentials = secret.credentials(aggregators)?;
-        credentials.expose(&mut keys.write(hushsum_keys { bytes: [0; _] }).bytes);
+        keys.write(hushsum_keys { bytes: *secret.credentials(aggregators)?.expose() });
         public_key.write(hushsum_x25519_key { bytes: secret.public().0 });
         Ok(())
     })
 }
 
-/// Erased flash, all zeros or all ones, is refused.
+#[inline(always)]
 pub(crate) unsafe fn credentials<'a>(keys: *const hushsum_keys) -> Outcome<&'a Credentials> {
     const { assert!(size_of::<hushsum_keys>() == Credentials::LEN && align_of::<Credentials>() == 1) };
     // SAFETY: the caller vouches for the pointer. `Credentials` are laid out as they are stored,
     // in bytes that may have any value.
-    unsafe {
-        let [version, count, ..] = pointer::one(keys)?.bytes;
-        match version == VERSION && (MIN_PARTIES..=MAX_PARTIES).contains(&count.into()) {
-            true => Ok(&*keys.cast()),
-            false => Err(HUSHSUM_KEYS.into()),
-        }
-    }
+    let credentials: &Credentials = unsafe { pointer::one(keys.cast()) }?;
+    Ok(credentials.check().map(|()| credentials)?)
 }

@@ -42,7 +42,7 @@ pub use self::task::*;
 
 const _: () = assert!(cfg!(target_endian = "little"), "words are passed as they are on the wire");
 
-/// No input leads here: CI builds with `panic-symbol`, and finds that nothing refers to it.
+/// No input leads here: `checks/library.py` says how CI shows that.
 #[cfg(any(target_os = "none", feature = "standalone"))]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {

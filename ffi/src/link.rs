@@ -2,7 +2,7 @@
 
 use core::ffi::c_void;
 
-use hushsum_core::link::{Exchange, Fetch, OpenRound, PACKET_SIZE, Poll, Upload};
+use hushsum_core::link::{Caller, Exchange, Fetch, OpenRound, PACKET_SIZE, Poll, Upload};
 use hushsum_core::wire::Digest;
 
 use crate::context::{self, Context};
@@ -47,11 +47,12 @@ pub struct hushsum_news {
     pub model_size: u64,
 }
 
-/// The context of one exchange with the leader: a poll, a fetch or an upload. Each of those calls
-/// ends the exchange before it, and refers to its keys and its buffer until it has ended itself.
+/// The context of one exchange with the leader at a time: first a poll, and then any fetches and
+/// uploads. Each of those calls ends the exchange before it, and refers to its buffer until it has
+/// ended itself. All refer to the poll's keys.
 #[repr(C)]
 pub struct hushsum_link {
-    opaque: [usize; 56],
+    opaque: [usize; 60],
 }
 
 pub(crate) enum Errand {
@@ -61,7 +62,7 @@ pub(crate) enum Errand {
 }
 
 impl Context for hushsum_link {
-    type State = Errand;
+    type State = (Caller<'static>, Errand);
     const KIND: usize = 0x4853_6c69;
 }
 
@@ -72,7 +73,7 @@ unsafe fn exchange(
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointer.
     run(|| unsafe {
-        context::with(link, |errand| {
+        context::with(link, |(_, errand)| {
             work(match errand {
                 Errand::Poll(poll) => poll,
                 Errand::Fetch(fetch) => fetch,
@@ -89,7 +90,7 @@ unsafe fn upload(
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointer.
     run(|| unsafe {
-        context::with(link, |errand| match errand {
+        context::with(link, |(_, errand)| match errand {
             Errand::Upload(upload) => work(upload),
             _ => Err(HUSHSUM_ORDER.into()),
         })
@@ -113,7 +114,7 @@ pub unsafe extern "C" fn hushsum_link_poll(
             &task::layout(layout)?,
             &mut Nonces::new(nonce, context)?,
         )?;
-        context::begin(link, Errand::Poll(poll))
+        context::begin(link, (poll.caller(), Errand::Poll(poll)))
     })
 }
 
@@ -126,7 +127,7 @@ pub unsafe extern "C" fn hushsum_link_news(
     // SAFETY: the caller vouches for its pointers.
     run(|| unsafe {
         let output = pointer::output(news)?;
-        let Errand::Poll(poll) = context::get(link)? else { return Err(HUSHSUM_ORDER.into()) };
+        let (_, Errand::Poll(poll)) = context::get(link)? else { return Err(HUSHSUM_ORDER.into()) };
         let news = poll.news().ok_or(HUSHSUM_ORDER)?;
         let wanted =
             |round: OpenRound| round.reply.map_or(HUSHSUM_OK, |reply| Failure::from(reply).code());
@@ -152,7 +153,6 @@ pub unsafe extern "C" fn hushsum_link_news(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_link_fetch(
     link: *mut hushsum_link,
-    keys: *const hushsum_keys,
     digest: *const hushsum_digest,
     offset: u64,
     buffer: *mut c_void,
@@ -160,10 +160,12 @@ pub unsafe extern "C" fn hushsum_link_fetch(
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointers, for as long as it uses the link.
     run(|| unsafe {
-        context::clear(link)?;
         let (digest, buffer) =
             (Digest(pointer::one(digest)?.bytes), pointer::array_mut(buffer.cast(), size)?);
-        context::begin(link, Errand::Fetch(Fetch::new(credentials(keys)?, digest, offset, buffer)))
+        context::with(link, |(caller, errand)| {
+            *errand = Errand::Fetch(Fetch::new(*caller, digest, offset, buffer));
+            Ok(())
+        })
     })
 }
 
@@ -173,15 +175,16 @@ pub unsafe extern "C" fn hushsum_link_fetch(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_link_upload(
     link: *mut hushsum_link,
-    keys: *const hushsum_keys,
     window: *mut u8,
     size: usize,
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointers, for as long as it uses the link.
     run(|| unsafe {
-        context::clear(link)?;
-        let upload = Upload::new(credentials(keys)?, pointer::array_mut(window, size)?);
-        context::begin(link, Errand::Upload(upload))
+        let window = pointer::array_mut(window, size)?;
+        context::with(link, |(caller, errand)| {
+            *errand = Errand::Upload(Upload::new(caller.credentials(), window));
+            Ok(())
+        })
     })
 }
 
@@ -216,8 +219,8 @@ pub unsafe extern "C" fn hushsum_link_end(link: *mut hushsum_link) -> hushsum_re
     }
 }
 
-/// Writes the next packet to send, and its `size`, which is 0 if there is none for now. The leader
-/// is asked for no packet of more than `capacity` bytes.
+/// Writes the next packet to send, and its `size`, which is 0 if there is none for now. A fetch
+/// asks for chunks that fit `capacity` too; other answers have at most 121 bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_link_transmit(
     link: *mut hushsum_link,

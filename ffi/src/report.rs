@@ -99,8 +99,9 @@ unsafe fn step(
     })
 }
 
-/// Draws a nonce and writes the header. The report refers to `task` until it ends. It ends, and is
-/// wiped, when it is finished or when any call on it fails; no aggregator counts one that failed.
+/// Draws a nonce and writes the header. The report refers to `task`, and so to its bytes, keys and
+/// layout, until it ends. It ends, and is wiped, when it is finished or when a push or the finish
+/// fails; no aggregator counts one that failed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_report_begin(
     report: *mut hushsum_report,
@@ -200,7 +201,7 @@ pub unsafe extern "C" fn hushsum_report_push_i8(
     }
 }
 
-/// Pushes `values[i] - base[i]`, as IEEE 754 rounds it.
+/// Pushes `values[i] - base[i]`, as IEEE 754 rounds it; in a buffer, `values[i]` itself.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_report_push_f32_difference(
     report: *mut hushsum_report,
@@ -232,7 +233,7 @@ pub unsafe extern "C" fn hushsum_report_push_f64_difference(
     }
 }
 
-/// Pushes `scale * (values[i] - base[i])`.
+/// Pushes `scale * (values[i] - base[i])`, for trained tensors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_report_push_i8_difference(
     report: *mut hushsum_report,

@@ -1,63 +1,104 @@
 //! The one result code. Its numbers never change.
 
-#![allow(missing_docs, reason = "`hushsum_result_text` documents each code")]
-
 use core::ffi::c_char;
 use core::num::NonZeroU8;
 
 use hushsum_core::Error;
 use hushsum_core::report::Reply;
 
-/// `HUSHSUM_OK`, or the cause of a failure, which `hushsum_result_text` puts in words.
+/// What became of a call. The codes are grouped by what to do about them:
+///
+/// - 10 to 29: the call itself is wrong, so mend the firmware or its keys.
+/// - 30 to 49: a task or a round is refused; poll again later.
+/// - 50 to 69: a value is refused, and the report has ended; a new one may begin.
+/// - 70 to 89: news of the link or from the leader; after any but `HUSHSUM_STRAY`, poll again later.
 pub type hushsum_result = u32;
 
+/// Success.
 pub const HUSHSUM_OK: hushsum_result = 0;
+/// The exchange has not ended yet.
 pub const HUSHSUM_BUSY: hushsum_result = 1;
 
-/// The call itself is wrong.
+/// A pointer is null or misaligned.
 pub const HUSHSUM_POINTER: hushsum_result = 10;
+/// The call is out of order, or its context has not begun or is a copy.
 pub const HUSHSUM_ORDER: hushsum_result = 11;
+/// A buffer is too short.
 pub const HUSHSUM_SHORT_BUFFER: hushsum_result = 12;
+/// The number of values is wrong.
 pub const HUSHSUM_LENGTH: hushsum_result = 13;
+/// The keys are blank, damaged or of another version.
 pub const HUSHSUM_KEYS: hushsum_result = 14;
+/// The layout is empty, too large or damaged.
 pub const HUSHSUM_LAYOUT: hushsum_result = 15;
+/// There must be 2 to 4 parties, counted from 0.
 pub const HUSHSUM_PARTIES: hushsum_result = 16;
+/// A bound must be positive, finite and no subnormal.
 pub const HUSHSUM_BOUND: hushsum_result = 17;
+/// The divisor is 0.
 pub const HUSHSUM_DIVISOR: hushsum_result = 18;
+/// A segment is a multiple of 64 bytes up to 1 MiB, and a report has at most 2^24.
 pub const HUSHSUM_SEGMENT_SIZE: hushsum_result = 19;
+/// A public key is a point of low order.
 pub const HUSHSUM_WEAK_KEY: hushsum_result = 20;
+/// A run has at most 4294967295 operations.
 pub const HUSHSUM_TAPE_END: hushsum_result = 21;
 
-/// A task or a round is refused.
+/// The message is cut short, too long or malformed.
 pub const HUSHSUM_MALFORMED: hushsum_result = 30;
+/// The message has a version or a critical extension that this build does not know.
 pub const HUSHSUM_VERSION: hushsum_result = 31;
+/// The task contradicts itself, or does not suit this firmware.
 pub const HUSHSUM_BAD_TASK: hushsum_result = 32;
+/// The values could overflow the ring.
 pub const HUSHSUM_OVERFLOW: hushsum_result = 33;
+/// The task would keep under 4 bits of a value.
 pub const HUSHSUM_PRECISION: hushsum_result = 34;
+/// The task's aggregators are not those that this device was provisioned with.
 pub const HUSHSUM_WRONG_AGGREGATORS: hushsum_result = 35;
+/// The task is for another layout.
 pub const HUSHSUM_WRONG_LAYOUT: hushsum_result = 36;
+/// The round is for another model than the one that this device trained from.
 pub const HUSHSUM_WRONG_MODEL: hushsum_result = 37;
 
-/// A report has failed for good.
+/// The nonce callback failed.
 pub const HUSHSUM_NONCE: hushsum_result = 50;
+/// The write callback failed.
 pub const HUSHSUM_WRITE: hushsum_result = 51;
+/// The weight is above the task's maximum, or is not 1 in a task without weights.
 pub const HUSHSUM_WEIGHT: hushsum_result = 52;
+/// A value is NaN or infinite.
 pub const HUSHSUM_NOT_FINITE: hushsum_result = 53;
+/// A value is beyond its bound.
 pub const HUSHSUM_BEYOND_BOUND: hushsum_result = 54;
+/// A trained tensor takes floats or scaled values, and no integers.
 pub const HUSHSUM_TRAINED_INTEGER: hushsum_result = 55;
+/// The task needs a metric that was not given.
 pub const HUSHSUM_METRIC: hushsum_result = 56;
+/// The update is longer than the task's norm bound.
 pub const HUSHSUM_NORM: hushsum_result = 57;
+/// A buffer is sent as its value, which a difference of int8 does not give.
+pub const HUSHSUM_BUFFER_DIFFERENCE: hushsum_result = 58;
 
-/// What became of an exchange, or of a packet.
+/// The packet is damaged, forged or out of date, and was ignored.
 pub const HUSHSUM_STRAY: hushsum_result = 70;
+/// The leader has not answered for many tries.
 pub const HUSHSUM_NO_ANSWER: hushsum_result = 71;
+/// No round is open.
 pub const HUSHSUM_NO_ROUND: hushsum_result = 72;
+/// The leader holds a report from this device for this round.
 pub const HUSHSUM_STORED: hushsum_result = 73;
+/// This device's report is in the round's sum.
 pub const HUSHSUM_COUNTED: hushsum_result = 74;
+/// The leader lacks part of the report; poll, and begin a new one.
 pub const HUSHSUM_BEGIN_AGAIN: hushsum_result = 75;
+/// The round has closed, or the leader lacks the bytes that were asked for.
 pub const HUSHSUM_LATE: hushsum_result = 76;
+/// The leader serves no such task.
 pub const HUSHSUM_UNKNOWN_TASK: hushsum_result = 77;
+/// The round has its maximum of devices.
 pub const HUSHSUM_FULL: hushsum_result = 78;
+/// An aggregator does not accept this device.
 pub const HUSHSUM_REFUSED: hushsum_result = 79;
 
 /// A static text for any number, never null.
@@ -84,7 +125,7 @@ pub extern "C" fn hushsum_result_text(result: hushsum_result) -> *const c_char {
         HUSHSUM_VERSION => {
             c"the message has a version or a critical extension that this build does not know"
         }
-        HUSHSUM_BAD_TASK => c"the task's keys, limits, metrics or norm bound contradict each other",
+        HUSHSUM_BAD_TASK => c"the task contradicts itself, or does not suit this firmware",
         HUSHSUM_OVERFLOW => c"the values could overflow the ring",
         HUSHSUM_PRECISION => c"the task would keep under 4 bits of a value",
         HUSHSUM_WRONG_AGGREGATORS => {
@@ -106,13 +147,16 @@ pub extern "C" fn hushsum_result_text(result: hushsum_result) -> *const c_char {
         }
         HUSHSUM_METRIC => c"the task needs a metric that was not given",
         HUSHSUM_NORM => c"the update is longer than the task's norm bound",
+        HUSHSUM_BUFFER_DIFFERENCE => {
+            c"a buffer is sent as its value, which a difference of int8 does not give"
+        }
         HUSHSUM_STRAY => c"the packet is damaged, forged or out of date, and was ignored",
         HUSHSUM_NO_ANSWER => c"the leader has not answered for many tries",
         HUSHSUM_NO_ROUND => c"no round is open",
         HUSHSUM_STORED => c"the leader holds a report from this device for this round",
         HUSHSUM_COUNTED => c"this device's report is in the round's sum",
         HUSHSUM_BEGIN_AGAIN => c"the leader lacks part of the report; poll, and begin a new one",
-        HUSHSUM_LATE => c"the round has closed",
+        HUSHSUM_LATE => c"the round has closed, or the leader lacks the bytes that were asked for",
         HUSHSUM_UNKNOWN_TASK => c"the leader serves no such task",
         HUSHSUM_FULL => c"the round has its maximum of devices",
         HUSHSUM_REFUSED => c"an aggregator does not accept this device",
@@ -176,6 +220,8 @@ impl From<Error> for Failure {
             TrainedInteger => HUSHSUM_TRAINED_INTEGER,
             MetricCount => HUSHSUM_METRIC,
             NormExceeded => HUSHSUM_NORM,
+            BufferDifference => HUSHSUM_BUFFER_DIFFERENCE,
+            Keys => HUSHSUM_KEYS,
             Stray | Tag => HUSHSUM_STRAY,
             NoAnswer => HUSHSUM_NO_ANSWER,
             _ => HUSHSUM_MALFORMED,

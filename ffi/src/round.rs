@@ -7,6 +7,9 @@ use crate::hash::hushsum_digest;
 use crate::pointer;
 use crate::result::{Outcome, hushsum_result, run};
 
+/// Room for any round without extensions.
+pub const HUSHSUM_ROUND_SIZE: usize = 104;
+
 /// A checked round.
 #[repr(C)]
 pub struct hushsum_round {

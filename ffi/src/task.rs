@@ -12,7 +12,7 @@ use crate::result::{HUSHSUM_LAYOUT, Outcome, hushsum_result, run};
 
 /// A tensor that the collector's optimizer moves.
 pub const HUSHSUM_TRAINED: u8 = 0;
-/// A statistic or a counter. It is always sent as its value, and is only averaged.
+/// A statistic or a counter. Push its value, also in a task of deltas: it is only averaged.
 pub const HUSHSUM_BUFFER: u8 = 1;
 
 /// The task wants the trained values minus the round's.
@@ -67,8 +67,8 @@ impl Context for hushsum_task_state {
     const KIND: usize = 0x4853_7461;
 }
 
-/// Checks that `bytes` are a sound task for this device and this layout. `task` refers to `bytes`,
-/// `keys` and `layout` from then on.
+/// Checks that `bytes`, as they were fetched, are a sound task for this device and this layout.
+/// `task` refers to `bytes`, `keys` and `layout` from then on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_task_check(
     task: *mut hushsum_task,

@@ -92,20 +92,25 @@ fn the_c_tests_expect_the_report_that_rust_makes() {
 fn the_c_tests_expect_the_pair_key_that_rust_derives() {
     let secret = *b"\x77\x07\x6d\x0a\x73\x18\xa5\x7d\x3c\x16\xc1\x72\x51\xb2\x66\x45\
         \xdf\x4c\x2f\x87\xeb\xc0\x99\x2a\xb1\x77\xfb\xa5\x1d\xb9\x2c\x2a";
-    let (aggregators, stored) = ([0xa0, 0xa1].map(|byte| PublicKey([byte; 32])), &mut [0; _]);
-    SecretKey::from_bytes(secret).credentials(&aggregators).unwrap().expose(stored);
-    assert_known("KNOWN_PAIR_KEY", &stored[114..]);
+    let aggregators = [0xa0, 0xa1].map(|byte| PublicKey([byte; 32]));
+    let credentials = SecretKey::from_bytes(secret).credentials(&aggregators).unwrap();
+    assert_known("KNOWN_PAIR_KEY", &credentials.expose()[114..]);
 }
 
 #[test]
-fn every_code_has_a_text_of_its_own() {
-    let codes = include_str!("../src/result.rs").lines().filter_map(|line| {
-        line.strip_prefix("pub const")?.rsplit_once("= ")?.1.strip_suffix(';')?.parse().ok()
-    });
-    let codes = Vec::from_iter(codes.chain([u32::MAX]));
+fn every_code_has_the_text_that_the_header_gives_it() {
     // SAFETY: the texts are static C strings.
     #[allow(unsafe_code, reason = "FFI")]
-    let text = |&code: &u32| unsafe { CStr::from_ptr(hushsum_ffi::hushsum_result_text(code)) };
-    assert!(codes.len() > 30);
-    assert_eq!(HashSet::<_>::from_iter(codes.iter().map(text)).len(), codes.len());
+    let text =
+        |code| unsafe { CStr::from_ptr(hushsum_ffi::hushsum_result_text(code)) }.to_str().unwrap();
+    let (lines, mut texts) =
+        (Vec::from_iter(include_str!("../src/result.rs").lines()), HashSet::new());
+    for pair in lines.windows(2).filter(|pair| pair[1].starts_with("pub const")) {
+        let text = text(pair[1].rsplit(' ').next().unwrap().trim_end_matches(';').parse().unwrap());
+        assert!(
+            pair[0].eq_ignore_ascii_case(&format!("/// {text}.")) && texts.insert(text),
+            "{text}"
+        );
+    }
+    assert!(texts.len() > 30 && !texts.contains(text(u32::MAX)));
 }

@@ -1,10 +1,9 @@
 //! Getting a task, a round or a model, chunk by chunk.
 
 use super::question::Question;
-use super::{Answer, Exchange, Request};
+use super::{Answer, Caller, Exchange, Request};
 use crate::Error;
-use crate::keys::Credentials;
-use crate::report::Reply;
+use crate::report::{Nonce, Reply};
 use crate::wire::{self, Digest};
 
 /// Fills a buffer from the bytes that have a digest. Each chunk is as large as fits the buffer
@@ -13,6 +12,7 @@ use crate::wire::{self, Digest};
 /// Only the leader vouches for the bytes. The device still hashes what it will use.
 pub struct Fetch<'a> {
     question: Question<'a>,
+    nonce: Nonce,
     digest: Digest,
     offset: u64,
     unfilled: &'a mut [u8],
@@ -21,14 +21,14 @@ pub struct Fetch<'a> {
 impl<'a> Fetch<'a> {
     /// Starts at `offset`, so that a model can be spread over several arrays.
     pub fn new(
-        credentials: &'a Credentials,
+        Caller { credentials, nonce }: Caller<'a>,
         digest: Digest,
         offset: u64,
         buffer: &'a mut [u8],
     ) -> Self {
         let mut question = Question::new(credentials);
         question.outcome = buffer.is_empty().then_some(Ok(()));
-        Self { question, digest, offset, unfilled: buffer }
+        Self { question, nonce, digest, offset, unfilled: buffer }
     }
 }
 
@@ -37,7 +37,10 @@ impl Exchange for Fetch<'_> {
         let (device, Self { digest, offset, .. }) = (self.question.credentials.id(), &*self);
         let room = packet.len().saturating_sub(Answer::CHUNK_OVERHEAD);
         let len = self.unfilled.len().min(room).try_into().unwrap_or(u32::MAX);
-        self.question.ask(Request::Fetch { device, digest: *digest, offset: *offset, len }, packet)
+        self.question.ask(
+            Request::Fetch { device, nonce: self.nonce, digest: *digest, offset: *offset, len },
+            packet,
+        )
     }
 
     fn receive(&mut self, packet: &[u8]) -> Result<(), Error> {

@@ -36,7 +36,7 @@ mod window;
 
 pub use self::answer::{Answer, News, OpenRound, Progress};
 pub use self::fetch::Fetch;
-pub use self::poll::Poll;
+pub use self::poll::{Caller, Poll};
 pub use self::request::{Frame, Handle, Request};
 pub use self::upload::Upload;
 use crate::Error;

@@ -9,6 +9,20 @@ use crate::keys::Credentials;
 use crate::layout::Layout;
 use crate::report::{Nonce, Reply};
 
+/// A device that has polled.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    pub(super) credentials: &'a Credentials,
+    pub(super) nonce: Nonce,
+}
+
+impl<'a> Caller<'a> {
+    /// Its keys.
+    pub fn credentials(&self) -> &'a Credentials {
+        self.credentials
+    }
+}
+
 /// Asks for the [`News`].
 pub struct Poll<'a> {
     question: Question<'a>,
@@ -28,6 +42,11 @@ impl<'a> Poll<'a> {
         nonces.try_fill_bytes(&mut nonce).map_err(|_| Error::Nonce)?;
         let layout = layout.digest().prefix();
         Ok(Self { question: Question::new(credentials), layout, nonce, news: None })
+    }
+
+    /// For the fetches that follow.
+    pub fn caller(&self) -> Caller<'a> {
+        Caller { credentials: self.question.credentials, nonce: self.nonce }
     }
 
     /// The news, once they have come.

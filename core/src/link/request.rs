@@ -43,8 +43,9 @@ pub struct Frame<'a> {
 pub enum Request<'a> {
     /// Asks for the news of a task whose layout's digest starts with `layout`.
     Poll { device: DeviceId, layout: [u8; 8], nonce: Nonce },
-    /// Asks for `len` bytes from `offset` of the task, round or model that has `digest`.
-    Fetch { device: DeviceId, digest: Digest, offset: u64, len: u32 },
+    /// Asks for `len` bytes from `offset` of the task, round or model that has `digest`. The
+    /// `nonce` is that of the last poll, so that an old refusal cannot be played back.
+    Fetch { device: DeviceId, nonce: Nonce, digest: Digest, offset: u64, len: u32 },
     /// Opens a report, or asks how much of it has arrived. Each time it is `asked`, that rises.
     Begin { header: &'a [u8; Header::LEN], asked: u32 },
     /// Carries a segment.
@@ -63,6 +64,7 @@ impl<'a> Request<'a> {
             },
             1 => Self::Fetch {
                 device: DeviceId(reader.array()),
+                nonce: reader.array(),
                 digest: Digest(reader.array()),
                 offset: reader.u64(),
                 len: reader.int(4),
@@ -98,9 +100,9 @@ impl<'a> Request<'a> {
             Self::Poll { device, layout, nonce } => {
                 wire::join(packet, &[&[VERSION, 0], &device.0, layout, nonce])
             }
-            Self::Fetch { device, digest, offset, len } => {
+            Self::Fetch { device, nonce, digest, offset, len } => {
                 let (offset, len) = (offset.to_le_bytes(), len.to_le_bytes());
-                wire::join(packet, &[&[VERSION, 1], &device.0, &digest.0, &offset, &len])
+                wire::join(packet, &[&[VERSION, 1], &device.0, nonce, &digest.0, &offset, &len])
             }
             Self::Begin { header, asked } => {
                 wire::join(packet, &[&[VERSION, 2], *header, &asked.to_le_bytes()])

@@ -38,14 +38,6 @@ impl<'a> Upload<'a> {
         }
     }
 
-    /// How many bytes [`write`](Self::write) takes now, at least.
-    pub fn room(&self) -> usize {
-        match self.question.outcome {
-            Some(_) => usize::MAX,
-            None => Header::LEN - self.header_len + self.window.room(),
-        }
-    }
-
     /// Takes as many of the report's next `bytes` as fit, and returns their number. Drive the
     /// exchange to make room for the rest. Once there is an outcome, all bytes are dropped.
     pub fn write(&mut self, bytes: &[u8]) -> Result<usize, Error> {

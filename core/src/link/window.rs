@@ -45,7 +45,7 @@ impl<'a> Window<'a> {
         self.slots != 0
     }
 
-    pub fn room(&self) -> usize {
+    fn room(&self) -> usize {
         match self.ended {
             true => 0,
             false => (self.slots - self.complete) as usize * self.slot_size - self.filled,

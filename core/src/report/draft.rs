@@ -118,7 +118,7 @@ impl<'a> Draft<'a> {
     #[inline(always)]
     pub fn header(&self) -> [&[u8]; 8] {
         let Self { binding: Binding { task, round, nonce }, .. } = self;
-        let (id, size) = (&self.credentials.id.0, &self.segment_size);
+        let (id, size) = (self.credentials.id_bytes(), &self.segment_size);
         [&[VERSION], &task.0[..8], id, &self.round, &round.0[..8], nonce, size, &self.clock]
     }
 
@@ -181,6 +181,8 @@ impl<'a> Draft<'a> {
         metric: MetricValues<'_>,
         sink: &mut dyn FnMut(&[u8]),
     ) -> Result<(), Error> {
+        // C may have wiped the keys since the report began, and the scalars would then be unmasked.
+        self.credentials.check()?;
         let mut expected = self.task.metrics();
         let mut weight = self.task.has_weights().then_some(self.weight);
         let mut infinite = 0;
@@ -228,8 +230,8 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = ReportKeys<'_>> {
-        let aggregators = self.credentials.aggregators().iter().enumerate();
-        aggregators.map(|(index, aggregator)| self.binding.keys(&aggregator.pair, index as u8))
+        let pairs = self.credentials.pair_keys().enumerate();
+        pairs.map(|(index, pair)| self.binding.keys(pair, index as u8))
     }
 }
 

@@ -33,8 +33,8 @@ impl Binding {
     #[inline(never)]
     pub(super) fn write_rounding_seed(&self, credentials: &Credentials, seed: &mut Seed) {
         let (mut pairs, mut all) = ([&[][..]; MAX_PARTIES], PairKey([0; 32]));
-        for (pair, aggregator) in pairs.iter_mut().zip(credentials.aggregators()) {
-            *pair = &aggregator.pair.0;
+        for (slot, pair) in pairs.iter_mut().zip(credentials.pair_keys()) {
+            *slot = &pair.0;
         }
         hkdf::extract(&pairs, &mut all.0);
         self.keys(&all, 0).derive(b"hushsum rounding", &mut seed.0);

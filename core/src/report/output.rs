@@ -48,6 +48,10 @@ impl Output {
         self.flush(true, sink);
     }
 
+    pub fn has_started(&self) -> bool {
+        self.aggregators != 0
+    }
+
     /// How many more words fit the block.
     pub fn room(&self) -> usize {
         (BLOCK - self.filled) >> self.word_shift()

@@ -7,11 +7,16 @@ use super::output::Output;
 use super::{Draft, MetricValues, NormCheck};
 use crate::dtype::{Float, Value};
 use crate::encode::Scale;
+use crate::layout::Role;
 use crate::mask::{Block, Seed};
 use crate::{Error, ct, float};
 
 /// How many values are worked out at a time, for a push that takes no values as they are.
 const BATCH: usize = 16;
+
+/// Pushes a run of values and their base, all of one role.
+type PushPairs<'p, 'a, V> =
+    &'p mut dyn FnMut(&mut Report<'a>, Role, &[V], &[V]) -> Result<(), Error>;
 
 /// What 8-bit values stand for: `scale * (value - zero_point)`, worked out in `f32`.
 #[derive(Clone, Copy)]
@@ -62,17 +67,20 @@ impl<'a> Report<'a> {
         self.failure.map_or(Ok(()), Err)
     }
 
-    /// Sends `values - base`, as IEEE 754 rounds it, without room for the differences.
+    /// Sends `values - base`, as IEEE 754 rounds it, without room for the differences. Where they
+    /// reach a buffer, it sends the `values` themselves.
     pub fn push_difference<F: Float>(
         &mut self,
         values: &[F],
         base: &[F],
         sink: &mut dyn FnMut(&[u8]),
     ) -> Result<(), Error> {
-        self.expect_same_length(values, base);
         let subtract =
             |(a, b): (&F, &F)| F::with_bits(float::subtract(F::DTYPE, a.bits(), b.bits()));
-        self.push_each(values.iter().zip(base).map(subtract), sink)
+        self.push_pairs(values, base, &mut |report, role, values, base| match role {
+            Role::Trained => report.push_each(values.iter().zip(base).map(subtract), sink),
+            Role::Buffer => report.push(values, sink),
+        })
     }
 
     /// Sends what 8-bit `values` stand for.
@@ -85,7 +93,7 @@ impl<'a> Report<'a> {
         self.push_each(values.iter().map(|&value| dequantize(scale, value, zero_point)), sink)
     }
 
-    /// Sends `scale * (values - base)`, for two arrays that are quantized alike.
+    /// Sends `scale * (values - base)`, for two arrays of trained values that are quantized alike.
     pub fn push_quantized_difference(
         &mut self,
         values: &[i8],
@@ -93,8 +101,11 @@ impl<'a> Report<'a> {
         scale: f32,
         sink: &mut dyn FnMut(&[u8]),
     ) -> Result<(), Error> {
-        self.expect_same_length(values, base);
-        self.push_each(values.iter().zip(base).map(|(&a, &b)| dequantize(scale, a, b)), sink)
+        let subtract = |(&a, &b): (&i8, &i8)| dequantize(scale, a, b);
+        self.push_pairs(values, base, &mut |report, role, values, base| match role {
+            Role::Trained => report.push_each(values.iter().zip(base).map(subtract), sink),
+            Role::Buffer => Err(Error::BufferDifference),
+        })
     }
 
     /// How many values were clipped so far. This is secret, but may be sent as a metric.
@@ -111,10 +122,25 @@ impl<'a> Report<'a> {
         self.finish_in_place(&mut |_| metrics.next(), sink)
     }
 
-    fn expect_same_length<V>(&mut self, values: &[V], base: &[V]) {
+    /// Cuts both arrays at the ends of the tensors.
+    fn push_pairs<V>(
+        &mut self,
+        mut values: &[V],
+        mut base: &[V],
+        push: PushPairs<'_, 'a, V>,
+    ) -> Result<(), Error> {
         if values.len() != base.len() {
             self.failure.get_or_insert(Error::Length);
         }
+        while self.failure.is_none() && !values.is_empty() {
+            let len = values.len().min(self.room_in_tensor().unwrap_or(0) as usize);
+            let span = self.draft.spans().get(self.tensor);
+            self.failure = match (span, values.split_off(..len), base.split_off(..len)) {
+                (Some(span), Some(values), Some(base)) => push(self, span.role, values, base).err(),
+                _ => Some(Error::Length),
+            };
+        }
+        self.failure.map_or(Ok(()), Err)
     }
 
     fn push_each<F: Float>(
@@ -207,8 +233,10 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// Call this once only.
     pub fn start(&mut self, sink: &mut dyn FnMut(&[u8])) {
+        if self.output.has_started() {
+            return;
+        }
         self.stochastic = self.draft.write_rounding_seed(&mut self.dither.seed);
         self.output.start(&self.draft, sink);
         self.failure = None;

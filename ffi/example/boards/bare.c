@@ -2,7 +2,7 @@
 #include "bare.h"
 
 enum { OPEN = 0x01, CLOSE = 0x02, PRINT = 0x04, WRITE = 0x05, READ = 0x06, EXIT = 0x20 };
-enum { READING = 1, UPDATING = 3, CREATING = 5 };
+enum { READING = 1, UPDATING = 3 };
 
 extern uint32_t data_image[], data_start[], data_end[], bss_end[];
 
@@ -38,13 +38,7 @@ static bool transfer(uintptr_t operation, uintptr_t mode, uint32_t *word) {
     return semihost(CLOSE, arguments) == 0 && whole;
 }
 
-uint32_t board_load(void) {
-    uint32_t word = 0;
-    transfer(READ, READING, &word);
-    return word;
-}
+bool port_load(uint32_t *word) { return transfer(READ, READING, word); }
 
 /* In place: a power cut must never leave the file empty. */
-bool board_save(uint32_t word) {
-    return transfer(WRITE, UPDATING, &word) || transfer(WRITE, CREATING, &word);
-}
+bool port_save(uint32_t word) { return transfer(WRITE, UPDATING, &word); }

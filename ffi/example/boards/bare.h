@@ -18,7 +18,7 @@ void crash(void);
 /* Asks the debugger, or the emulator, for a service. */
 intptr_t semihost(uintptr_t operation, const void *arguments);
 
-/* On Cortex-M, starts the clock behind board_millis. */
+/* On Cortex-M, starts the clock behind port_millis. */
 void start_systick(uint32_t hertz);
 
 #endif

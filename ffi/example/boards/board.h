@@ -1,15 +1,11 @@
-/* All that the example needs of its hardware. */
+/* What each board offers, beside the clock and the storage of port.h. */
 #ifndef BOARD_H
 #define BOARD_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "../port.h"
 
 /* Starts the clock and the serial port. */
 void board_start(void);
-
-uint32_t board_millis(void);
 
 /* Sleeps for about a millisecond. */
 void board_nap(void);
@@ -21,9 +17,5 @@ int board_serial_get(void);
 
 /* The debugger's console. */
 void board_print(const char *text);
-
-/* A word that outlasts a reboot; 0 on a new device. */
-uint32_t board_load(void);
-bool board_save(uint32_t word);
 
 #endif

@@ -32,6 +32,6 @@ void start_systick(uint32_t hertz) {
     REGISTER(0xe000e010) = 7;                /* count CPU cycles, and interrupt */
 }
 
-uint32_t board_millis(void) { return millis; }
+uint32_t port_millis(void) { return millis; }
 
 void board_nap(void) { __asm__ volatile("wfi"); }

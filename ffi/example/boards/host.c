@@ -17,7 +17,7 @@ static bool readable(int millis) {
 
 void board_start(void) {}
 
-uint32_t board_millis(void) {
+uint32_t port_millis(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint32_t)now.tv_sec * 1000 + (uint32_t)(now.tv_nsec / 1000000);
@@ -38,17 +38,15 @@ int board_serial_get(void) {
 
 void board_print(const char *text) { fputs(text, stderr); }
 
-uint32_t board_load(void) {
-    uint32_t word = 0;
+bool port_load(uint32_t *word) {
     const int file = open("flash.bin", O_RDONLY);
-    if (file < 0) return 0;
-    if (read(file, &word, sizeof word) < 0) exit(1);
-    close(file);
-    return word;
+    if (file < 0) return false;
+    const bool whole = read(file, word, sizeof *word) == sizeof *word;
+    return close(file) == 0 && whole;
 }
 
-bool board_save(uint32_t word) {
-    const int file = open("flash.bin", O_WRONLY | O_CREAT | O_SYNC, 0600);
+bool port_save(uint32_t word) {
+    const int file = open("flash.bin", O_WRONLY | O_SYNC);
     if (file < 0) return false;
     const bool whole = write(file, &word, sizeof word) == sizeof word;
     return close(file) == 0 && whole;

@@ -31,7 +31,7 @@ intptr_t semihost(uintptr_t operation, const void *arguments) {
 
 void board_start(void) { UART(FIFO) = 0xc1; }
 
-uint32_t board_millis(void) { return (uint32_t)(TIME / TICKS_PER_MILLI); }
+uint32_t port_millis(void) { return (uint32_t)(TIME / TICKS_PER_MILLI); }
 
 void board_nap(void) {
     ALARM = TIME + TICKS_PER_MILLI;

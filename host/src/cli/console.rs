@@ -2,7 +2,7 @@
 //! warnings, errors and progress go to standard error.
 
 use std::fmt::Display;
-use std::io::{ErrorKind, Write, stderr, stdout};
+use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
 use std::process::ExitCode;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
@@ -56,6 +56,13 @@ impl Console {
         for row in rows {
             let cells = row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}"));
             self.say(cells.collect::<String>().trim_end());
+        }
+    }
+
+    /// A remark for a person at a terminal, beside a result that a script may capture.
+    pub fn note(&self, remark: &str) {
+        if !self.json && stderr().is_terminal() {
+            _ = writeln!(stderr(), "{remark}");
         }
     }
 

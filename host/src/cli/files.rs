@@ -25,7 +25,12 @@ pub fn public_key(argument: &str) -> Result<PublicKey, String> {
 pub fn read_task(path: &Path) -> anyhow::Result<Task> {
     let task = || {
         let bytes = std::fs::read(path)?;
-        Task::from_file_bytes(&bytes).context("this is no file from `hushsum task new`")
+        let foreign = "this is no file from `hushsum task new`";
+        ensure!(
+            bytes.first() == Some(&hushsum_core::wire::VERSION),
+            "{foreign}, or one from another version"
+        );
+        Task::from_file_bytes(&bytes).context(foreign)
     };
     task().with_context(|| path.display().to_string())
 }

@@ -37,5 +37,10 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     };
     files::write_private(&args.out, pem.as_bytes())?;
     console.say(&public);
+    console.note(if args.x25519 {
+        "This X25519 key is for an aggregator or a collector."
+    } else {
+        "This Ed25519 key is for a party or a dealer. A task needs keys from --x25519."
+    });
     Ok(json!({ "public_key": public, "out": args.out.to_string_lossy() }))
 }

@@ -20,16 +20,16 @@ use super::layout::c::byte_rows;
 /// delete it. roster.txt has the public keys, for every aggregator's operator. The keys serve every
 /// task with the same aggregators, in the same order.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  hushsum provision --count 100 --task task.bin -o devices")]
+#[command(group = clap::ArgGroup::new("trusted").args(["task", "aggregator"]).required(true),after_help = "Example:\n  hushsum provision --count 100 --task task.bin -o devices")]
 pub struct Args {
     /// How many devices
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
     count: u32,
     /// The task whose aggregators they will trust
-    #[arg(long, value_name = "FILE", required_unless_present = "aggregator")]
+    #[arg(long, value_name = "FILE")]
     task: Option<PathBuf>,
     /// Or each of those aggregators, the leader first: a public key, or a file with one
-    #[arg(long, value_name = "KEY", value_parser = files::public_key, conflicts_with = "task")]
+    #[arg(long, value_name = "KEY", value_parser = files::public_key)]
     aggregator: Vec<PublicKey>,
     /// Write each device's keys as a C header, and not as raw bytes
     #[arg(long)]
@@ -94,15 +94,17 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
 }
 
 fn contents(credentials: &Credentials, as_c: bool) -> Zeroizing<Vec<u8>> {
-    let mut bytes = Zeroizing::new([0; Credentials::LEN]);
-    credentials.expose(&mut bytes);
+    let bytes = credentials.expose();
     if !as_c {
         return bytes.to_vec().into();
     }
     let start = format!(
         "/* The secret keys of device {}, from `hushsum provision`. */\n\
-         #include \"hushsum.h\"\n\nstatic const hushsum_keys device_keys = {{{{\n",
+         #ifndef DEVICE_KEYS_H\n#define DEVICE_KEYS_H\n\n#include \"hushsum.h\"\n\n\
+         static const hushsum_keys device_keys = {{{{\n",
         credentials.id()
     );
-    [start.as_bytes(), Zeroizing::new(byte_rows(&*bytes)).as_bytes(), b"}};\n"].concat().into()
+    [start.as_bytes(), Zeroizing::new(byte_rows(bytes)).as_bytes(), b"}};\n\n#endif\n"]
+        .concat()
+        .into()
 }

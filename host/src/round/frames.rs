@@ -8,6 +8,9 @@ use super::record::{DeviceRecord, PartialReport, Standing, Step, Write};
 use super::{Error, Leader};
 use crate::kernel::Kernels;
 
+/// How far past the first missing segment one is kept. It bounds the record that each frame rewrites.
+const MAX_AHEAD: u32 = 1024;
+
 impl Leader<'_> {
     /// Answers a header, given the device's standing in the round that it names. A device has one
     /// partial report in a round, and only a header with a later clock displaces it, so a replayed
@@ -97,10 +100,11 @@ impl Leader<'_> {
             let Step { writes, output } = self.store(round, verified, report, held)?;
             return step(writes, Answer::Reply(output));
         }
-        let mut partial = partial.clone();
-        if !partial.insert(frame.index) {
+        if !partial.wants(frame.index) {
             return step(Vec::new(), partial.progress());
         }
+        let mut partial = partial.clone();
+        partial.insert(frame.index);
         let progress = partial.progress();
         let segment =
             Write::Segment(partial.round, partial.device, frame.index, frame.tagged.into());
@@ -114,13 +118,15 @@ impl PartialReport {
         index == self.missing && self.missing + self.later.len() as u32 + 1 == self.segments
     }
 
-    /// Returns whether the segment is new.
-    fn insert(&mut self, index: u32) -> bool {
-        let is_new = index >= self.missing && self.later.insert(index);
+    fn wants(&self, index: u32) -> bool {
+        (self.missing..self.missing + MAX_AHEAD).contains(&index) && !self.later.contains(&index)
+    }
+
+    fn insert(&mut self, index: u32) {
+        self.later.insert(index);
         while self.later.remove(&self.missing) {
             self.missing += 1;
         }
-        is_new
     }
 
     fn progress(&self) -> Answer<'static> {

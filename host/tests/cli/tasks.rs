@@ -33,7 +33,7 @@ fn read_task(folder: &Folder, file: &str) -> Task {
 #[test]
 fn a_task_fits_its_samples_and_says_what_it_chose() {
     let folder = project();
-    let line = "task new --model model --sample update --freeze body.* --metric loss=10 --max-devices 4096";
+    let line = "task new --model model --sample update --freeze body.* --metric loss=10,acc=1 --max-devices 4096";
     let json = folder.json(&format!("{line} {KEYS} -o task"));
     assert_eq!(json["warnings"], serde_json::json!([]));
     assert_eq!(
@@ -47,7 +47,7 @@ fn a_task_fits_its_samples_and_says_what_it_chose() {
 
     let task = read_task(&folder, "task");
     assert_eq!(json["digest"], task.digest().to_string());
-    assert_eq!(Vec::from_iter(task.metric_names()), ["loss"]);
+    assert_eq!(Vec::from_iter(task.metric_names()), ["loss", "acc"]);
     assert_eq!(
         folder.json("inspect task")["task"]["collector"],
         folder.json("inspect owner.pem")["public_key"]
@@ -74,6 +74,8 @@ fn a_task_that_would_lose_its_samples_warns() {
     assert!(
         warnings("--sample model --clip 1").contains("1 of the samples' values would be clipped")
     );
+    assert!(warnings("--sample model").contains("its own sample"));
+    assert!(warnings("--buffer *").contains("no tensor is trained"));
     assert!(warnings("").contains("without --sample or --clip"));
     assert!(warnings("--update weights --max-devices 2").contains("fewer than 3 devices"));
 }
@@ -86,7 +88,7 @@ fn a_task_that_cannot_be_is_refused_with_its_cause() {
     let cases: [(&str, &[&str]); 11] = [
         ("--ring 16 --max-devices 10000", &["overflow", "wider ring"]),
         ("--min-devices 2000", &["minimum"]),
-        ("--sample short", &["short", "\"bn.running_var\" is missing"]),
+        ("--sample short", &["short", "\"body.weight\" is missing"]),
         ("--freeze haed.*", &["--freeze \"haed.*\" matches no tensor"]),
         ("--freeze *", &["leaves no tensor"]),
         ("--metric loss", &["loss=10"]),
@@ -149,7 +151,8 @@ fn a_model_and_its_task_give_the_same_header() {
     let largest = read_task(&folder, "task").bytes().len() + 2;
     assert!(header.contains(&format!("MODEL_TASK_SIZE {largest}u")), "{largest} {header}");
 
-    folder.refuses("layout --c task -o task", &["overwrite"]);
+    folder.json("layout --c model -o layout.h");
+    folder.refuses("layout --c task -o leader.pem", &["only an earlier layout"]);
     folder.refuses("layout task --freeze head.*", &["fixed its layout"]);
     folder.refuses("layout --c model --prefix 2x", &["--prefix"]);
 }

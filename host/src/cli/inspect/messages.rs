@@ -39,7 +39,7 @@ impl Kind {
             Self::DeviceKeys => device_keys(&Credentials::from_bytes(bytes)?, bytes, secrets),
             Self::TaskFile => {
                 let file = hushsum::round::Task::from_file_bytes(bytes)?;
-                json!({ "task": task(file.core()), "layout": layout::describe(file.layout()) })
+                json!({ "task": task(file.core()), "message": hex::encode(file.bytes()), "layout": layout::describe(file.layout()) })
             }
             Self::Request => request(Request::peek(bytes)?)?,
             Self::Answer => answer(Answer::peek(bytes)?),
@@ -166,7 +166,7 @@ fn request(request: Request<'_>) -> anyhow::Result<Value> {
         Request::Poll { device, layout, .. } => {
             json!({ "message": "poll", "device": device.to_string(), "layout": hex::encode(layout) })
         }
-        Request::Fetch { device, digest, offset, len } => json!({
+        Request::Fetch { device, digest, offset, len, .. } => json!({
             "message": "fetch",
             "device": device.to_string(),
             "digest": digest.to_string(),

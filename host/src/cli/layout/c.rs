@@ -10,6 +10,8 @@ use super::roles::role_name;
 /// A task with four aggregators and the longest metrics, apart from its prescales and extensions.
 const LARGEST_TASK: usize = 242 + 37 * MAX_METRICS;
 
+pub const BANNER: &str = "/* A model's layout, from `hushsum layout --c`.";
+
 pub fn prefix(text: &str) -> Result<String, &'static str> {
     let valid = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
@@ -39,7 +41,7 @@ pub fn header(layout: &Layout, prefix: &str) -> String {
         (layout.values(), entries.len(), byte_rows(&layout.core().digest().0));
     let task_size = LARGEST_TASK + 2 * count;
     format!(
-        "/* A model's layout, from `hushsum layout --c`. Push the tensors in this order. A LEN counts\n \
+        "{BANNER} Push the tensors in this order. A LEN counts\n \
          * values, and an OFFSET the bytes before the tensor in the published model. */\n\
          #ifndef {upper}_LAYOUT_H\n#define {upper}_LAYOUT_H\n\n#include \"hushsum.h\"\n\n\
          #define {upper}_VALUES {values}u\n#define {upper}_SIZE {offset}u\n\n\

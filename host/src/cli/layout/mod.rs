@@ -13,7 +13,6 @@ use serde_json::{Value, json};
 use self::roles::{RoleArgs, role_name};
 use super::console::{Console, count};
 use super::files;
-use super::session::files::check_spares;
 
 /// Show the order in which devices send a model's values, or write it as C constants
 #[derive(clap::Args)]
@@ -45,7 +44,13 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let header = c::header(&layout, &args.prefix);
     match &args.out {
         Some(out) => {
-            check_spares(out, [&args.file])?;
+            let earlier = if out.is_file() { std::fs::read(out)? } else { Vec::new() };
+            let is_ours = earlier.is_empty() || earlier.starts_with(c::BANNER.as_bytes());
+            ensure!(
+                is_ours,
+                "{}: this exists, and only an earlier layout is overwritten",
+                out.display()
+            );
             files::write(out, header.as_bytes())?;
             console.say(format_args!("Wrote {}", out.display()));
         }

@@ -71,7 +71,11 @@ pub fn explain(task: &Task, out: Option<&Path>, console: &Console) -> Value {
         "upload",
         format_args!("{} bytes, to {} aggregators", HumanCount(upload), fields.aggregators.len()),
     );
-    let metrics: Vec<_> = task.metric_names().map(|name| name.escape_debug().to_string()).collect();
+    let metrics: Vec<_> = task
+        .metric_names()
+        .zip(task.core().metrics())
+        .map(|(name, metric)| format!("{} up to {}", name.escape_debug(), metric.bound.get()))
+        .collect();
     if !metrics.is_empty() {
         console.row("metrics", metrics.join(", "));
     }

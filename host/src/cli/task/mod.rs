@@ -11,6 +11,7 @@ use hushsum::round::Plan;
 use hushsum::tensor::TensorFile;
 use hushsum_core::encode::Rounding;
 use hushsum_core::keys::{PublicKey, SecretKey};
+use hushsum_core::layout::Role;
 use hushsum_core::ring::Ring;
 use hushsum_core::task::UpdateKind;
 use serde_json::Value;
@@ -46,7 +47,8 @@ struct NewArgs {
     /// A safetensors, .npy or .npz file
     #[arg(long, value_name = "FILE")]
     model: PathBuf,
-    /// A typical update, which sets each tensor's scale. The scales are public, so use public data
+    /// A typical update, such as trained minus model under the same names, which sets each tensor's
+    /// scale. The scales are public, so use public data
     #[arg(long, value_name = "UPDATE", num_args = 1..)]
     sample: Vec<PathBuf>,
     /// Each of 2 to 4 aggregators, the leader first: a public key, or a file with one
@@ -80,7 +82,7 @@ struct NewArgs {
     #[arg(long, value_name = "HOW", value_parser = rounding())]
     rounding: Option<Rounding>,
     /// A number that each device reports, and the magnitude to which it is clipped: loss=10
-    #[arg(long, value_name = "NAME=BOUND", value_parser = metric)]
+    #[arg(long, value_name = "NAME=BOUND", value_delimiter = ',', value_parser = metric)]
     metric: Vec<(String, f32)>,
     #[command(flatten)]
     roles: RoleArgs,
@@ -91,6 +93,13 @@ pub fn run(Args { command: Command::New(args) }: Args, console: &Console) -> any
     let (aggregators, collector) = args.keys()?;
     let model = TensorFile::read(&args.model)?.tensors;
     let layout = args.roles.layout(&model, &args.model)?;
+    if let Some(fewest) = args.min_devices {
+        ensure!(
+            fewest <= args.max_devices,
+            "the minimum of {fewest} devices is above --max-devices {}",
+            args.max_devices
+        );
+    }
     let plan = Plan {
         max_weight: args.max_weight,
         update: args.update,
@@ -103,7 +112,14 @@ pub fn run(Args { command: Command::New(args) }: Args, console: &Console) -> any
     };
     let task = plan.task(layout, &aggregators, collector, &mut rand::rng())?;
 
-    if args.sample.is_empty() && args.clip.is_none() && args.update != UpdateKind::Weights {
+    let scaled_by_samples = args.clip.is_none() && args.update != UpdateKind::Weights;
+    if task.layout().entries().iter().all(|entry| entry.role == Role::Buffer) {
+        console.warn("no tensor is trained: integers are only averaged, so export a quantized model as floats");
+    } else if scaled_by_samples && args.sample.contains(&args.model) {
+        console.warn(
+            "the model is its own sample, but an update is far smaller; give trained minus model",
+        );
+    } else if scaled_by_samples && args.sample.is_empty() {
         console.warn("without --sample or --clip, each trained value is taken to be within 1");
     }
     if plan.min_devices < 3 {

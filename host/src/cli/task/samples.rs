@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use hushsum::round::{Layout, Peaks, Task};
-use hushsum::tensor::{TensorFile, Tensors};
+use hushsum::round::{Entry, Layout, Peaks, Task};
+use hushsum::tensor::{Tensor, TensorFile, Tensors};
 use hushsum_core::layout::Role;
 use hushsum_core::task::UpdateKind;
 
@@ -47,7 +47,8 @@ pub fn warn(task: &Task, samples: &[PathBuf], console: &Console) -> anyhow::Resu
         for ([nonzero, lost, clipped], Range { entry, clip, step }) in
             counts.iter_mut().zip(Range::all(task))
         {
-            for magnitude in sample[&entry.name].values().map(f64::abs).filter(|&x| x != 0.0) {
+            let values = sample.get(&entry.name).into_iter().flat_map(Tensor::values);
+            for magnitude in values.map(f64::abs).filter(|&x| x != 0.0) {
                 *nonzero += 1;
                 *lost += u64::from(magnitude <= step / 2.0);
                 *clipped += u64::from(magnitude > clip);
@@ -73,10 +74,12 @@ pub fn warn(task: &Task, samples: &[PathBuf], console: &Console) -> anyhow::Resu
     Ok(())
 }
 
-/// The layout's tensors. Any others are frozen.
+/// The layout's tensors, though buffers may be missing. Any others are frozen.
 fn read(layout: &Layout, path: &Path) -> anyhow::Result<Tensors> {
     let mut tensors = TensorFile::read(path)?.tensors;
-    for entry in layout.entries() {
+    let is_needed =
+        |entry: &&Entry| entry.role == Role::Trained || tensors.contains_key(&entry.name);
+    for entry in layout.entries().iter().filter(is_needed) {
         entry.find(&tensors).with_context(|| path.display().to_string())?;
     }
     tensors

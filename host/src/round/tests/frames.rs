@@ -1,7 +1,7 @@
 //! Reports as frames.
 
 use hushsum_core::Error as Refusal;
-use hushsum_core::link::{Exchange, MAX_TRIES, PACKET_SIZE, Upload};
+use hushsum_core::link::{Exchange, Frame, Handle, MAX_TRIES, PACKET_SIZE, Request, Upload};
 use hushsum_core::report::Header;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
@@ -88,6 +88,38 @@ fn frames_may_come_in_any_order() {
         frames.iter().for_each(|frame| _ = rig.fleet.receive(frame, Schedule::default()).unwrap());
     }
     assert_eq!(rig.close(&round), [0, 1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn frames_far_ahead_of_a_gap_are_not_kept() {
+    let tensors = Tensors::from([("w".into(), Tensor::new(&[20_000], &[0f32; 20_000]).unwrap())]);
+    let mut fleet =
+        Simulation::new(Layout::of(&tensors).unwrap(), &Plan::new(1, 1), 2, Kernels::default())
+            .unwrap();
+    let key = SecretKey::from_bytes([1; 32]);
+    fleet.enroll_key(&key.public()).unwrap();
+    let (round, pair) = (
+        fleet.open(MODEL, 0).unwrap(),
+        fleet.servers[0].devices.values().next().unwrap().pair_key.clone(),
+    );
+    let update = Update { options: options(&round, 64, 0), ..Update::new(MODEL, &tensors) };
+    let device = Device::new(key.credentials(fleet.task().fields().aggregators).unwrap());
+    let report = device
+        .report(fleet.task(), &round, &update, fleet.kernels(), &mut rand::rng())
+        .unwrap()
+        .bytes;
+    let (header, segments) = report.split_first_chunk().unwrap();
+
+    let frame = |(index, tagged)| {
+        Request::Frame(Frame { handle: Handle::of(&pair, header), index, asks: false, tagged })
+    };
+    let all_but_the_first = (0..).zip(segments.chunks(80)).skip(1).map(frame);
+    for request in [Request::Begin { header, asked: 0 }].into_iter().chain(all_but_the_first) {
+        let packet = &mut [0; PACKET_SIZE];
+        let len = request.write(&pair, packet).unwrap();
+        fleet.receive(&packet[..len], Schedule::default()).unwrap();
+    }
+    assert_eq!(fleet.servers[0].rounds[&1].partials[&device.id()].1.len(), 1023);
 }
 
 #[test]

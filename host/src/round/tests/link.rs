@@ -95,8 +95,10 @@ impl Link {
         digest: Digest,
         range: std::ops::Range<u64>,
     ) -> Result<Vec<u8>, Reply> {
+        let poll = Poll::new(device, &fleet.task().layout().core(), &mut self.rng).unwrap();
         let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.run(fleet, &mut Fetch::new(device, digest, range.start, &mut bytes)).map(|()| bytes)
+        self.run(fleet, &mut Fetch::new(poll.caller(), digest, range.start, &mut bytes))
+            .map(|()| bytes)
     }
 
     /// Writes the next `bytes` of a report, and drives the link whenever the window is full.

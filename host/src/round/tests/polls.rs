@@ -1,7 +1,7 @@
 //! News, and fetching what they name.
 
 use hushsum_core::Error as Refusal;
-use hushsum_core::link::{Exchange, PACKET_SIZE, Poll};
+use hushsum_core::link::{Exchange, Fetch, PACKET_SIZE, Poll};
 use hushsum_core::report::Draft;
 
 use super::link::{Link, options};
@@ -96,6 +96,12 @@ fn only_a_device_on_the_roster_gets_anything() {
     let mut link = Link::new(1);
     assert_eq!(link.poll(&mut rig.fleet, &retired), Err(Reply::Refused));
     assert_eq!(link.fetch(&mut rig.fleet, &retired, task.digest(), 0..1), Err(Reply::Refused));
+
+    let (old_refusal, mut byte) = (link.answers.last().unwrap().clone(), [0]);
+    let poll = Poll::new(&retired, &task.layout().core(), &mut rand::rng()).unwrap();
+    let mut again = Fetch::new(poll.caller(), task.digest(), 0, &mut byte);
+    again.transmit(&mut [0; PACKET_SIZE]).unwrap();
+    assert_eq!(again.receive(&old_refusal), Err(Refusal::Tag));
 
     let mut poll = Poll::new(&stranger, &task.layout().core(), &mut rand::rng()).unwrap();
     link.step(&mut rig.fleet, &mut poll);

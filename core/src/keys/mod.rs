@@ -2,13 +2,17 @@
 
 use core::fmt;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, TransparentWrapper, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use crate::secret::secret;
-use crate::task::Task;
-use crate::wire::{self, Digest, Reader, VERSION};
-use crate::{Error, MAX_PARTIES, hkdf, share};
+
+use crate::hkdf;
+use crate::wire::{self, Digest};
+
+mod credentials;
+
+pub use self::credentials::Credentials;
 
 /// The X25519 public key of a device, an aggregator or a collector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Pod, Zeroable)]
@@ -17,7 +21,6 @@ pub struct PublicKey(pub [u8; 32]);
 
 /// A device's name: the first 16 bytes of the SHA-256 of its public key.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[repr(transparent)]
 pub struct DeviceId(pub [u8; 16]);
 
 impl DeviceId {
@@ -42,6 +45,7 @@ impl fmt::Debug for DeviceId {
 
 secret! {
     /// The secret that one device and one aggregator share. All report keys derive from it.
+    #[derive(TransparentWrapper)]
     #[repr(transparent)]
     PairKey
 }
@@ -54,94 +58,6 @@ impl PairKey {
     }
 }
 
-/// What a device is provisioned with: its id, and each aggregator's public key and pair key.
-// In memory this is its stored form, so that firmware can use it straight from flash.
-#[derive(Debug)]
-#[repr(C)]
-pub struct Credentials {
-    version: u8,
-    count: u8,
-    pub(crate) id: DeviceId,
-    aggregators: [Aggregator; MAX_PARTIES],
-}
-
-#[derive(Debug)]
-#[repr(C)]
-pub(crate) struct Aggregator {
-    pub key: PublicKey,
-    pub pair: PairKey,
-}
-
-impl Credentials {
-    /// The size of the stored form.
-    pub const LEN: usize = size_of::<Self>();
-
-    /// Takes the public key and the pair key of each aggregator, the leader first.
-    pub fn new(id: DeviceId, aggregators: &[(PublicKey, PairKey)]) -> Result<Self, Error> {
-        let mut credentials = Self::blank(id, aggregators.len())?;
-        for (slot, (key, pair)) in credentials.aggregators.iter_mut().zip(aggregators) {
-            *slot = Aggregator { key: *key, pair: pair.clone() };
-        }
-        Ok(credentials)
-    }
-
-    fn blank(id: DeviceId, count: usize) -> Result<Self, Error> {
-        share::check_parties(count)?;
-        let blank = || Aggregator { key: PublicKey([0; 32]), pair: PairKey([0; 32]) };
-        Ok(Self {
-            version: VERSION,
-            count: count as u8,
-            id,
-            aggregators: [(); _].map(|()| blank()),
-        })
-    }
-
-    /// Reads the stored form.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        let mut reader = Reader::message(bytes)?;
-        let (count, id) = (reader.int(1), DeviceId(reader.array()));
-        let mut credentials = Self::blank(id, count as usize)?;
-        for slot in &mut credentials.aggregators {
-            *slot = Aggregator { key: PublicKey(reader.array()), pair: PairKey(reader.array()) };
-        }
-        reader.end().map(|()| credentials)
-    }
-
-    /// Writes the stored form, which is secret: the version, the number of aggregators, the id, and
-    /// four places for a public key and a pair key.
-    pub fn expose(&self, bytes: &mut [u8; Self::LEN]) {
-        let (start, slots) = bytes.split_at_mut(18);
-        _ = wire::join(start, &[&[self.version, self.count], &self.id.0]);
-        for (slot, Aggregator { key, pair }) in slots.chunks_mut(64).zip(&self.aggregators) {
-            _ = wire::join(slot, &[&key.0, &pair.0]);
-        }
-    }
-
-    /// The device's id.
-    pub fn id(&self) -> DeviceId {
-        self.id
-    }
-
-    /// The aggregators' public keys, the leader first.
-    pub fn aggregator_keys(&self) -> impl Iterator<Item = &PublicKey> {
-        self.aggregators().iter().map(|aggregator| &aggregator.key)
-    }
-
-    /// Refuses a task whose aggregators are other than these.
-    pub fn check_task(&self, task: &Task<'_>) -> Result<(), Error> {
-        let same = self.aggregator_keys().eq(task.fields().aggregators);
-        same.then_some(()).ok_or(Error::WrongAggregators)
-    }
-
-    pub(crate) fn aggregators(&self) -> &[Aggregator] {
-        &self.aggregators[..usize::from(self.count).min(MAX_PARTIES)]
-    }
-
-    pub(crate) fn leader(&self) -> &PairKey {
-        &self.aggregators[0].pair
-    }
-}
-
 #[cfg(feature = "x25519")]
 pub use exchange::SecretKey;
 
@@ -151,7 +67,7 @@ mod exchange {
     use x25519_dalek::{StaticSecret, X25519_BASEPOINT_BYTES};
 
     use super::*;
-    use crate::ct;
+    use crate::{Error, ct};
 
     /// The X25519 secret key of a device, an aggregator or a collector. It is wiped when dropped.
     #[derive(Clone)]
@@ -190,12 +106,8 @@ mod exchange {
 
         /// As a device, derives the pair key with each of its `aggregators`, the leader first.
         pub fn credentials(&self, aggregators: &[PublicKey]) -> Result<Credentials, Error> {
-            let mut credentials =
-                Credentials::blank(DeviceId::of(&self.public), aggregators.len())?;
-            for (slot, key) in credentials.aggregators.iter_mut().zip(aggregators) {
-                *slot = Aggregator { key: *key, pair: self.pair_key(key, [&self.public, key])? };
-            }
-            Ok(credentials)
+            let pair = |key| Ok((key, self.pair_key(key, [&self.public, key])?));
+            Credentials::collect(DeviceId::of(&self.public), aggregators.iter().map(pair))
         }
 
         /// As an aggregator, derives the pair key with `device`.
