@@ -1,0 +1,72 @@
+"""Writes vectors/OPERATION.json for every operation."""
+
+import json
+from pathlib import Path
+
+from reference.operations import OPERATIONS, Json
+
+from . import (
+    arithmetic,
+    encoding,
+    keys,
+    layouts,
+    messages,
+    packets,
+    primitives,
+    reports,
+    servers,
+    shares,
+    tasks,
+)
+from .schema import validate
+from .suite import Suite
+
+ROOT = Path(__file__).resolve().parent.parent
+TOPICS = (
+    primitives,
+    arithmetic,
+    encoding,
+    keys,
+    layouts,
+    tasks,
+    reports,
+    packets,
+    messages,
+    servers,
+    shares,
+)
+
+
+def render(operation: str, cases: list[Json]) -> str:
+    heading = {"operation": operation}
+    if operation in primitives.SOURCES:
+        heading["source"] = primitives.SOURCES[operation]
+    lines = ",\n".join(json.dumps(case, separators=(",", ":")) for case in cases)
+    return f'{json.dumps(heading)[:-1]}, "cases": [\n{lines}\n]}}\n'
+
+
+def main() -> None:
+    if not __debug__:
+        raise SystemExit("The generator's checks are assertions, so it does not run under -O.")
+    suite = Suite()
+    for topic in TOPICS:
+        topic.add_cases(suite)
+    assert suite.cases.keys() == OPERATIONS.keys()
+
+    files = {f"{name}.json": render(name, cases) for name, cases in suite.cases.items()}
+    validate(ROOT / "schema.json", files.values())
+
+    folder = ROOT / "vectors"
+    folder.mkdir(exist_ok=True)
+    for path in folder.glob("*.json"):
+        if path.name not in files:
+            path.unlink()
+    for name, text in files.items():
+        (folder / name).write_bytes(text.encode())
+
+    for operation in OPERATIONS:
+        invalid = sum("error" in case for case in suite.cases[operation])
+        print(f"{operation:12} {len(suite.cases[operation]) - invalid:3} valid {invalid:3} invalid")
+
+
+main()

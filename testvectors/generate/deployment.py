@@ -1,0 +1,241 @@
+"""Tasks, rounds and devices for the cases to use. Nothing here refuses a bad one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import frexp, prod
+
+from reference.context import Context
+from reference.dtypes import DTYPES, join_bits
+from reference.keys import DeviceKeys, ReportKeys, rounding_seed
+from reference.layout import ROLES, Layout, Tensor
+from reference.operations import Json, answer, to_json
+from reference.primitives import public_key, sha256
+from reference.task import RINGS, ROUNDINGS, UPDATES, Round, Task
+from reference.wire import byte_list, list_of, message, u8, u32, u64, varint
+
+from .draws import draw, draw_floats
+from .oracle import Scale, dithers, f32, in_type, pack, unpack
+
+AGGREGATOR_SECRETS = [draw(f"aggregator {index}") for index in range(5)]
+AGGREGATORS = [public_key(secret) for secret in AGGREGATOR_SECRETS]
+COLLECTOR_SECRET = draw("collector")
+MODEL = sha256(b"a model")
+
+
+def trained(name: str, *shape: int, dtype: str = "f32") -> Tensor:
+    return Tensor(name, dtype, shape, "trained")
+
+
+def buffer(name: str, *shape: int, dtype: str = "f32") -> Tensor:
+    return Tensor(name, dtype, shape, "buffer")
+
+
+def tensor_bytes(tensor: Tensor) -> bytes:
+    shape = list_of([varint(size) for size in tensor.shape])
+    choices = u8(list(DTYPES).index(tensor.dtype)) + u8(ROLES.index(tensor.role))
+    return byte_list(tensor.name.encode()) + shape + choices
+
+
+def extension(identifier: int, critical: int, data: bytes) -> bytes:
+    return identifier.to_bytes(2, "little") + u8(critical) + byte_list(data)
+
+
+def round_bytes(
+    number: int = 7, shift: int = 0, settings: bytes = b"", extensions: bytes = b""
+) -> bytes:
+    fields = u32(number), MODEL, join_bits([shift], 8), byte_list(settings), byte_list(extensions)
+    return message(*fields)
+
+
+@dataclass(frozen=True)
+class Deployment:
+    tensors: Sequence[Tensor] = (trained("w", 4),)
+    parties: int = 2
+    update: str = "delta"
+    ring: int = 32
+    frac_bits: int = 10
+    clip: float = 1.0
+    rounding: str = "nearest"
+    min_devices: int = 2
+    max_devices: int = 10
+    max_weight: int = 0
+    norm_bound: int = 0
+    metrics: Sequence[tuple[str, float]] = ()
+    prescales: Sequence[int] | None = None
+    # Fields of the task that are given as their bytes, in place of the above.
+    raw: Mapping[str, bytes] = field(default_factory=dict)
+    shift: int = 0
+
+    @property
+    def layout(self) -> Layout:
+        digest = sha256(message(*(tensor.digested_bytes() for tensor in self.tensors)))
+        lengths = [prod(tensor.shape) for tensor in self.tensors]
+        return Layout(digest, lengths, [tensor.role for tensor in self.tensors])
+
+    @property
+    def tensor_prescales(self) -> list[int]:
+        return [0] * len(self.tensors) if self.prescales is None else list(self.prescales)
+
+    @property
+    def task_fields(self) -> dict[str, bytes]:
+        metrics = [byte_list(name.encode()) + f32(bound) for name, bound in self.metrics]
+        fields = {
+            "salt": draw("salt", 16),
+            "scheme": u8(0),
+            "aggregators": list_of(AGGREGATORS[: self.parties]),
+            "collector": public_key(COLLECTOR_SECRET),
+            "layout": self.layout.digest,
+            "update": u8(UPDATES.index(self.update)),
+            "ring": u8(RINGS.index(self.ring)),
+            "frac_bits": pack("i16", [self.frac_bits]),
+            "clip": f32(self.clip),
+            "rounding": u8(ROUNDINGS.index(self.rounding)),
+            "min_devices": u32(self.min_devices),
+            "max_devices": u32(self.max_devices),
+            "max_weight": u32(self.max_weight),
+            "norm_bound": u32(self.norm_bound),
+            "metrics": byte_list(b"".join(metrics)),
+            "prescales": byte_list(pack("i16", self.tensor_prescales)),
+            "extensions": byte_list(b""),
+        }
+        assert self.raw.keys() <= fields.keys()
+        return {**fields, **self.raw}
+
+    @property
+    def task(self) -> bytes:
+        return message(*self.task_fields.values())
+
+    @property
+    def file(self) -> bytes:
+        return message(byte_list(self.task), list_of([tensor_bytes(t) for t in self.tensors]))
+
+    @property
+    def round(self) -> bytes:
+        return round_bytes(shift=self.shift)
+
+    @property
+    def context(self) -> Context:
+        return Context(Task.read(self.task, self.layout), self.layout, Round.read(self.round))
+
+
+@dataclass(frozen=True)
+class Push:
+    dtype: str
+    values: bytes
+    base: bytes | None = None
+    scale: bytes | None = None
+    zero_point: int | None = None
+
+    def readings(self) -> list[dict[str, float]]:
+        """For each value, its `x` in a tensor of each role."""
+        values = unpack(self.dtype, self.values)
+        bases = unpack(self.dtype, self.base) if self.base else [self.zero_point or 0] * len(values)
+        differences = [value - base for value, base in zip(values, bases, strict=True)]
+        if self.scale is not None:
+            (scale,) = unpack("f32", self.scale)
+            values = differences = [in_type("f32", scale * each) for each in differences]
+        elif self.base:
+            differences = [in_type(self.dtype, each) for each in differences]
+        return [{"trained": d, "buffer": v} for d, v in zip(differences, values, strict=True)]
+
+
+def push_of(values: Sequence[float], dtype: str = "f32") -> Push:
+    return Push(dtype, pack(dtype, values))
+
+
+@dataclass(frozen=True)
+class Device:
+    """A device in one round. By default it reports arbitrary values and all the metrics."""
+
+    deployment: Deployment = Deployment()
+    name: str = "device"
+    attempt: int = 0
+    pushes: Sequence[Push] | None = None
+    metrics: Mapping[str, float] | None = None
+    weight: int = 1
+    segment_size: int = 64
+    clock: int = 1_700_000_000
+
+    @property
+    def public(self) -> bytes:
+        return public_key(draw(self.name))
+
+    @property
+    def keys(self) -> DeviceKeys:
+        return DeviceKeys.derive(draw(self.name), AGGREGATORS[: self.deployment.parties])
+
+    @property
+    def nonce(self) -> bytes:
+        return draw(f"{self.name} nonce {self.attempt}", 16)
+
+    @property
+    def report_keys(self) -> list[ReportKeys]:
+        context, pairs = self.deployment.context, enumerate(self.keys.pairs)
+        return [context.report_keys(pair, index, self.nonce) for index, pair in pairs]
+
+    @property
+    def rounding_seed(self) -> bytes:
+        task, round_ = sha256(self.deployment.task), sha256(self.deployment.round)
+        return rounding_seed(self.keys.pairs, task, self.nonce, round_)
+
+    @property
+    def given_pushes(self) -> Sequence[Push]:
+        if self.pushes is not None:
+            return self.pushes
+        count, largest = self.deployment.layout.values, 1.1 * self.deployment.clip
+        return [push_of(draw_floats(f"{self.name} values {self.attempt}", count, largest))]
+
+    @property
+    def given_metrics(self) -> Mapping[str, float]:
+        if self.metrics is not None:
+            return self.metrics
+        bounds = self.deployment.metrics
+        return {name: draw_floats(self.name + name, 1, bound)[0] for name, bound in bounds}
+
+    def installed(self) -> Json:
+        """What a device has before it hears of any task."""
+        layout = self.deployment.layout
+        spans = zip(layout.lengths, layout.roles, strict=True)
+        tensors = [{"len": length, "role": role} for length, role in spans]
+        return {"keys": self.keys.write(), "layout": layout.digest, "tensors": tensors}
+
+    def report_input(self) -> Json:
+        return {
+            "task": self.deployment.task,
+            **self.installed(),
+            "round": self.deployment.round,
+            "model": MODEL,
+            "weight": self.weight,
+            "segment_size": self.segment_size,
+            "clock": u64(self.clock),
+            "nonce": self.nonce,
+            "pushes": [vars(push) for push in self.given_pushes],
+            "metrics": [{"name": name, "value": f32(x)} for name, x in self.given_metrics.items()],
+        }
+
+    def report(self) -> bytes:
+        return bytes.fromhex(answer("report", to_json(self.report_input()))["output"]["report"])
+
+    def scaled_values(self) -> list[tuple[Scale, float]]:
+        plan, layout = self.deployment, self.deployment.layout
+        readings = iter([each for push in self.given_pushes for each in push.readings()])
+        scaled = []
+        for length, role, own in zip(
+            layout.lengths, layout.roles, plan.tensor_prescales, strict=True
+        ):
+            prescale = own + plan.shift * (role == "trained")
+            scale = Scale(plan.ring, plan.clip, plan.frac_bits, prescale, self.weight)
+            scaled += [(scale, next(readings)[role]) for _ in range(length)]
+        return scaled
+
+    def plain_words(self) -> list[int]:
+        """The vector and the scalars without masks, by the oracle."""
+        plan, scaled = self.deployment, self.scaled_values()
+        noise = dithers(self.rounding_seed if plan.rounding == "stochastic" else None, len(scaled))
+        words = [scale.word(x, dither) for (scale, x), dither in zip(scaled, noise, strict=True)]
+        if plan.max_weight:
+            words.append(self.weight)
+        for name, bound in plan.metrics:
+            scale = Scale(64, bound, frac_bits=31 - frexp(in_type("f32", bound))[1])
+            words.append(scale.word(in_type("f32", self.given_metrics[name])))
+        return words

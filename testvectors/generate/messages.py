@@ -1,0 +1,99 @@
+"""`message`."""
+
+from reference.wire import byte_list, list_of, message, u8, u32, varint
+
+from .draws import draw
+from .faults import Fault, framing_faults, padded, with_byte
+from .suite import Suite
+
+MEMBER_LIST = u32(7) + u32(3) + draw("list")
+SHARE_START = message(u8(1), MEMBER_LIST, draw("encapsulated"))
+
+MEMBERS = message(u32(7), list_of([draw("first", 48), draw("second", 48)]))
+VERDICTS = message(list_of([u8(1), u8(0), u8(1)]))
+SHARE = SHARE_START + list_of([draw("tag", 16)]) + byte_list(draw("share", 8))
+ORDERS = message(u8(2), byte_list(bytes([1, 0, 1, 5])))
+CORRECTION = message(u8(4), byte_list(draw("correction", 16)))
+OPENING = message(u8(5), byte_list(draw("opening", 8)))
+
+# A kind, a name and a message. Each is also cut, extended and given another version.
+TYPICAL = [
+    ("members", "Members", MEMBERS),
+    ("verdicts", "Verdicts", VERDICTS),
+    ("member-list", "MemberList", message(MEMBER_LIST)),
+    ("sealed-share", "SealedShare", SHARE),
+    ("session", "Hello", message(u8(0), draw("program"), draw("sharings"), draw("nonce", 16))),
+    ("session", "Pad", message(u8(1), draw("pad"))),
+    ("session", "Orders", ORDERS),
+    ("session", "Deal", message(u8(3), draw("run"), draw("seed"))),
+    ("session", "Correction", CORRECTION),
+    ("session", "Opening", OPENING),
+    ("session", "Alive", message(u8(6), u32(300))),
+    ("session", "Bye", message(u8(7))),
+    ("session", "Abort", message(u8(8), u8(0), u8(3), u8(0))),
+]
+
+EDGES = [
+    ("members", "no members", "Empty", message(u32(2**32 - 1), varint(0))),
+    ("verdicts", "no verdicts", "Empty", message(varint(0))),
+    ("verdicts", "127 verdicts", "Varint", message(list_of([u8(i % 2) for i in range(127)]))),
+    ("verdicts", "128 verdicts", "Varint", message(list_of([u8(i % 2) for i in range(128)]))),
+    (
+        "sealed-share",
+        "two tags",
+        "Varint",
+        SHARE_START + list_of([draw("a", 16), draw("b", 16)]) + byte_list(draw("c", 130)),
+    ),
+    ("session", "the end of the orders", "Empty", message(u8(2), varint(0))),
+    ("session", "an empty Opening", "Empty", message(u8(5), varint(0))),
+    ("session", "the dealer and the last fault", "Choice Limit", message(u8(8), u8(1), u8(8))),
+]
+
+MALFORMED = [
+    ("members", "a padded number of members", "Varint", padded(MEMBERS, 5)),
+    ("members", "a member fewer than announced", "Truncated", with_byte(MEMBERS, 5, 3)),
+    ("members", "2^32 - 1 members are announced", "Varint", message(u32(7), varint(2**32 - 1))),
+    ("verdicts", "a padded number of verdicts", "Varint", padded(VERDICTS, 1)),
+    ("verdicts", "a padded 0", "Varint", padded(message(varint(0)), 1)),
+    ("verdicts", "a number that is 0 modulo 2^64", "Varint Wraparound", message(varint(2**64))),
+    ("verdicts", "a varint that never ends", "Varint Truncated", message(b"\x80" * 12)),
+    ("verdicts", "a verdict of 2", "Choice", with_byte(VERDICTS, -1, 2)),
+    ("verdicts", "a verdict of 255", "Choice", with_byte(VERDICTS, 2, 255)),
+    ("sealed-share", "a padded number of tags", "Varint", padded(SHARE, len(SHARE_START))),
+    (
+        "sealed-share",
+        "a padded length of the ciphertext",
+        "Varint",
+        padded(SHARE, len(SHARE_START) + 17),
+    ),
+    ("session", "a padded length of Orders", "Varint", padded(ORDERS, 2)),
+    ("session", "a padded length of a Correction", "Varint", padded(CORRECTION, 2)),
+    ("session", "a padded length of an Opening", "Varint", padded(OPENING, 2)),
+    ("session", "kind 9", "Choice Limit", message(u8(9))),
+    ("session", "a kind written as a padded varint", "Choice Varint", padded(message(u8(7)), 1)),
+    ("session", "host 2", "Choice Limit", message(u8(8), u8(2), u8(0))),
+    ("session", "fault 9", "Choice Limit", message(u8(8), u8(1), u8(9))),
+    *[
+        (kind, "no bytes", "Empty", b"")
+        for kind in ("members", "verdicts", "member-list", "sealed-share", "session")
+    ],
+]
+
+
+def add_cases(suite: Suite) -> None:
+    def valid(kind: str, comment: str, flags: str, data: bytes) -> None:
+        output = suite.valid("message", comment, flags, {"kind": kind, "message": data})
+        assert output["message"] == data.hex()
+
+    def invalid(kind: str, fault: Fault) -> None:
+        fields = {"kind": kind, "message": fault.data}
+        suite.invalid("message", fault.comment, fault.flags, fields, fault.error)
+
+    for kind, name, data in TYPICAL:
+        valid(kind, name, "Choice", data)
+        for fault in framing_faults(name, data):
+            invalid(kind, fault)
+    for edge in EDGES:
+        valid(*edge)
+    for kind, comment, flags, data in MALFORMED:
+        invalid(kind, Fault(comment, flags, data, "malformed"))

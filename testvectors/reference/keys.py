@@ -1,0 +1,87 @@
+"""Ids, pair keys, and what is derived from them ("Keys")."""
+
+from dataclasses import dataclass
+
+from .primitives import fnv1a, hkdf_expand, hkdf_extract, public_key, sha256, x25519
+from .refusal import require
+from .wire import VERSION, message, message_reader, u8, u32
+
+STORED_SIZE = 278
+SLOTS = 4
+
+
+def device_id(public: bytes) -> bytes:
+    return sha256(public)[:16]
+
+
+def pair_key(shared: bytes, device: bytes, aggregator: bytes) -> bytes:
+    return hkdf_expand(hkdf_extract(shared), b"hushsum pair key" + VERSION + device + aggregator)
+
+
+@dataclass(frozen=True)
+class DeviceKeys:
+    id: bytes
+    aggregators: list[bytes]
+    pairs: list[bytes]
+
+    @staticmethod
+    def derive(secret: bytes, aggregators: list[bytes]) -> "DeviceKeys":
+        require(2 <= len(aggregators) <= SLOTS, "parties")
+        public = public_key(secret)
+        pairs = [pair_key(x25519(secret, key), public, key) for key in aggregators]
+        return DeviceKeys(device_id(public), aggregators, pairs)
+
+    @staticmethod
+    def read(stored: bytes) -> "DeviceKeys":
+        body, checksum = stored[:-4], stored[-4:]
+        require(len(stored) == STORED_SIZE and body[:1] == VERSION, "keys")
+        require(checksum == u32(fnv1a(body)), "keys")
+        with message_reader(body) as reader:
+            count, own_id = reader.unsigned(8), reader.take(16)
+            slots = [(reader.take(32), reader.take(32)) for _ in range(SLOTS)][:count]
+        require(2 <= count <= SLOTS, "keys")
+        return DeviceKeys(own_id, [key for key, _ in slots], [pair for _, pair in slots])
+
+    def write(self) -> bytes:
+        slots = b"".join(key + pair for key, pair in zip(self.aggregators, self.pairs, strict=True))
+        body = message(u8(len(self.pairs)), self.id, slots.ljust(SLOTS * 64, b"\0"))
+        return body + u32(fnv1a(body))
+
+    def check_aggregators(self, aggregators: list[bytes]) -> None:
+        require(aggregators == self.aggregators, "wrong-aggregators")
+
+
+@dataclass(frozen=True)
+class ReportKeys:
+    """The keys that a device shares with one aggregator for one report."""
+
+    pair: bytes
+    task: bytes
+    index: int
+    nonce: bytes
+    round: bytes
+
+    def derive(self, label: bytes) -> bytes:
+        info = label + VERSION + self.task + u8(self.index) + self.nonce + self.round
+        return hkdf_expand(self.pair, info)
+
+    @property
+    def vector_seed(self) -> bytes:
+        return self.derive(b"hushsum vec mask")
+
+    @property
+    def scalar_seed(self) -> bytes:
+        return self.derive(b"hushsum sca mask")
+
+    @property
+    def segment_key(self) -> bytes:
+        return self.derive(b"hushsum segments")
+
+    @property
+    def admission_tag(self) -> bytes:
+        return self.derive(b"hushsum admit me")[:16]
+
+
+def rounding_seed(pairs: list[bytes], task: bytes, nonce: bytes, round_digest: bytes) -> bytes:
+    all_pairs = hkdf_extract(b"".join(pairs))
+    return ReportKeys(all_pairs, task, 0, nonce, round_digest).derive(b"hushsum rounding")

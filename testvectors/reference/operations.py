@@ -1,0 +1,363 @@
+"""The table of operations in docs/conformance.md."""
+
+from collections.abc import Callable
+from typing import Any
+
+from . import packets, primitives, servers, session, shares
+from .context import Context
+from .dtypes import FLOATS, exact_values, join_bits, power_of_two, read_bound
+from .encoding import Encoder, split_push
+from .keys import DeviceKeys, ReportKeys
+from .layout import Layout, Tensor
+from .messages import MemberList, Members, SealedShare, Verdicts
+from .refusal import RefusalError
+from .report import Update, make_report
+from .ring import RING_64, Ring, Vector, add, matmul, multiply, negate, subtract
+from .task import UPDATES, Round, Task, read_task_file
+from .wire import u64
+
+Json = dict[str, Any]
+
+
+def to_json(value: object) -> Any:
+    """The value, with all its bytes in hexadecimal."""
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, dict):
+        return {key: to_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json(item) for item in value]
+    return value
+
+
+class Input:
+    """A case's input. Indexing gives a field as it stands in the JSON."""
+
+    def __init__(self, fields: Json) -> None:
+        self.fields = fields
+
+    def __getitem__(self, name: str) -> Any:
+        return self.fields[name]
+
+    def hex(self, name: str) -> bytes:
+        return bytes.fromhex(self[name])
+
+    def optional_hex(self, name: str) -> bytes | None:
+        return None if self.fields.get(name) is None else self.hex(name)
+
+    def hex_list(self, name: str) -> list[bytes]:
+        return [bytes.fromhex(item) for item in self[name]]
+
+    def u64(self, name: str) -> int:
+        return int.from_bytes(self.hex(name), "little")
+
+    def objects(self, name: str) -> list["Input"]:
+        return [Input(item) for item in self[name]]
+
+    def ring(self) -> Ring:
+        return Ring(self["ring"])
+
+    def words(self, name: str) -> Vector:
+        return self.ring().unpack(self.hex(name))
+
+    def vectors(self, name: str) -> list[Vector]:
+        return [self.ring().unpack(share) for share in self.hex_list(name)]
+
+    def dealer(self) -> shares.Dealer:
+        return shares.Dealer(self.ring(), self.hex_list("seeds"), self["operation"])
+
+    def device(self) -> DeviceKeys:
+        return DeviceKeys.read(self.hex("keys"))
+
+    def layout(self) -> Layout:
+        tensors = self["tensors"]
+        return Layout(self.hex("layout"), [t["len"] for t in tensors], [t["role"] for t in tensors])
+
+    def server_context(self) -> Context:
+        return Context(*read_task_file(self.hex("file")), Round.read(self.hex("round")))
+
+
+def run_chacha20(given: Input) -> Json:
+    key, nonce = given.hex("key"), given.hex("nonce")
+    return {"keystream": primitives.chacha20(key, given["len"], given["counter"], nonce)}
+
+
+def run_poly1305(given: Input) -> Json:
+    return {"tag": primitives.poly1305(given.hex("key"), given.hex("message"))}
+
+
+def run_hkdf(given: Input) -> Json:
+    key = primitives.hkdf_extract(given.hex("ikm"), given.hex("salt"))
+    return {"okm": primitives.hkdf_expand(key, given.hex("info"), given["len"])}
+
+
+def run_x25519(given: Input) -> Json:
+    return {"shared": primitives.x25519(given.hex("secret"), given.hex("public"))}
+
+
+def run_ring(given: Input) -> Json:
+    ring, a, b = given.ring(), given.words("a"), given.words("b")
+    return {
+        "sum": ring.pack(add(a, b)),
+        "difference": ring.pack(subtract(a, b)),
+        "product": ring.pack(multiply(a, b)),
+        "negation": ring.pack(negate(a)),
+    }
+
+
+def run_matmul(given: Input) -> Json:
+    a, b = RING_64.unpack(given.hex("a")), RING_64.unpack(given.hex("b"))
+    return {"product": RING_64.pack(matmul(a, b, given["rows"], given["inner"], given["columns"]))}
+
+
+def run_mask(given: Input) -> Json:
+    ring, vector = given.ring(), given.words("vector")
+    masks = [ring.mask(seed, len(vector)) for seed in given.hex_list("seeds")]
+    return {"vector": ring.pack(add(vector, *masks))}
+
+
+def run_encode(given: Input) -> Json:
+    encoder = Encoder(
+        clip=read_bound(given.hex("clip"), "bound"),
+        frac_bits=given["frac_bits"],
+        weight=1 if given["weight"] is None else given["weight"],
+        rounding_seed=given.optional_hex("rounding_seed"),
+    )
+    scale = power_of_two(given["prescale"])
+    prescaled = [x * scale for x in exact_values(given["dtype"], given.hex("values"))]
+    words = given.ring().pack(encoder.encode(prescaled))
+    return {"words": words, "clipped": encoder.count_clipped(prescaled)}
+
+
+def run_fixed(given: Input) -> Json:
+    values = exact_values(given["dtype"], given.hex("values"))
+    bound = read_bound(given.hex("bound"), "bound")
+    return {"words": RING_64.pack(shares.to_fixed(values, given["frac_bits"], bound))}
+
+
+def run_unfixed(given: Input) -> Json:
+    dtype, words = FLOATS[given["dtype"]], RING_64.unpack(given.hex("words"))
+    return {"values": join_bits(shares.from_fixed(words, given["frac_bits"], dtype), dtype.width)}
+
+
+def run_share(given: Input) -> Json:
+    ring = given.ring()
+    parts = shares.share(ring, given.words("secret"), given.hex_list("seeds"))
+    return {"shares": [ring.pack(part) for part in parts]}
+
+
+def run_keys(given: Input) -> Json:
+    secret = given.hex("secret")
+    keys = DeviceKeys.derive(secret, given.hex_list("aggregators"))
+    return {"public": primitives.public_key(secret), "keys": keys.write()}
+
+
+def run_report_keys(given: Input) -> Json:
+    keys = ReportKeys(
+        given.hex("pair"), given.hex("task"), given["index"], given.hex("nonce"), given.hex("round")
+    )
+    return {
+        "vector_seed": keys.vector_seed,
+        "scalar_seed": keys.scalar_seed,
+        "segment_key": keys.segment_key,
+        "admission_tag": keys.admission_tag,
+    }
+
+
+def run_layout(given: Input) -> Json:
+    layout = Layout.of([Tensor(**tensor) for tensor in given["tensors"]])
+    return {"digest": layout.digest, "values": layout.values}
+
+
+def run_task(given: Input) -> Json:
+    task = Task.read(given.hex("task"), given.layout())
+    given.device().check_aggregators(task.aggregators)
+    update = UPDATES.index(task.update)
+    return {"digest": task.digest, "update": update, "max_weight": task.max_weight}
+
+
+def run_task_file(given: Input) -> Json:
+    task, layout = read_task_file(given.hex("file"))
+    return {"task": task.digest, "layout": layout.digest}
+
+
+def run_round(given: Input) -> Json:
+    return vars(Round.read(given.hex("round")))
+
+
+def run_report(given: Input) -> Json:
+    layout = given.layout()
+    context = Context(Task.read(given.hex("task"), layout), layout, Round.read(given.hex("round")))
+    values = [
+        value
+        for push in given.objects("pushes")
+        for value in split_push(
+            push["dtype"],
+            push.hex("values"),
+            push.optional_hex("base"),
+            push.optional_hex("scale"),
+            push["zero_point"],
+        )
+    ]
+    metrics = {metric["name"].encode(): metric.hex("value") for metric in given.objects("metrics")}
+    update = Update(given.hex("model"), values, given["weight"], metrics)
+    nonce, size, clock = given.hex("nonce"), given["segment_size"], given.u64("clock")
+    report, clipped = make_report(context, given.device(), update, nonce, size, clock)
+    return {"report": report, "clipped": clipped}
+
+
+def open_round_fields(round_: packets.OpenRound) -> Json:
+    return {
+        "number": round_.number,
+        "digest": round_.digest,
+        "len": round_.length,
+        "model_len": u64(round_.model_length),
+        "seconds_left": round_.seconds_left,
+        "reply": round_.reply,
+    }
+
+
+def news_fields(news: packets.News) -> Json:
+    return {
+        "task": news.task,
+        "task_len": news.task_length,
+        "clock": u64(news.clock),
+        "poll_after": news.poll_after,
+        "round": open_round_fields(news.round) if news.round else None,
+    }
+
+
+def run_poll(given: Input) -> Json:
+    device = given.device()
+    request = packets.poll(device, given.hex("layout"), given.hex("nonce"))
+    got = packets.read_answer(device, request, given.hex("answer"), packets.NEWS)
+    news = news_fields(got.news) if got.news else None
+    return {"request": request, "reply": got.reply, "news": news}
+
+
+def run_fetch(given: Input) -> Json:
+    device = given.device()
+    wanted = given.hex("digest"), given.u64("offset"), given["len"]
+    request = packets.fetch(device, given.hex("nonce"), *wanted)
+    got = packets.read_answer(device, request, given.hex("answer"), packets.CHUNK)
+    data = None if got.chunk is None else packets.open_chunk(device, *wanted, got.chunk)
+    return {"request": request, "reply": got.reply, "bytes": data}
+
+
+def run_upload(given: Input) -> Json:
+    device, report = given.device(), given.hex("report")
+    begin = packets.begin(device, report, times_answered=0)
+    got = packets.read_answer(device, begin, given.hex("answer"), packets.PROGRESS)
+    frames = packets.burst(device, report, got.progress) if got.progress else []
+    return {"begin": begin, "reply": got.reply, "frames": frames}
+
+
+def run_request(given: Input) -> Json:
+    return {"kind": packets.read_request(given.hex("pair"), given.hex("packet"))}
+
+
+def run_message(given: Input) -> Json:
+    copies: dict[str, Callable[[bytes], bytes]] = {
+        "members": lambda data: Members.read(data).write(),
+        "verdicts": lambda data: Verdicts.read(data).write(),
+        "member-list": lambda data: MemberList.read(data).write(),
+        "sealed-share": lambda data: SealedShare.read(data).write(),
+        "session": session.copy_message,
+    }
+    return {"message": copies[given["kind"]](given.hex("message"))}
+
+
+def run_lead(given: Input) -> Json:
+    context, secrets = given.server_context(), given.hex_list("secrets")
+    rosters = [[bytes.fromhex(key) for key in roster] for roster in given["rosters"]]
+    leader = servers.Leader(context, secrets[0], rosters[0])
+    others = [servers.Aggregator(context, secrets[i], rosters[i]) for i in range(1, len(secrets))]
+
+    replies = [leader.store(report) for report in given.hex_list("reports")]
+    members = [leader.members_for(other) for other in others]
+    verdicts = [other.verdicts(sent) for other, sent in zip(others, members, strict=True)]
+    leader.drop_rejected(verdicts)
+    member_list = leader.freeze()
+    released = [each.release(member_list, leader.members_for(each)) for each in (leader, *others)]
+    return {
+        "replies": replies,
+        "members": [sent.write() for sent in members],
+        "verdicts": [sent.write() for sent in verdicts],
+        "list": member_list.write(),
+        "sum": context.pack(add(*released)),
+    }
+
+
+def run_release(given: Input) -> Json:
+    context = given.server_context()
+    aggregator = servers.Aggregator(context, given.hex("secret"), given.hex_list("roster"))
+    member_list, members = MemberList.read(given.hex("list")), Members.read(given.hex("members"))
+    return {"share": context.pack(aggregator.release(member_list, members))}
+
+
+def run_collect(given: Input) -> Json:
+    context = given.server_context()
+    sealed = [SealedShare.read(share) for share in given.hex_list("shares")]
+    count, total = servers.collect(context, given.hex("collector"), sealed)
+    return {"count": count, "sum": context.pack(total)}
+
+
+def transcript_fields(ring: Ring, transcript: shares.Transcript) -> Json:
+    return {
+        "correction": ring.pack(transcript.correction),
+        "openings": [ring.pack(opening) for opening in transcript.openings],
+        "results": [ring.pack(result) for result in transcript.results],
+    }
+
+
+def run_product(given: Input) -> Json:
+    shape = given["rows"], given["inner"], given["columns"]
+    transcript = shares.product(given.dealer(), given.vectors("x"), given.vectors("y"), *shape)
+    return transcript_fields(given.ring(), transcript)
+
+
+def run_division(given: Input) -> Json:
+    transcript = shares.division(given.dealer(), given.vectors("x"), given.u64("divisor"))
+    return transcript_fields(given.ring(), transcript)
+
+
+OPERATIONS: dict[str, Callable[[Input], Json]] = {
+    "chacha20": run_chacha20,
+    "poly1305": run_poly1305,
+    "hkdf": run_hkdf,
+    "x25519": run_x25519,
+    "ring": run_ring,
+    "matmul": run_matmul,
+    "mask": run_mask,
+    "encode": run_encode,
+    "fixed": run_fixed,
+    "unfixed": run_unfixed,
+    "share": run_share,
+    "keys": run_keys,
+    "report-keys": run_report_keys,
+    "layout": run_layout,
+    "task": run_task,
+    "task-file": run_task_file,
+    "round": run_round,
+    "report": run_report,
+    "poll": run_poll,
+    "fetch": run_fetch,
+    "upload": run_upload,
+    "request": run_request,
+    "message": run_message,
+    "lead": run_lead,
+    "release": run_release,
+    "collect": run_collect,
+    "product": run_product,
+    "division": run_division,
+}
+
+
+def answer(operation: str, fields: Json) -> Json:
+    """What the line protocol answers to one case."""
+    if operation not in OPERATIONS:
+        return {"unsupported": True}
+    try:
+        return {"output": to_json(OPERATIONS[operation](Input(fields)))}
+    except RefusalError as refusal:
+        return {"error": refusal.name}

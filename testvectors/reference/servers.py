@@ -1,0 +1,171 @@
+"""The aggregators, their leader and the collector, over one open round ("At the servers")."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from cryptography.exceptions import InvalidTag
+
+from . import hpke
+from .context import Context
+from .keys import ReportKeys, device_id, pair_key
+from .messages import Member, MemberList, Members, SealedShare, Verdicts
+from .primitives import TAG_SIZE, public_key, x25519
+from .refusal import RefusalError, require
+from .report import (
+    TAGGED_HEADER_SIZE,
+    Header,
+    assemble,
+    content_of,
+    content_size,
+    segment_size_fits,
+    tagged_header,
+)
+from .ring import Vector, add, negate
+from .wire import VERSION, pieces, u8, u32
+
+CHUNK_SIZE = 2**20
+
+
+class Aggregator:
+    def __init__(self, context: Context, secret: bytes, roster: Sequence[bytes]) -> None:
+        self.context = context
+        self.secret = secret
+        self.public = public_key(secret)
+        self.index = context.task.aggregators.index(self.public)
+        self.roster = {device_id(public): public for public in roster}
+
+    def keys(self, device: bytes, nonce: bytes) -> ReportKeys:
+        public = self.roster[device]
+        pair = pair_key(x25519(self.secret, public), public, self.public)
+        return self.context.report_keys(pair, self.index, nonce)
+
+    def admits(self, member: Member) -> bool:
+        if member.id not in self.roster:
+            return False
+        return member.admission_tag == self.keys(member.id, member.nonce).admission_tag
+
+    def verdicts(self, members: Members) -> Verdicts:
+        return Verdicts([self.admits(member) for member in members.members])
+
+    def release(self, member_list: MemberList, members: Members) -> Vector:
+        """Minus the sum of this aggregator's masks."""
+        self.context.task.check_count(member_list.count)
+        require(member_list.round == self.context.round.number, "bad-list")
+        require(all(a.id < b.id for a, b in pairwise(members.members)), "bad-list")
+        require(members.summary() == member_list, "bad-list")
+        require(all(map(self.admits, members.members)), "not-admitted")
+        masks = [self.context.mask(self.keys(each.id, each.nonce)) for each in members.members]
+        return negate(add(*masks))
+
+
+@dataclass(frozen=True)
+class Stored:
+    nonce: bytes
+    words: Vector
+    admission_tags: list[bytes]
+
+
+class Leader(Aggregator):
+    def __init__(self, context: Context, secret: bytes, roster: Sequence[bytes]) -> None:
+        super().__init__(context, secret, roster)
+        self.stored: dict[bytes, Stored] = {}
+
+    def store(self, report: bytes) -> str:
+        """The answer to a report that comes as one body, before any has been admitted."""
+        context = self.context
+        if len(report) < TAGGED_HEADER_SIZE or report[:1] != VERSION:
+            return "begin-again"
+        header = Header.read(report)
+        if header.task_prefix != context.task.digest[:8]:
+            return "unknown-task"
+        if header.device not in self.roster:
+            return "refused"
+        if header.round_number != context.round.number:
+            return "late"
+        if header.round_prefix != context.round.digest[:8]:
+            return "wrong-model"
+
+        keys = self.keys(header.device, header.nonce)
+        if not report.startswith(tagged_header(keys.segment_key, header)):
+            return "begin-again"
+        if not segment_size_fits(context, header.segment_size):
+            return "refused"
+        content = content_of(report)
+        if len(content) != content_size(context):
+            return "begin-again"
+        if report != assemble(keys.segment_key, header, content):
+            return "begin-again"
+
+        if header.device in self.stored:
+            return "stored"
+        if len(self.stored) == context.task.max_devices:
+            return "full"
+        words, tags = content[: context.words_size], content[context.words_size :]
+        # The leader's own tag does not travel, but keeping one lets it release as the others do.
+        all_tags = [keys.admission_tag, *pieces(tags, TAG_SIZE)]
+        self.stored[header.device] = Stored(header.nonce, context.unpack(words), all_tags)
+        return "stored"
+
+    def members_for(self, aggregator: Aggregator) -> Members:
+        members = [
+            Member(device, report.nonce, report.admission_tags[aggregator.index])
+            for device, report in sorted(self.stored.items())
+        ]
+        return Members(self.context.round.number, members)
+
+    def drop_rejected(self, verdicts: list[Verdicts]) -> None:
+        for position, device in enumerate(sorted(self.stored)):
+            if not all(each.admitted[position] for each in verdicts):
+                del self.stored[device]
+
+    def freeze(self) -> MemberList:
+        self.context.task.check_count(len(self.stored))
+        return self.members_for(self).summary()
+
+    def release(self, member_list: MemberList, members: Members) -> Vector:
+        reports = [report.words for report in self.stored.values()]
+        return add(super().release(member_list, members), *reports)
+
+
+def share_info(context: Context, index: int, member_list: MemberList) -> bytes:
+    digests = context.task.digest + context.round.digest
+    members = u32(member_list.count) + member_list.digest
+    return b"hushsum share" + VERSION + digests + u8(index) + members
+
+
+def seal_share(
+    aggregator: Aggregator, member_list: MemberList, share: bytes, ephemeral: bytes
+) -> SealedShare:
+    context, index = aggregator.context, aggregator.index
+    info = share_info(context, index, member_list)
+    encapsulated, cipher = hpke.sender(aggregator.secret, ephemeral, context.task.collector, info)
+    sealed = [cipher.seal(chunk) for chunk in pieces(share, CHUNK_SIZE)]
+    tags = [chunk[-TAG_SIZE:] for chunk in sealed]
+    ciphertext = b"".join(chunk[:-TAG_SIZE] for chunk in sealed)
+    return SealedShare(index, member_list, encapsulated, tags, ciphertext)
+
+
+def open_share(context: Context, collector: bytes, share: SealedShare) -> Vector:
+    chunks = pieces(share.ciphertext, CHUNK_SIZE)
+    require(len(share.ciphertext) == context.words_size, "bad-share")
+    require(len(share.tags) == len(chunks), "bad-share")
+    info = share_info(context, share.index, share.member_list)
+    sender = context.task.aggregators[share.index]
+    try:
+        cipher = hpke.recipient(collector, share.encapsulated, sender, info)
+        opened = [cipher.open(chunk + tag) for chunk, tag in zip(chunks, share.tags, strict=True)]
+    except (InvalidTag, RefusalError):
+        raise RefusalError("bad-share") from None
+    return context.unpack(b"".join(opened))
+
+
+def collect(context: Context, collector: bytes, shares: list[SealedShare]) -> tuple[int, Vector]:
+    """The number of devices, and their sum."""
+    indices = sorted(share.index for share in shares)
+    require(indices == list(range(len(context.task.aggregators))), "share-set")
+    member_list = shares[0].member_list
+    require(all(share.member_list == member_list for share in shares), "share-set")
+    require(member_list.round == context.round.number, "share-set")
+    context.task.check_count(member_list.count)
+    return member_list.count, add(*(open_share(context, collector, share) for share in shares))

@@ -1,0 +1,142 @@
+"""Tasks, their files, and rounds ("Task" and "Round")."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from math import ceil
+
+from .dtypes import FLOATS, power_of_two
+from .layout import Layout, Tensor
+from .primitives import sha256
+from .refusal import require
+from .ring import Ring
+from .wire import Reader, message_reader
+
+UPDATES = ("delta", "weights", "gradient")
+RINGS = (16, 32, 64)
+ROUNDINGS = ("nearest", "stochastic")
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: bytes
+    bound: Fraction
+
+
+@dataclass(frozen=True)
+class Task:
+    digest: bytes
+    salt: bytes
+    scheme: str
+    aggregators: list[bytes]
+    collector: bytes
+    layout: bytes
+    update: str
+    ring: Ring
+    frac_bits: int
+    clip: Fraction
+    rounding: str
+    min_devices: int
+    max_devices: int
+    max_weight: int
+    norm_bound: int
+    metrics: list[Metric]
+    prescales: list[int]
+
+    @staticmethod
+    def read(data: bytes, layout: Layout) -> "Task":
+        with message_reader(data) as reader:
+            task = Task(
+                digest=sha256(data),
+                salt=reader.take(16),
+                scheme=reader.choice(("shares",)),
+                aggregators=reader.list_of(lambda item: item.take(32)),
+                collector=reader.take(32),
+                layout=reader.digest(),
+                update=reader.choice(UPDATES),
+                ring=Ring(reader.choice(RINGS)),
+                frac_bits=reader.signed(16),
+                clip=reader.bound(),
+                rounding=reader.choice(ROUNDINGS),
+                min_devices=reader.unsigned(32),
+                max_devices=reader.unsigned(32),
+                max_weight=reader.unsigned(32),
+                norm_bound=reader.unsigned(32),
+                metrics=reader.packed(lambda item: Metric(item.byte_list(), item.bound())),
+                prescales=reader.packed(read_prescale),
+            )
+            reader.skip_extensions()
+        task.check(layout)
+        return task
+
+    @property
+    def has_weights(self) -> bool:
+        return self.max_weight > 0
+
+    def check(self, layout: Layout) -> None:
+        keys = [*self.aggregators, self.collector]
+        names = [metric.name for metric in self.metrics]
+        largest_word = ceil(max(self.max_weight, 1) * self.clip * power_of_two(self.frac_bits))
+
+        require(2 <= len(self.aggregators) <= 4, "parties")
+        require(len(set(keys)) == len(keys), "repeated-key")
+        require(1 <= self.min_devices <= self.max_devices, "device-limits")
+        require(len(set(names)) == len(names) <= 16, "metrics")
+        require(all(1 <= len(name) <= 32 for name in names), "metrics")
+        require(self.max_devices * largest_word <= self.ring.largest, "overflow")
+        require(largest_word >= 16, "precision")
+        require(self.layout == layout.digest, "wrong-layout")
+        require(len(self.prescales) == len(layout.lengths), "wrong-layout")
+        if self.norm_bound:
+            self.check_norm_bound(layout)
+
+    def check_norm_bound(self, layout: Layout) -> None:
+        require(2 * self.norm_bound * self.max_devices <= self.ring.largest, "overflow")
+        require(self.norm_bound <= 2**32 // 250, "overflow")
+        require(
+            self.update in ("delta", "gradient")
+            and self.ring.bits == 32
+            and not self.has_weights
+            and len(set(self.prescales)) == 1
+            and "buffer" not in layout.roles,
+            "norm-bound-task",
+        )
+        require(self.norm_bound**2 > 4 * layout.values, "norm-bound-size")
+
+    def check_count(self, count: int) -> None:
+        require(count >= self.min_devices, "below-minimum")
+        require(count <= self.max_devices, "above-maximum")
+
+
+def read_prescale(reader: Reader) -> int:
+    prescale = reader.signed(16)
+    require(-4096 <= prescale <= 4096, "malformed")
+    return prescale
+
+
+def read_task_file(data: bytes) -> tuple[Task, Layout]:
+    with message_reader(data) as reader:
+        task_bytes = reader.byte_list()
+        tensors = reader.list_of(Tensor.read)
+    layout = Layout.of(tensors)
+    task = Task.read(task_bytes, layout)
+    for tensor, prescale in zip(tensors, task.prescales, strict=True):
+        require(tensor.dtype in FLOATS or prescale == -task.frac_bits, "scaled-integer")
+    return task, layout
+
+
+@dataclass(frozen=True)
+class Round:
+    digest: bytes
+    number: int
+    model: bytes
+    shift: int
+    settings: bytes
+
+    @staticmethod
+    def read(data: bytes) -> "Round":
+        with message_reader(data) as reader:
+            number, model, shift = reader.unsigned(32), reader.digest(), reader.signed(8)
+            settings = reader.byte_list()
+            require(len(settings) <= 64, "malformed")
+            reader.skip_extensions()
+        return Round(sha256(data), number, model, shift, settings)
