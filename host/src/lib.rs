@@ -6,6 +6,7 @@
 //!
 //! With [`mpc`], servers also multiply and compare shares, over the links of [`service`].
 
+pub mod conformance;
 pub mod kernel;
 pub mod mpc;
 pub mod round;

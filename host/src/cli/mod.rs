@@ -2,6 +2,7 @@
 
 mod bench;
 mod compute;
+mod conformance;
 mod console;
 mod dealer;
 mod demo;
@@ -51,6 +52,7 @@ enum Command {
     Share(share::Args),
     Reveal(reveal::Args),
     Inspect(inspect::Args),
+    Conformance(conformance::Args),
     Bench(bench::Args),
     #[command(hide = true)]
     Worker(compute::worker::Args),
@@ -72,6 +74,7 @@ pub fn main() -> ExitCode {
         Command::Share(args) => share::run(args, console),
         Command::Reveal(args) => reveal::run(args, console),
         Command::Inspect(args) => inspect::run(args, console),
+        Command::Conformance(args) => conformance::run(args, console),
         Command::Bench(args) => bench::run(args, console),
         Command::Worker(args) => compute::worker::run(args),
     })

@@ -15,7 +15,7 @@ pub struct Aggregate {
     pub(super) task: Task,
     pub(super) round: Round,
     pub(super) devices: u32,
-    pub(super) sum: SecretBytes,
+    pub(crate) sum: SecretBytes,
 }
 
 impl Aggregate {

@@ -23,7 +23,8 @@ pub struct Entry {
 impl Entry {
     /// The number of its values.
     pub fn values(&self) -> usize {
-        self.shape.iter().product()
+        // Saturating, since a later dimension may be 0.
+        self.shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size))
     }
 
     /// This tensor among `tensors`. Its floats or integers may be of any width.
@@ -57,14 +58,17 @@ impl Layout {
     /// A layout of `entries`, in any order. Leave frozen tensors out.
     pub fn new(mut entries: Vec<Entry>) -> Result<Self, Error> {
         entries.sort_by(|a, b| a.name.cmp(&b.name));
+        Self::in_order(entries)
+    }
+
+    /// Refuses `entries` that are not sorted already.
+    pub(crate) fn in_order(entries: Vec<Entry>) -> Result<Self, Error> {
         let digest = layout::digest(entries.iter().map(|Entry { name, shape, dtype, role }| {
             layout::Entry { name, shape, dtype: *dtype, role: *role }
         }))?;
         let span = |entry: &Entry| {
-            let len = entry
-                .shape
-                .iter()
-                .try_fold(1u32, |len, &size| len.checked_mul(size.try_into().ok()?));
+            let times = |len: u64, &size: &usize| len.saturating_mul(size as u64);
+            let len = u32::try_from(entry.shape.iter().fold(1, times)).ok();
             len.map(|len| Span { len, role: entry.role }).ok_or(hushsum_core::Error::LayoutSize)
         };
         let spans = entries.iter().map(span).collect::<Result<Vec<_>, _>>()?;

@@ -42,7 +42,7 @@ mod model;
 mod plan;
 pub mod record;
 mod release;
-mod seal;
+pub(crate) mod seal;
 mod task;
 mod upload;
 
@@ -54,6 +54,7 @@ pub use self::device::{Device, Report, Update};
 pub use self::error::Error;
 pub use self::layout::{Entry, Layout};
 pub use self::leader::Leader;
+pub(crate) use self::local::server::Server;
 pub use self::local::{Sent, Simulation};
 pub use self::message::Round;
 pub use self::model::{Model, Optimizer, Sgd};

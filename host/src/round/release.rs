@@ -61,12 +61,24 @@ impl<'a> Release<'a> {
         sums: impl IntoIterator<Item = &'s PartialSum>,
         rng: &mut impl CryptoRng,
     ) -> Result<Step, Error> {
+        let (aggregator, list) = (self.aggregator, self.list);
+        if !aggregator.may_release(round, list)? {
+            return Ok(Step::unchanged(()));
+        }
+        let sealed = seal::seal(aggregator, &round.round, list, self.share(sums)?, rng)?;
+        let mut writes = round.ended(Phase::Released(list), task);
+        writes.push(Write::Share(sealed));
+        Ok(Step { writes, output: () })
+    }
+
+    /// The share before it is sealed.
+    pub(crate) fn share<'s>(
+        self,
+        sums: impl IntoIterator<Item = &'s PartialSum>,
+    ) -> Result<SecretBytes, Error> {
         let Self { aggregator, list, seen, masks: mut share, .. } = self;
         if seen.finish(list.round) != list {
             return Err(Error::BadList);
-        }
-        if !aggregator.may_release(round, list)? {
-            return Ok(Step::unchanged(()));
         }
         let (vector, scalars) = share.split_at_mut(aggregator.task.vector_len());
         aggregator.task.fields().ring.negate(vector);
@@ -81,9 +93,6 @@ impl<'a> Release<'a> {
         if summed != if aggregator.index == 0 { list.count.into() } else { 0 } {
             return Err(Error::Inconsistent("the partial sums do not cover the list"));
         }
-
-        let mut writes = round.ended(Phase::Released(list), task);
-        writes.push(Write::Share(seal::seal(aggregator, &round.round, list, share, rng)?));
-        Ok(Step { writes, output: () })
+        Ok(share)
     }
 }

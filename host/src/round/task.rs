@@ -40,7 +40,7 @@ impl Task {
     /// Reads what [`to_file_bytes`](Self::to_file_bytes) wrote.
     pub fn from_file_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let (task, entries): (&[u8], Vec<Entry>) = wire::decode(bytes)?;
-        Self::parse(task.into(), Layout::new(entries)?)
+        Self::parse(task.into(), Layout::in_order(entries)?)
     }
 
     /// The task and its layout as one message, for the servers' operators to install.
@@ -108,12 +108,12 @@ impl Task {
         self.layout().values() as usize * self.fields().ring.bytes()
     }
 
-    pub(super) fn sum_len(&self) -> usize {
+    pub(crate) fn sum_len(&self) -> usize {
         self.vector_len() + 8 * self.core().scalars()
     }
 
     /// Adds one sum or share to another.
-    pub(super) fn add(&self, sum: &mut [u8], addend: &[u8]) {
+    pub(crate) fn add(&self, sum: &mut [u8], addend: &[u8]) {
         let (vector, scalars) = sum.split_at_mut(self.vector_len());
         self.fields().ring.add(vector, addend);
         hushsum_core::ring::Ring::Z64.add(scalars, &addend[vector.len()..]);

@@ -1,6 +1,7 @@
 //! The `hushsum` command, run as its users run it.
 
 mod compute;
+mod conformance;
 mod hosts;
 mod inspect;
 mod round;
@@ -128,6 +129,7 @@ fn every_command_has_an_example() {
         "task new",
         "layout",
         "provision",
+        "conformance",
     ] {
         let help = Folder::new().run(&format!("{command} --help")).stdout;
         assert!(

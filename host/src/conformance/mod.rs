@@ -1,0 +1,144 @@
+//! The test vectors of `docs/conformance.md`, and this implementation's answers to them.
+
+mod arithmetic;
+mod device;
+mod forms;
+mod primitives;
+mod servers;
+mod shares;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::forms::Outcome;
+use crate::kernel::Kernels;
+
+/// One test vector.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the schema describes them")]
+pub struct Case {
+    #[serde(skip)]
+    pub operation: &'static str,
+    pub id: String,
+    pub comment: String,
+    pub input: Value,
+    #[serde(flatten)]
+    pub expected: Answer,
+}
+
+/// What an implementation makes of a case. As JSON, it is a line of the line protocol.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Answer {
+    /// The result.
+    Output(Value),
+    /// The name of a refusal.
+    Error(String),
+    /// It has no such operation.
+    Unsupported(bool),
+}
+
+/// What does the bulk arithmetic.
+#[derive(Clone, Copy)]
+pub enum Engine<'a> {
+    /// `hushsum-core`, as a device has it. The servers' steps, which it lacks, use any kernels.
+    Core,
+    /// These kernels.
+    Kernels(&'a Kernels),
+}
+
+struct Operation {
+    name: &'static str,
+    vectors: &'static str,
+    run: fn(&Value, Engine<'_>) -> Outcome,
+    uses_kernels: bool,
+}
+
+macro_rules! operations {
+    ($($name:literal => $run:path $(, $kernels:ident)?;)*) => {
+        const OPERATIONS: &[Operation] = &[$(Operation {
+            name: $name,
+            vectors: include_str!(concat!("vectors/", $name, ".json")),
+            run: |input, _engine| {
+                let input = Deserialize::deserialize(input).map_err(forms::Refusal::bad_case)?;
+                $run(input $(, operations!(@$kernels _engine))?)
+            },
+            uses_kernels: !stringify!($($kernels)?).is_empty(),
+        }),*];
+    };
+    (@kernels $engine:ident) => { $engine };
+}
+
+operations! {
+    "chacha20" => primitives::chacha20;
+    "poly1305" => primitives::poly1305;
+    "hkdf" => primitives::hkdf;
+    "x25519" => primitives::x25519;
+    "ring" => arithmetic::ring, kernels;
+    "matmul" => arithmetic::matmul, kernels;
+    "mask" => arithmetic::mask, kernels;
+    "encode" => arithmetic::encode, kernels;
+    "fixed" => shares::fixed;
+    "unfixed" => shares::unfixed;
+    "share" => shares::share;
+    "keys" => device::keys;
+    "report-keys" => device::report_keys;
+    "layout" => servers::layout;
+    "task" => device::task;
+    "task-file" => servers::task_file;
+    "round" => device::round;
+    "report" => device::report;
+    "poll" => device::poll;
+    "fetch" => device::fetch;
+    "upload" => device::upload;
+    "request" => servers::request;
+    "message" => servers::message;
+    "lead" => servers::lead, kernels;
+    "release" => servers::release, kernels;
+    "collect" => servers::collect;
+    "product" => shares::product;
+    "division" => shares::division;
+}
+
+/// Every vector that this build was made with.
+pub fn cases() -> Vec<Case> {
+    #[derive(Deserialize)]
+    struct File {
+        cases: Vec<Case>,
+    }
+    let of = |operation: &'static Operation| {
+        let File { cases } = serde_json::from_str(operation.vectors).expect("the tests read them");
+        cases.into_iter().map(|case| Case { operation: operation.name, ..case })
+    };
+    OPERATIONS.iter().flat_map(of).collect()
+}
+
+impl Case {
+    /// Whether its answer depends on the kernels.
+    pub fn uses_kernels(&self) -> bool {
+        self.find().is_some_and(|operation| operation.uses_kernels)
+    }
+
+    /// This implementation's answer.
+    pub fn answer(&self, engine: Engine<'_>) -> Answer {
+        match self.find().map(|operation| (operation.run)(&self.input, engine)) {
+            Some(Ok(output)) => Answer::Output(output),
+            Some(Err(refusal)) => Answer::Error(refusal.0),
+            None => Answer::Unsupported(true),
+        }
+    }
+
+    fn find(&self) -> Option<&'static Operation> {
+        OPERATIONS.iter().find(|operation| operation.name == self.operation)
+    }
+}
+
+impl Engine<'_> {
+    fn with_kernels<T>(self, work: impl FnOnce(&Kernels) -> T) -> T {
+        match self {
+            Self::Core => work(&Kernels::default()),
+            Self::Kernels(kernels) => work(kernels),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! What the aggregators and the collector do.
+
+use hushsum_core::dtype::DType;
+use hushsum_core::keys::{PairKey, PublicKey, SecretKey};
+use hushsum_core::layout::Role;
+use hushsum_core::link::Request;
+use hushsum_core::report::Reply;
+use hushsum_core::{mpc, wire};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Engine;
+use super::forms::{Hex, Key, Named, Outcome, Refusal, name_of};
+use crate::kernel::Kernels;
+use crate::round::message::{MemberList, Members, Message, SealedShare, Verdicts};
+use crate::round::record::Stage;
+use crate::round::{Aggregator, Collector, Entry, Error, Layout, Round, Server, Task, seal};
+
+#[derive(Deserialize)]
+pub struct Tensors {
+    tensors: Vec<Tensor>,
+}
+
+#[derive(Deserialize)]
+struct Tensor {
+    name: String,
+    dtype: Named<DType>,
+    shape: Vec<usize>,
+    role: Named<Role>,
+}
+
+pub fn layout(Tensors { tensors }: Tensors) -> Outcome {
+    let entry =
+        |Tensor { name, dtype, shape, role }| Entry { name, shape, dtype: dtype.0, role: role.0 };
+    let layout = Layout::in_order(tensors.into_iter().map(entry).collect())?;
+    Ok(json!({ "digest": layout.core().digest().to_string(), "values": layout.values() }))
+}
+
+#[derive(Deserialize)]
+pub struct TaskFile {
+    file: Hex,
+}
+
+pub fn task_file(TaskFile { file }: TaskFile) -> Outcome {
+    let task = Task::from_file_bytes(&file)?;
+    Ok(json!({ "task": task.digest().to_string(), "layout": task.fields().layout.to_string() }))
+}
+
+#[derive(Deserialize)]
+pub struct Packet {
+    pair: Key,
+    packet: Hex,
+}
+
+pub fn request(Packet { pair, packet }: Packet) -> Outcome {
+    if !matches!(Request::peek(&packet)?, Request::Frame(_)) {
+        Request::verify(&packet, &PairKey::from_bytes(*pair))?;
+    }
+    Ok(json!({ "kind": packet[1] }))
+}
+
+#[derive(Deserialize)]
+pub struct AnyMessage {
+    kind: String,
+    message: Hex,
+}
+
+pub fn message(AnyMessage { kind, message }: AnyMessage) -> Outcome {
+    let again = match &*kind {
+        "members" => Members::from_bytes(&message)?.to_bytes(),
+        "verdicts" => Verdicts::from_bytes(&message)?.to_bytes(),
+        "member-list" => MemberList::from_bytes(&message)?.to_bytes(),
+        "sealed-share" => SealedShare::from_bytes(&message)?.to_bytes(),
+        _ => wire::encode(&wire::decode::<mpc::Message<'_>>(&message)?, &mut message.to_vec())?
+            .to_vec(),
+    };
+    Ok(json!({ "message": hex::encode(again) }))
+}
+
+/// A task and a round, and the rest of a case.
+#[derive(Deserialize)]
+pub struct InRound<Rest> {
+    file: Hex,
+    round: Hex,
+    #[serde(flatten)]
+    rest: Rest,
+}
+
+impl<Rest> InRound<Rest> {
+    fn parse(&self) -> Result<(Task, Round), Error> {
+        Ok((Task::from_file_bytes(&self.file)?, Round::parse(self.round.to_vec())?))
+    }
+}
+
+fn open(task: &Task, round: &Round, secret: &Key, roster: &[Key]) -> Result<Server, Error> {
+    let mut server = Server::new(Aggregator::new(task.clone(), SecretKey::from_bytes(secret.0))?);
+    roster.iter().try_for_each(|key| server.enroll(&PublicKey(key.0)))?;
+    server.open(round).map(|()| server)
+}
+
+#[derive(Deserialize)]
+pub struct Leading {
+    secrets: Vec<Key>,
+    rosters: Vec<Vec<Key>>,
+    reports: Vec<Hex>,
+}
+
+pub fn lead(case: InRound<Leading>, engine: Engine<'_>) -> Outcome {
+    let ((task, round), Leading { secrets, rosters, reports }) = (case.parse()?, &case.rest);
+    let servers =
+        secrets.iter().zip(rosters).map(|(secret, roster)| open(&task, &round, secret, roster));
+    engine.with_kernels(|kernels| {
+        transcript(&task, &round, servers.collect::<Result<_, _>>()?, reports, kernels)
+    })
+}
+
+fn transcript(
+    task: &Task,
+    round: &Round,
+    mut servers: Vec<Server>,
+    reports: &[Hex],
+    kernels: &Kernels,
+) -> Outcome {
+    let (leader, others) = servers.split_first_mut().ok_or(Error::WrongKey)?;
+    let replies = reports.iter().map(|report| leader.upload(report.to_vec(), kernels));
+    let replies = replies.collect::<Result<Vec<Reply>, _>>()?;
+
+    let (role, stored) = (leader.leader()?, leader.round(round.number())?);
+    let waiting = Vec::from_iter(stored.waiting(Stage::Stored).map(|(report, _)| report));
+    let (mut members, mut verdicts) = (Vec::new(), Vec::new());
+    for other in &*others {
+        let batch = role.members(&stored.record, &waiting, other.aggregator.index())?;
+        verdicts.push(other.vet(&batch)?);
+        members.push(hex::encode(batch.to_bytes()));
+    }
+    leader.commit(role.admit(&stored.record, &waiting, &verdicts)?)?;
+    leader.sum(round.number(), kernels)?;
+    let stored = leader.round(round.number())?;
+    let list = leader.commit(leader.leader()?.freeze(&stored.record, stored.reports.values())?)?;
+
+    let (leader, mut shares) = (&servers[0], Vec::new());
+    let stored = leader.round(round.number())?;
+    let summed =
+        Vec::from_iter(stored.reports.values().filter(|report| report.stage == Stage::Summed));
+    let batches = (0..servers.len() as u8)
+        .map(|index| leader.leader()?.members(&stored.record, &summed, index));
+    let batches = Vec::from_iter(batches);
+    // The case has no collector, so the shares are added as they are before sealing.
+    let mut sum = vec![0; task.sum_len()];
+    for (server, batch) in servers.iter().zip(batches) {
+        let stored = server.round(round.number())?;
+        let release = server.aggregator.release(&stored.record, list)?.ok_or(Error::ShareSet)?;
+        shares
+            .push(release.add(&batch?, |id| server.devices.get(id), kernels)?.share(&stored.sum)?);
+    }
+    shares.iter().for_each(|share| task.add(&mut sum, share));
+    Ok(json!({
+        "replies": Vec::from_iter(replies.into_iter().map(name_of)),
+        "members": members,
+        "verdicts": Vec::from_iter(verdicts.iter().map(|verdicts| hex::encode(verdicts.to_bytes()))),
+        "list": hex::encode(list.to_bytes()),
+        "sum": hex::encode(sum),
+    }))
+}
+
+#[derive(Deserialize)]
+pub struct Releasing {
+    secret: Key,
+    roster: Vec<Key>,
+    collector: Key,
+    list: Hex,
+    members: Hex,
+}
+
+pub fn release(case: InRound<Releasing>, engine: Engine<'_>) -> Outcome {
+    let ((task, round), Releasing { secret, roster, collector, list, members }) =
+        (case.parse()?, &case.rest);
+    let (mut server, list) = (open(&task, &round, secret, roster)?, MemberList::from_bytes(list)?);
+    let batches = [Members::from_bytes(members)].into_iter();
+    server.commit(engine.with_kernels(|kernels| server.release(list, batches, kernels))?)?;
+    let sealed = server.round(round.number())?.share.as_ref().ok_or(Error::ShareSet)?;
+    let share = seal::open(&task, &SecretKey::from_bytes(collector.0), &round, sealed);
+    Ok(json!({ "share": hex::encode(&*share.ok_or_else(|| Refusal("bad-share".into()))?) }))
+}
+
+#[derive(Deserialize)]
+pub struct Collecting {
+    collector: Key,
+    shares: Vec<Hex>,
+}
+
+pub fn collect(case: InRound<Collecting>) -> Outcome {
+    let ((task, round), Collecting { collector, shares }) = (case.parse()?, &case.rest);
+    let shares =
+        shares.iter().map(|share| SealedShare::from_bytes(share)).collect::<Result<Vec<_>, _>>()?;
+    let aggregate =
+        Collector::new(task, SecretKey::from_bytes(collector.0))?.collect(&round, &shares)?;
+    Ok(json!({ "count": aggregate.devices(), "sum": hex::encode(&*aggregate.sum) }))
+}
