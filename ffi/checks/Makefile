@@ -1,4 +1,5 @@
-# The programs behind CI's stages `firmware` and `constant-time`, for one BOARD in one folder, BUILD.
+# The programs behind CI's stages `firmware`, `constant-time` and `conformance`, for one BOARD in one
+# folder, BUILD.
 
 HUSHSUM_LIBRARY = $(BUILD)/libhushsum.a
 include ../example/boards/boards.mk
@@ -16,8 +17,9 @@ $(BUILD)/libprobe.a: hushsum_always
 		--profile firmware --target $(rust_target) --target-dir $(CARGO_TARGET_DIR)-probe $(HUSHSUM_CARGO_FLAGS)
 	cp $(CARGO_TARGET_DIR)-probe/$(rust_target)/firmware/libhushsum_probe.a $@
 
-$(BUILD)/constant_time.elf: secrets.c secrets.h $(BUILD)/libprobe.a
-$(BUILD)/constant_time.elf: LDFLAGS += -Wl,-z,noexecstack
+$(BUILD)/constant_time.elf: secrets.c secrets.h
+$(BUILD)/constant_time.elf $(BUILD)/vectors.elf: $(BUILD)/libprobe.a
+$(BUILD)/constant_time.elf $(BUILD)/vectors.elf: LDFLAGS += -Wl,-z,noexecstack
 
 $(BUILD)/trace.so: trace.c
 	cc -std=c99 -O2 -Wall -Wextra -Werror -shared -fPIC $< -o $@ \

@@ -5,6 +5,7 @@ import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 HERE = Path(__file__).resolve().parent
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", HERE.parents[1] / "target")).resolve()
@@ -12,12 +13,14 @@ HEADER = HERE.parent / "include" / "hushsum.h"
 CPUS = {"m0": "Cortex-M0", "m4f": "Cortex-M4F", "rv32": "RV32IMC"}
 
 
-def output(*command: str | Path, environment: dict[str, str] | None = None) -> str:
+def output(
+    *command: str | Path, environment: dict[str, str] | None = None, stdin: BinaryIO | None = None
+) -> str:
     """What the command prints, on either stream. If it fails, so does this script."""
     done = subprocess.run(
         command,
         env=os.environ | (environment or {}),
-        stdin=subprocess.DEVNULL,
+        stdin=stdin or subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -4,6 +4,8 @@
 #![cfg_attr(panic = "abort", no_std)]
 #![allow(unsafe_code, reason = "FFI")]
 
+mod vectors;
+
 use core::convert::Infallible;
 use core::hint::black_box;
 use core::num::NonZeroU64;
