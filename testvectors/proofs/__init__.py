@@ -1,0 +1,1 @@
+"""Proofs with z3, each on a model that the test vectors tie to the code."""
