@@ -171,6 +171,7 @@ static int no_nonce(void *context, uint8_t *nonce) { return context || nonce; }
 static void bad_options_send_nothing(void) {
 #define REFUSED(change, result) (set_up(), (change), EXPECT(result, begin()), CHECK(sent_size == 0))
     REFUSED(device.options.model.bytes[0] = 0, HUSHSUM_WRONG_MODEL);
+    REFUSED(*pair_key(&device.keys, 1) = 0xff, HUSHSUM_KEYS);
     REFUSED(device.options.weight = 0, HUSHSUM_WEIGHT);
     REFUSED(device.options.segment_size = 100, HUSHSUM_SEGMENT_SIZE);
     REFUSED(device.options.nonce = no_nonce, HUSHSUM_NONCE);
@@ -277,13 +278,24 @@ static void a_link_keeps_its_calls_in_order(void) {
     EXPECT(HUSHSUM_ORDER, hushsum_link_status(&link));
     NO(link_poll(&link, &device.keys, &device.layout, NULL, NULL));
     NO(link_poll(&link, NULL, &device.layout, device.options.nonce, NULL));
-    NO(link_fetch(&link, NULL, 0, window, 1));
-    NO(link_fetch(&link, &this_round.model, 0, NULL, 1));
+
     NO(link_upload(NULL, window, sizeof window));
     EXPECT(HUSHSUM_ORDER, hushsum_link_fetch(&link, &this_round.model, 0, window, 1));
     EXPECT(HUSHSUM_ORDER, hushsum_link_upload(&link, window, sizeof window));
 
-    OK(hushsum_link_poll(&link, &device.keys, &device.layout, device.options.nonce, NULL));
+#define POLL() hushsum_link_poll(&link, &device.keys, &device.layout, device.options.nonce, NULL)
+    OK(POLL());
+    NO(link_fetch(&link, NULL, 0, window, 1));
+    EXPECT(HUSHSUM_ORDER, hushsum_link_status(&link));
+    OK(POLL());
+    NO(link_fetch(&link, &this_round.model, 0, NULL, 1));
+    OK(POLL());
+    *pair_key(&device.keys, 0) ^= 1;
+    EXPECT(HUSHSUM_KEYS, hushsum_link_upload(&link, window, sizeof window));
+    EXPECT(HUSHSUM_KEYS, POLL());
+    set_up();
+
+    OK(POLL());
     EXPECT(HUSHSUM_ORDER, hushsum_link_news(&link, &news));
     EXPECT(HUSHSUM_ORDER, hushsum_link_write(&link, packet, 1, &size));
     EXPECT(HUSHSUM_SHORT_BUFFER, hushsum_link_transmit(&link, packet, 57, &size));

@@ -80,7 +80,8 @@ def main() -> None:
         f"{len(loaded)} cases are a device's. The C API cannot be given {len(loaded) - len(cases)} "
         "of them: it has shares of 64 bits only, and takes no length that it can work out."
     )
-    failed = []
+    ran = {case.id.rsplit("-", 1)[0] for case in cases if not case.is_error}
+    failed = [f"no valid case of {name} can be run" for name in OPERATIONS if name not in ran]
     for board in map(Board, sys.argv[1:] or ("host", "m0", "m4f", "rv32")):
         wrong = failures(board, cases)
         print(f"{board.name:5} {len(cases) - len(wrong)} passed, {len(wrong)} failed", flush=True)

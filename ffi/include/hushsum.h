@@ -172,7 +172,7 @@ typedef struct {
 
 // The context of one exchange with the leader at a time: first a poll, and then any fetches and
 // uploads. Each of those calls ends the exchange before it, and refers to its buffer until it has
-// ended itself. All refer to the poll's keys.
+// ended itself. All refer to the poll's keys. If one of those calls fails, poll again.
 typedef struct {
   size_t opaque[60];
 } hushsum_link;

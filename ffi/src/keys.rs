@@ -41,11 +41,11 @@ pub unsafe extern "C" fn hushsum_keys_derive(
     })
 }
 
+/// A poll, a task and a report each check them for themselves.
 #[inline(always)]
 pub(crate) unsafe fn credentials<'a>(keys: *const hushsum_keys) -> Outcome<&'a Credentials> {
     const { assert!(size_of::<hushsum_keys>() == Credentials::LEN && align_of::<Credentials>() == 1) };
     // SAFETY: the caller vouches for the pointer. `Credentials` are laid out as they are stored,
     // in bytes that may have any value.
-    let credentials: &Credentials = unsafe { pointer::one(keys.cast()) }?;
-    Ok(credentials.check().map(|()| credentials)?)
+    unsafe { pointer::one(keys.cast()) }
 }

@@ -49,7 +49,7 @@ pub struct hushsum_news {
 
 /// The context of one exchange with the leader at a time: first a poll, and then any fetches and
 /// uploads. Each of those calls ends the exchange before it, and refers to its buffer until it has
-/// ended itself. All refer to the poll's keys.
+/// ended itself. All refer to the poll's keys. If one of those calls fails, poll again.
 #[repr(C)]
 pub struct hushsum_link {
     opaque: [usize; 60],
@@ -94,6 +94,21 @@ unsafe fn upload(
             Errand::Upload(upload) => work(upload),
             _ => Err(HUSHSUM_ORDER.into()),
         })
+    })
+}
+
+/// Replaces the exchange. After a failure there is none, so nothing writes to the last one's buffer.
+#[inline(always)]
+unsafe fn follow_poll(
+    link: *mut hushsum_link,
+    next: impl FnOnce(Caller<'static>) -> Outcome<Errand>,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointer.
+    run(|| unsafe {
+        let caller = context::get(link)?.0;
+        context::clear(link)?;
+        caller.credentials().check()?;
+        context::begin(link, (caller, next(caller)?))
     })
 }
 
@@ -159,14 +174,13 @@ pub unsafe extern "C" fn hushsum_link_fetch(
     size: usize,
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointers, for as long as it uses the link.
-    run(|| unsafe {
-        let (digest, buffer) =
-            (Digest(pointer::one(digest)?.bytes), pointer::array_mut(buffer.cast(), size)?);
-        context::with(link, |(caller, errand)| {
-            *errand = Errand::Fetch(Fetch::new(*caller, digest, offset, buffer));
-            Ok(())
+    unsafe {
+        follow_poll(link, |caller| {
+            let (digest, buffer) =
+                (Digest(pointer::one(digest)?.bytes), pointer::array_mut(buffer.cast(), size)?);
+            Ok(Errand::Fetch(Fetch::new(caller, digest, offset, buffer)))
         })
-    })
+    }
 }
 
 /// Begins to send one report as frames. `window` keeps those that may be lost: it needs room for a
@@ -179,13 +193,11 @@ pub unsafe extern "C" fn hushsum_link_upload(
     size: usize,
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointers, for as long as it uses the link.
-    run(|| unsafe {
-        let window = pointer::array_mut(window, size)?;
-        context::with(link, |(caller, errand)| {
-            *errand = Errand::Upload(Upload::new(caller.credentials(), window));
-            Ok(())
+    unsafe {
+        follow_poll(link, |caller| {
+            Ok(Errand::Upload(Upload::new(caller.credentials(), pointer::array_mut(window, size)?)))
         })
-    })
+    }
 }
 
 /// Takes as many of the report's next `bytes` as the window has room for, and says how many. Drive

@@ -68,8 +68,9 @@ impl Credentials {
         whole.then_some(()).ok_or(Error::Keys)
     }
 
-    /// Refuses a task whose aggregators are other than these.
+    /// [Checks](Self::check) these keys, and refuses a task whose aggregators are other than theirs.
     pub fn check_task(&self, task: &Task<'_>) -> Result<(), Error> {
+        self.check()?;
         let same = self.aggregator_keys().eq(task.fields().aggregators);
         same.then_some(()).ok_or(Error::WrongAggregators)
     }

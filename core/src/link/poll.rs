@@ -38,6 +38,7 @@ impl<'a> Poll<'a> {
         layout: &Layout<'_>,
         nonces: &mut (impl TryRng + ?Sized),
     ) -> Result<Self, Error> {
+        credentials.check()?;
         let mut nonce = [0; 16];
         nonces.try_fill_bytes(&mut nonce).map_err(|_| Error::Nonce)?;
         let layout = layout.digest().prefix();
