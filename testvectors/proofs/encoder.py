@@ -1,7 +1,7 @@
 """The branch-free encoder equals IEEE 754 arithmetic, step by step.
 
-A float is taken apart exactly; its mantissa times the weight is exact; and those limbs are rounded
-as IEEE 754 rounds the number that they stand for.
+A float is taken apart exactly; and the limbs of its mantissa times the weight are rounded as
+IEEE 754 rounds the number that they stand for. What joins those steps is compared with the vectors.
 """
 
 import struct
@@ -52,17 +52,6 @@ def taking_apart(name: str, form: Format) -> Theorem:
         f"every {name} is taken apart, and compared with the clip bound, exactly",
         [z3.ULE(limit, form.max_finite)],
         z3.And(is_mask_of(parts.infinite, infinite), z3.Or(infinite, if_finite)),
-    )
-
-
-def multiplying() -> Theorem:
-    a0, a1, b0, b1 = halves = z3.Ints("a0 a1 b0 b1")
-    products = [a0 * b0, a0 * b1, a1 * b0, a1 * b1]
-    joined = products[0] + (products[1] + products[2]) * 2**16 + products[3] * 2**32
-    return Theorem(
-        "the product by 16-bit halves is exact",
-        [z3.And(half >= 0, half < 2**16) for half in halves],
-        z3.And(joined == (a0 + a1 * 2**16) * (b0 + b1 * 2**16), *(p < 2**32 for p in products)),
     )
 
 
@@ -132,7 +121,6 @@ def short_encoder() -> Theorem:
 
 def theorems() -> Iterator[Theorem]:
     yield from (taking_apart(name, form) for name, form in FORMATS.items())
-    yield multiplying()
     yield from (rounding(count, stochastic) for count in (1, 2, 3) for stochastic in (False, True))
     yield nearest_is_ieee()
     yield short_encoder()

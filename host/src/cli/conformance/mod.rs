@@ -111,6 +111,7 @@ fn here(cases: &[Case], needs_gpu: bool, console: &Console) -> anyhow::Result<Ve
         vec![tally("core", cases.iter(), console, |case| Ok(case.answer(Engine::Core)))?];
     let bulk = || cases.iter().filter(|case| case.uses_kernels());
     if bulk().next().is_none() {
+        ensure!(!needs_gpu, "--gpu: none of these operations runs on a GPU");
         return Ok(tallies);
     }
     let open = |backend, isa| Kernels::new(Options { backend, isa, threads: None });
