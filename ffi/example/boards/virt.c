@@ -5,7 +5,7 @@
 #define TIME (*(volatile uint64_t *)0x0200bff8)
 #define ALARM (*(volatile uint64_t *)0x02004000)
 
-enum { DATA = 0, FIFO = 2, STATUS = 5, RECEIVED = 0x01, CAN_SEND = 0x20, TICKS_PER_MILLI = 10000 };
+enum { DATA = 0, STATUS = 5, RECEIVED = 0x01, CAN_SEND = 0x20, TICKS_PER_MILLI = 10000 };
 
 /* The timer may wake the CPU, but interrupts stay off. */
 __asm__(".pushsection .start, \"ax\"\n"
@@ -29,7 +29,8 @@ intptr_t semihost(uintptr_t operation, const void *arguments) {
     return (intptr_t)a0;
 }
 
-void board_start(void) { UART(FIFO) = 0xc1; }
+/* The port is ready from reset. Turning its FIFO on would drop a byte that has already come. */
+void board_start(void) {}
 
 uint32_t port_millis(void) { return (uint32_t)(TIME / TICKS_PER_MILLI); }
 
