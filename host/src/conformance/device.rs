@@ -1,4 +1,4 @@
-//! What a device does, on `hushsum-core` alone.
+//! What a device does and sends, on `hushsum-core` alone.
 
 use std::convert::Infallible;
 
@@ -6,7 +6,7 @@ use hushsum_core::Error;
 use hushsum_core::dtype::DType;
 use hushsum_core::keys::{Credentials, PairKey, PublicKey, SecretKey};
 use hushsum_core::layout::{Layout, Role, Span};
-use hushsum_core::link::{Exchange, Fetch, News, PACKET_SIZE, Poll, Upload};
+use hushsum_core::link::{Exchange, Fetch, News, PACKET_SIZE, Poll, Request, Upload};
 use hushsum_core::report::{Binding, Draft, Nonce, Quantization, Report, ReportOptions};
 use hushsum_core::round::Round;
 use hushsum_core::task::Task;
@@ -263,6 +263,19 @@ pub fn upload(case: OnDevice<Uploading>) -> Outcome {
         }
         Ok(json!({ "begin": begin, "reply": reply, "frames": frames }))
     })
+}
+
+#[derive(Deserialize)]
+pub struct Packet {
+    pair: Key,
+    packet: Hex,
+}
+
+pub fn request(Packet { pair, packet }: Packet) -> Outcome {
+    if !matches!(Request::peek(&packet)?, Request::Frame(_)) {
+        Request::verify(&packet, &PairKey::from_bytes(*pair))?;
+    }
+    Ok(json!({ "kind": packet[1] }))
 }
 
 /// Returns the first request, and the reply if the `answer` is one.

@@ -11,9 +11,6 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::kernel::GpuError;
-use crate::round;
-
 pub type Outcome<T = Value> = Result<T, Refusal>;
 
 /// The protocol's name for an error.
@@ -28,22 +25,6 @@ impl Refusal {
 impl From<hushsum_core::Error> for Refusal {
     fn from(error: hushsum_core::Error) -> Self {
         Self(name_of(error))
-    }
-}
-
-impl From<round::Error> for Refusal {
-    fn from(error: round::Error) -> Self {
-        match error {
-            round::Error::Protocol(error) => error.into(),
-            round::Error::Gpu(error) => error.into(),
-            other => Self(name_of(other)),
-        }
-    }
-}
-
-impl From<GpuError> for Refusal {
-    fn from(error: GpuError) -> Self {
-        Self(error.to_string())
     }
 }
 

@@ -1,5 +1,7 @@
 //! The test vectors of `docs/conformance.md`, and this implementation's answers to them.
 
+// The tests of `hushsum-core` include `device`, `forms` and `shares`, so those use nothing else here.
+
 mod arithmetic;
 mod device;
 mod forms;
@@ -10,8 +12,9 @@ mod shares;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::forms::Outcome;
-use crate::kernel::Kernels;
+use self::forms::{Outcome, Refusal, name_of};
+use crate::kernel::{GpuError, Kernels};
+use crate::round;
 
 /// One test vector.
 #[derive(Clone, Debug, Deserialize)]
@@ -61,7 +64,7 @@ macro_rules! operations {
             name: $name,
             vectors: include_str!(concat!("vectors/", $name, ".json")),
             run: |input, _engine| {
-                let input = Deserialize::deserialize(input).map_err(forms::Refusal::bad_case)?;
+                let input = Deserialize::deserialize(input).map_err(Refusal::bad_case)?;
                 $run(input $(, operations!(@$kernels _engine))?)
             },
             uses_kernels: !stringify!($($kernels)?).is_empty(),
@@ -92,7 +95,7 @@ operations! {
     "poll" => device::poll;
     "fetch" => device::fetch;
     "upload" => device::upload;
-    "request" => servers::request;
+    "request" => device::request;
     "message" => servers::message;
     "lead" => servers::lead, kernels;
     "release" => servers::release, kernels;
@@ -140,5 +143,21 @@ impl Engine<'_> {
             Self::Core => work(&Kernels::default()),
             Self::Kernels(kernels) => work(kernels),
         }
+    }
+}
+
+impl From<round::Error> for Refusal {
+    fn from(error: round::Error) -> Self {
+        match error {
+            round::Error::Protocol(error) => error.into(),
+            round::Error::Gpu(error) => error.into(),
+            other => Self(name_of(other)),
+        }
+    }
+}
+
+impl From<GpuError> for Refusal {
+    fn from(error: GpuError) -> Self {
+        Self(error.to_string())
     }
 }

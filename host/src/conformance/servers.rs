@@ -1,9 +1,8 @@
 //! What the aggregators and the collector do.
 
 use hushsum_core::dtype::DType;
-use hushsum_core::keys::{PairKey, PublicKey, SecretKey};
+use hushsum_core::keys::{PublicKey, SecretKey};
 use hushsum_core::layout::Role;
-use hushsum_core::link::Request;
 use hushsum_core::report::Reply;
 use hushsum_core::{mpc, wire};
 use serde::Deserialize;
@@ -44,19 +43,6 @@ pub struct TaskFile {
 pub fn task_file(TaskFile { file }: TaskFile) -> Outcome {
     let task = Task::from_file_bytes(&file)?;
     Ok(json!({ "task": task.digest().to_string(), "layout": task.fields().layout.to_string() }))
-}
-
-#[derive(Deserialize)]
-pub struct Packet {
-    pair: Key,
-    packet: Hex,
-}
-
-pub fn request(Packet { pair, packet }: Packet) -> Outcome {
-    if !matches!(Request::peek(&packet)?, Request::Frame(_)) {
-        Request::verify(&packet, &PairKey::from_bytes(*pair))?;
-    }
-    Ok(json!({ "kind": packet[1] }))
 }
 
 #[derive(Deserialize)]

@@ -32,8 +32,8 @@ impl<'a> Release<'a> {
         devices: impl Fn(&DeviceId) -> Option<&'d DeviceRecord>,
         kernels: &Kernels,
     ) -> Result<Self, Error> {
-        self.round.expect_number(batch.round)?;
-        if batch.members.len() > (self.list.count - self.seen.count()) as usize {
+        let room = (self.list.count - self.seen.count()) as usize;
+        if batch.round != self.list.round || batch.members.len() > room {
             return Err(Error::BadList);
         }
         let task = &self.aggregator.task;

@@ -1,11 +1,11 @@
 //! The streaming report, opened here with the `chacha20poly1305` and `hkdf` crates as
 //! `docs/protocol.md` describes it.
 
-mod common;
-
+use crate::common::{
+    LAYOUT, MODEL, aggregator, aggregators, bytes, metrics, round_fields, task_fields,
+};
 use chacha20::cipher::{KeyIvInit, StreamCipher};
 use chacha20poly1305::{AeadInOut, ChaCha20Poly1305, KeyInit};
-use common::{LAYOUT, MODEL, aggregator, aggregators, bytes, metrics, round_fields, task_fields};
 use hushsum_core::encode::Rounding;
 use hushsum_core::keys::SecretKey;
 use hushsum_core::layout::{Layout, Role, Span};

@@ -1,8 +1,6 @@
 //! Which tasks, rounds, layouts and keys are accepted.
 
-mod common;
-
-use common::{aggregator, aggregators, bytes, metrics, round_fields, task_fields};
+use crate::common::{aggregator, aggregators, bytes, metrics, round_fields, task_fields};
 use hushsum_core::dtype::DType;
 use hushsum_core::keys::{Credentials, DeviceId, PublicKey, SecretKey};
 use hushsum_core::layout::{self, Entry, Layout, Role, Span};
@@ -169,7 +167,7 @@ fn a_layout_digest_covers_every_field() {
     assert_eq!(layout::digest([Entry { dtype: DType::I64, ..base }]), Err(Error::TrainedInteger));
     for lens in [[0, 0], [u32::MAX, 1]] {
         let spans = lens.map(|len| Span { len, role: Role::Trained });
-        assert_eq!(Layout::new(&common::LAYOUT, &spans).unwrap_err(), Error::LayoutSize);
+        assert_eq!(Layout::new(&crate::common::LAYOUT, &spans).unwrap_err(), Error::LayoutSize);
     }
 }
 
