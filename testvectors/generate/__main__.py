@@ -8,11 +8,14 @@ from reference.operations import OPERATIONS, Json
 from . import (
     arithmetic,
     encoding,
+    joint,
     keys,
     layouts,
     messages,
+    orders,
     packets,
     primitives,
+    records,
     reports,
     servers,
     shares,
@@ -34,6 +37,9 @@ TOPICS = (
     messages,
     servers,
     shares,
+    orders,
+    joint,
+    records,
 )
 
 
@@ -52,6 +58,8 @@ def main() -> None:
     for topic in TOPICS:
         topic.add_cases(suite)
     assert suite.cases.keys() == OPERATIONS.keys()
+    refused = ["error" in case for cases in suite.cases.values() for case in cases]
+    assert 2 * sum(refused) > len(refused), "over half of the cases must be invalid"
 
     files = {f"{name}.json": render(name, cases) for name, cases in suite.cases.items()}
     validate(ROOT / "schema.json", files.values())

@@ -152,6 +152,8 @@ class Device:
     attempt: int = 0
     pushes: Sequence[Push] | None = None
     metrics: Mapping[str, float] | None = None
+    # Given after `metrics`, under names that those have already.
+    repeated_metrics: Sequence[tuple[str, float]] = ()
     weight: int = 1
     segment_size: int = 64
     clock: int = 1_700_000_000
@@ -200,6 +202,7 @@ class Device:
         return {"keys": self.keys.write(), "layout": layout.digest, "tensors": tensors}
 
     def report_input(self) -> Json:
+        metrics = [*self.given_metrics.items(), *self.repeated_metrics]
         return {
             "task": self.deployment.task,
             **self.installed(),
@@ -210,7 +213,7 @@ class Device:
             "clock": u64(self.clock),
             "nonce": self.nonce,
             "pushes": [vars(push) for push in self.given_pushes],
-            "metrics": [{"name": name, "value": f32(x)} for name, x in self.given_metrics.items()],
+            "metrics": [{"name": name, "value": f32(x)} for name, x in metrics],
         }
 
     def report(self) -> bytes:

@@ -97,3 +97,8 @@ def add_cases(suite: Suite) -> None:
         valid(*edge)
     for kind, comment, flags, data in MALFORMED:
         invalid(kind, Fault(comment, flags, data, "malformed"))
+    # Only the run knows which words are due, so these are sound as messages.
+    for index, name in ((4, "a Correction"), (5, "an Opening")):
+        for size in (7, 9):
+            data = message(u8(index), byte_list(draw(name, size)))
+            valid("session", f"{name} of {size} bytes", "Length", data)

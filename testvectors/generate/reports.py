@@ -53,6 +53,7 @@ def add_cases(suite: Suite) -> None:
     add_limits(suite)
     add_bad_values(suite)
     add_bad_settings(suite)
+    add_repeated_metrics(suite)
 
 
 def valid(suite: Suite, comment: str, flags: str, device: Device) -> None:
@@ -409,3 +410,17 @@ def add_bad_settings(suite: Suite) -> None:
         ("damaged keys", "Tampered", "keys", flipped(fields["keys"], 2), "keys"),
     ):
         suite.invalid("report", comment, flags, fields | {name: value}, error)
+
+
+def add_repeated_metrics(suite: Suite) -> None:
+    def twice(first: float, second: float, **others: float) -> Device:
+        metrics = {"loss": first, **others}
+        return Device(MEASURED, metrics=metrics, repeated_metrics=[("loss", second)])
+
+    flags = "Metric Repeated"
+    valid(suite, "of a metric that is given twice, the first", flags, twice(2.5, 7.0, accuracy=0.5))
+    valid(suite, "a metric again, as a NaN", flags, twice(2.5, nan, accuracy=0.5))
+    invalid(
+        suite, "a NaN, and that metric again", flags, twice(nan, 7.0, accuracy=0.5), "not-finite"
+    )
+    invalid(suite, "one metric twice in place of both", flags, twice(2.5, 7.0), "metric-count")

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from reference.hpke import Cipher
 from reference.messages import Member, MemberList, Members, SealedShare
 from reference.operations import Json
+from reference.primitives import TAG_SIZE, x25519
 from reference.report import Header, assemble, content_of, tagged_header, tagged_segments
 from reference.ring import add, negate
-from reference.servers import Aggregator, seal_share
+from reference.servers import Aggregator, seal_share, share_info
 from reference.wire import u32
 
 from .deployment import (
     AGGREGATOR_SECRETS,
+    AGGREGATORS,
     COLLECTOR_SECRET,
     Deployment,
     Device,
@@ -21,6 +24,7 @@ from .deployment import (
 )
 from .draws import draw, draw_floats
 from .faults import flipped, framing_faults, with_byte
+from .keys import WEAK_POINTS
 from .suite import Suite
 
 SMALL = Deployment([trained("w", 3)], max_devices=3)
@@ -73,7 +77,10 @@ def add_cases(suite: Suite) -> None:
     add_replies(suite)
     add_short_rounds(suite)
     add_releases(suite)
+    add_other_rounds(suite)
+    add_second_releases(suite)
     add_collections(suite)
+    add_weak_collections(suite)
 
 
 def lead_input(
@@ -248,6 +255,7 @@ def release_input(
         "collector": COLLECTOR_SECRET,
         "list": (member_list or members.summary()).write(),
         "members": members.write(),
+        "earlier": None,
     }
 
 
@@ -348,6 +356,36 @@ def add_releases(suite: Suite) -> None:
     fields = listing(first, second)
     for comment, flags, data, error in framing_faults("a list", fields["list"]):
         suite.invalid("release", comment, flags, fields | {"list": data}, error)
+
+
+def add_other_rounds(suite: Suite) -> None:
+    roster = fleet(SMALL, 2)
+    members = members_of(roster, 1)
+    for number in (members.round - 1, members.round + 1):
+        other = replace(members, round=number)
+        comment = f"a list of round {number}, which was never opened"
+        suite.invalid("release", comment, "Binding", release_input(roster, other), "unknown-round")
+        fields = release_input(roster, other, member_list=members.summary())
+        suite.invalid("release", f"members of round {number}", "Binding", fields, "bad-list")
+
+
+def add_second_releases(suite: Suite) -> None:
+    a, b, c = roster = fleet(SMALL, 3)
+
+    def after(earlier: Sequence[Device], devices: Sequence[Device]) -> Json:
+        first = release_input(roster, members_of(earlier, 1))
+        fields = release_input(roster, members_of(devices, 1))
+        return fields | {"earlier": {"list": first["list"], "members": first["members"]}}
+
+    output = suite.valid("release", "the same list twice", "Repeated", after([a, b], [a, b]))
+    assert output["share"] == SMALL.context.pack(unmasking([a, b], 1)).hex()
+    for comment, fields in {
+        "a member more": after([a, b], [a, b, c]),
+        "a member fewer": after([a, b, c], [a, b]),
+        "another member": after([a, b], [a, c]),
+        "another nonce": after([a, b], [a, replace(b, attempt=1)]),
+    }.items():
+        suite.invalid("release", f"a second list with {comment}", "Binding", fields, "other-list")
 
 
 def sealed(
@@ -479,3 +517,29 @@ def add_collections(suite: Suite) -> None:
     )
     for comment, flags, data, error in framing_faults("a share", second.write()):
         suite.invalid("collect", comment, flags, fields | {"shares": [first.write(), data]}, error)
+
+
+def sealed_under(point: bytes, share: SealedShare) -> SealedShare:
+    """A share that opens for a collector that lets an X25519 result of all zeros pass."""
+    context, index = SMALL.context, share.index
+    collector = context.task.collector
+    cipher = Cipher(
+        bytes(32) + x25519(AGGREGATOR_SECRETS[index], collector),
+        point + collector + AGGREGATORS[index],
+        share_info(context, index, share.member_list),
+    )
+    data = cipher.seal(bytes(context.words_size))
+    return replace(share, encapsulated=point, tags=[data[-TAG_SIZE:]], ciphertext=data[:-TAG_SIZE])
+
+
+def add_weak_collections(suite: Suite) -> None:
+    first, second = sealed_shares(fleet(SMALL, 2))
+    for name in ("0", "1", "a point of order 8"):
+        weak = sealed_under(WEAK_POINTS[name].to_bytes(32, "little"), second)
+        fields = collect_input(SMALL, [first, weak])
+        suite.invalid("collect", f"the encapsulated key is {name}", "WeakKey", fields, "bad-share")
+
+    devices = [replace(device, weight=0) for device in fleet(WITH_SCALARS, 2)]
+    fields = collect_input(WITH_SCALARS, sealed_shares(devices))
+    output = suite.valid("collect", "a total weight of 0", "Weight Limit", fields)
+    assert output == {"count": 2, "sum": plain_sum(devices)}

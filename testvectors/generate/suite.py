@@ -7,6 +7,8 @@ from reference.operations import Json, answer, to_json
 
 # A case has to fit in the memory of a small microcontroller.
 MOST_BYTES = 4000
+# `joint` is not a device's operation, and a comparison's planes alone can be larger.
+MOST_JOINT_BYTES = 50_000
 
 
 class Suite:
@@ -30,7 +32,8 @@ class Suite:
         cases, given = self.cases[operation], to_json(fields)
         assert all(case["input"] != given for case in cases), f"{operation}: {comment}: repeated"
         result = answer(operation, given)
-        assert count_bytes([given, result]) < MOST_BYTES, f"{operation}: {comment}: too large"
+        most = MOST_JOINT_BYTES if operation == "joint" else MOST_BYTES
+        assert count_bytes([given, result]) < most, f"{operation}: {comment}: too large"
         name = f"{operation}-{len(cases) + 1:03}"
         cases.append(
             {"id": name, "comment": comment, "flags": flags.split(), "input": given} | result

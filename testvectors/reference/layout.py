@@ -7,7 +7,7 @@ from math import prod
 
 from .dtypes import DTYPES, FLOATS
 from .primitives import sha256
-from .refusal import RefusalError, require
+from .refusal import require
 from .wire import Reader, message, u8, u64
 
 ROLES = ("trained", "buffer")
@@ -22,11 +22,7 @@ class Tensor:
 
     @staticmethod
     def read(reader: Reader) -> "Tensor":
-        try:
-            name = reader.byte_list().decode()
-        except UnicodeDecodeError:
-            raise RefusalError("malformed") from None
-        shape = reader.list_of(Reader.varint)
+        name, shape = reader.text(), reader.list_of(Reader.varint)
         return Tensor(name, reader.choice(list(DTYPES)), shape, reader.choice(ROLES))
 
     def digested_bytes(self) -> bytes:
@@ -51,7 +47,6 @@ class Layout:
         )
         require(all(t.dtype in FLOATS for t in tensors if t.role == "trained"), "trained-integer")
         require(len(tensors) <= 65_535 and 0 < sum(lengths) < 2**32, "layout-size")
-        require(all(size < 2**64 for tensor in tensors for size in tensor.shape), "malformed")
         digest = sha256(message(*(tensor.digested_bytes() for tensor in tensors)))
         return Layout(digest, lengths, [tensor.role for tensor in tensors])
 

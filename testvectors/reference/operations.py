@@ -7,9 +7,12 @@ from . import packets, primitives, servers, session, shares
 from .context import Context
 from .dtypes import FLOATS, exact_values, join_bits, power_of_two, read_bound
 from .encoding import Encoder, split_push
+from .joint import carry_out
 from .keys import DeviceKeys, ReportKeys
 from .layout import Layout, Tensor
 from .messages import MemberList, Members, SealedShare, Verdicts
+from .orders import count_rounds, read_orders
+from .record import Record, Value
 from .refusal import RefusalError
 from .report import Update, make_report
 from .ring import RING_64, Ring, Vector, add, matmul, multiply, negate, subtract
@@ -199,7 +202,9 @@ def run_report(given: Input) -> Json:
             push["zero_point"],
         )
     ]
-    metrics = {metric["name"].encode(): metric.hex("value") for metric in given.objects("metrics")}
+    metrics: dict[bytes, bytes] = {}
+    for metric in given.objects("metrics"):
+        metrics.setdefault(metric["name"].encode(), metric.hex("value"))
     update = Update(given.hex("model"), values, given["weight"], metrics)
     nonce, size, clock = given.hex("nonce"), given["segment_size"], given.u64("clock")
     report, clipped = make_report(context, given.device(), update, nonce, size, clock)
@@ -291,8 +296,14 @@ def run_lead(given: Input) -> Json:
 def run_release(given: Input) -> Json:
     context = given.server_context()
     aggregator = servers.Aggregator(context, given.hex("secret"), given.hex_list("roster"))
-    member_list, members = MemberList.read(given.hex("list")), Members.read(given.hex("members"))
-    return {"share": context.pack(aggregator.release(member_list, members))}
+
+    def release(asked: Input) -> Vector:
+        member_list = MemberList.read(asked.hex("list"))
+        return aggregator.release(member_list, Members.read(asked.hex("members")))
+
+    if given["earlier"] is not None:
+        release(Input(given["earlier"]))
+    return {"share": context.pack(release(given))}
 
 
 def run_collect(given: Input) -> Json:
@@ -319,6 +330,51 @@ def run_product(given: Input) -> Json:
 def run_division(given: Input) -> Json:
     transcript = shares.division(given.dealer(), given.vectors("x"), given.u64("divisor"))
     return transcript_fields(given.ring(), transcript)
+
+
+def run_orders(given: Input) -> Json:
+    return {
+        "orders": [
+            {"start": start, "rounds": count_rounds(order), "values": order.values}
+            for start, order in read_orders(given.hex("message"))
+        ]
+    }
+
+
+def run_joint(given: Input) -> Json:
+    ((_, order),) = read_orders(given.hex("orders"))
+    given = Input(given.fields | {"ring": 64})
+    y = [] if given["y"] is None else given.vectors("y")
+    rounds, results = carry_out(given.dealer(), order, given.vectors("x"), y)
+    pack = RING_64.pack
+    return {
+        "rounds": [
+            {"openings": list(map(pack, each.openings)), "correction": pack(each.correction)}
+            for each in rounds
+        ],
+        "results": list(map(pack, results)),
+    }
+
+
+def value_fields(value: Value) -> Json:
+    return {
+        "dtype": value.dtype,
+        "shape": value.shape,
+        "frac_bits": value.precision.frac_bits if value.precision else None,
+        "holder": vars(value.holder) if value.holder else None,
+    }
+
+
+def run_record(given: Input) -> Json:
+    record = Record.read(given.hex("message"))
+    return {
+        "id": record.id,
+        "tags": record.tags,
+        "description": record.description,
+        "requires_grad": int(record.requires_grad),
+        "value": value_fields(record.value),
+        "gradient": value_fields(record.gradient) if record.gradient else None,
+    }
 
 
 OPERATIONS: dict[str, Callable[[Input], Json]] = {
@@ -350,6 +406,9 @@ OPERATIONS: dict[str, Callable[[Input], Json]] = {
     "collect": run_collect,
     "product": run_product,
     "division": run_division,
+    "orders": run_orders,
+    "joint": run_joint,
+    "record": run_record,
 }
 
 

@@ -34,6 +34,7 @@ class Aggregator:
         self.public = public_key(secret)
         self.index = context.task.aggregators.index(self.public)
         self.roster = {device_id(public): public for public in roster}
+        self.released: MemberList | None = None
 
     def keys(self, device: bytes, nonce: bytes) -> ReportKeys:
         public = self.roster[device]
@@ -50,12 +51,14 @@ class Aggregator:
 
     def release(self, member_list: MemberList, members: Members) -> Vector:
         """Minus the sum of this aggregator's masks."""
+        require(member_list.round == self.context.round.number, "unknown-round")
+        require(self.released in (None, member_list), "other-list")
         self.context.task.check_count(member_list.count)
-        require(member_list.round == self.context.round.number, "bad-list")
         require(all(a.id < b.id for a, b in pairwise(members.members)), "bad-list")
         require(members.summary() == member_list, "bad-list")
         require(all(map(self.admits, members.members)), "not-admitted")
         masks = [self.context.mask(self.keys(each.id, each.nonce)) for each in members.members]
+        self.released = member_list
         return negate(add(*masks))
 
 

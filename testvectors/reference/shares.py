@@ -1,5 +1,6 @@
-"""Fixed-point numbers, shares, products and divisions ("Computing on shares")."""
+"""Fixed-point numbers, shares, products, squares and divisions ("Computing on shares")."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil
@@ -61,6 +62,14 @@ class Dealer:
 
 
 @dataclass(frozen=True)
+class Exchange:
+    """What is sent in one round."""
+
+    openings: list[Vector]
+    correction: Vector
+
+
+@dataclass(frozen=True)
 class Transcript:
     correction: Vector
     openings: list[Vector]
@@ -70,14 +79,21 @@ class Transcript:
 def product(
     dealer: Dealer, x: list[Vector], y: list[Vector], rows: int, inner: int, columns: int
 ) -> Transcript:
-    """Beaver's product: of matrices, or elementwise if `inner` is 0."""
+    """The product of matrices, or elementwise if `inner` is 0."""
 
     def times(left: Vector, right: Vector) -> Vector:
         return matmul(left, right, rows, inner, columns) if inner else multiply(left, right)
 
-    x_count, y_count = rows * (inner or columns), (inner or rows) * columns
-    dealer.check_shares(x, x_count)
-    dealer.check_shares(y, y_count)
+    dealer.check_shares(x, rows * (inner or columns))
+    dealer.check_shares(y, (inner or rows) * columns)
+    return beaver(dealer, x, y, times)
+
+
+def beaver(
+    dealer: Dealer, x: list[Vector], y: list[Vector], times: Callable[[Vector, Vector], Vector]
+) -> Transcript:
+    """Beaver's product, for any bilinear `times`."""
+    x_count, y_count = len(x[0]), len(y[0])
     parties = range(len(dealer.seeds))
 
     a, b = dealer.random(0, x_count), dealer.random(1, y_count)
@@ -90,6 +106,19 @@ def product(
     results = [
         add(c[p], times(e, add(b[p], f) if p == 0 else b[p]), times(a[p], f)) for p in parties
     ]
+    return Transcript(c[-1], openings, results)
+
+
+def square(dealer: Dealer, x: list[Vector]) -> Transcript:
+    parties = range(len(dealer.seeds))
+    a = dealer.random(0, len(x[0]))
+    c = dealer.worked_out(2, [word**2 for word in add(*a)])
+
+    openings = [subtract(x[p], a[p]) for p in parties]
+    e = add(*openings)
+
+    results = [add(c[p], multiply(e, add(a[p], a[p]))) for p in parties]
+    results[0] = add(results[0], multiply(e, e))
     return Transcript(c[-1], openings, results)
 
 

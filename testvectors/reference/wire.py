@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import TypeVar
 
 from .dtypes import read_bound
-from .refusal import require
+from .refusal import RefusalError, require
 
 T = TypeVar("T")
 
@@ -42,7 +42,9 @@ class Reader:
         while groups[-1] & 0x80:
             groups.append(self.unsigned(8))
         require(groups[-1] != 0 or len(groups) == 1, "malformed")
-        return sum((group & 0x7F) << (7 * place) for place, group in enumerate(groups))
+        number = sum((group & 0x7F) << (7 * place) for place, group in enumerate(groups))
+        require(number < 2**64, "malformed")
+        return number
 
     def choice(self, options: Sequence[T]) -> T:
         index = self.unsigned(8)
@@ -60,6 +62,12 @@ class Reader:
 
     def byte_list(self) -> bytes:
         return self.take(self.varint())
+
+    def text(self) -> str:
+        try:
+            return self.byte_list().decode()
+        except UnicodeDecodeError:
+            raise RefusalError("malformed") from None
 
     def packed(self, read: Callable[["Reader"], T]) -> list[T]:
         """The items that lie one after another in a `bytes` field of a task or a round."""

@@ -1,0 +1,85 @@
+"""What party 0 tells the dealer of a program ("Orders")."""
+
+from dataclasses import dataclass
+
+from .products import Convolution, Elementwise, Kind, Matrix, Product, is_shape
+from .refusal import RefusalError, require
+from .wire import Reader, message_reader
+
+MOST_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Square:
+    values: int
+
+
+@dataclass(frozen=True)
+class Division:
+    values: int
+    divisor: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    values: int
+    digits: int
+    relu: bool
+
+
+Order = Product | Square | Division | Comparison
+
+
+def count_rounds(order: Order) -> int:
+    return 2 + (order.digits - 1).bit_length() if isinstance(order, Comparison) else 1
+
+
+def read_count(reader: Reader) -> int:
+    count = reader.varint()
+    require(count < 2**32, "garbled")
+    return count
+
+
+def read_kind(reader: Reader) -> Kind:
+    name = reader.choice(("elementwise", "matrix", "convolution"))
+    if name == "convolution":
+        numbers = tuple(reader.varint() for _ in range(9))
+        return Convolution(numbers[:2], numbers[2:6], numbers[6:8], numbers[8])
+    return Matrix() if name == "matrix" else Elementwise()
+
+
+def read_product(reader: Reader) -> Order:
+    kind = read_kind(reader)
+    x, y = tuple(reader.list_of(Reader.varint)), tuple(reader.list_of(Reader.varint))
+    require(is_shape(x) and is_shape(y) and is_shape(kind.result(x, y)), "garbled")
+    return Product(kind, x, y)
+
+
+def read_square(reader: Reader) -> Order:
+    return Square(read_count(reader))
+
+
+def read_division(reader: Reader) -> Order:
+    return Division(read_count(reader), reader.varint())
+
+
+def read_comparison(reader: Reader) -> Order:
+    order = Comparison(read_count(reader), reader.varint(), reader.flag())
+    require(1 <= order.digits <= 31, "garbled")
+    return order
+
+
+def read_order(reader: Reader) -> Order:
+    return reader.choice((read_product, read_square, read_division, read_comparison))(reader)
+
+
+def read_orders(data: bytes) -> list[tuple[int, Order]]:
+    """Each order, after the round in which it starts."""
+    require(len(data) <= MOST_BYTES, "garbled")
+    try:
+        with message_reader(data) as reader:
+            orders = reader.list_of(lambda item: (read_count(item), read_order(item)))
+    except RefusalError:
+        raise RefusalError("garbled") from None
+    require(all(order.divisor for _, order in orders if isinstance(order, Division)), "divisor")
+    return orders
