@@ -5,11 +5,16 @@
 //! arithmetic to [`kernel`]. The part that runs on a microcontroller is [`hushsum_core`].
 //!
 //! With [`mpc`], servers also multiply and compare shares, over the links of [`service`].
+//!
+//! The features `gpu`, `service` and `cli` (the command) are on by default.
 
 pub mod conformance;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 pub mod kernel;
 pub mod mpc;
 pub mod round;
+#[cfg(feature = "service")]
 pub mod service;
 pub mod tensor;
 

@@ -284,4 +284,4 @@ def add_invalid(suite: Suite) -> None:
     ):
         suite.invalid("orders", comment, flags, {"message": data}, "garbled")
     fields = {"message": alone(Division(5, 0))}
-    suite.invalid("orders", "a division by 0", "Limit", fields, "divisor")
+    suite.invalid("orders", "a division by 0", "Limit", fields, "garbled")

@@ -81,5 +81,5 @@ def read_orders(data: bytes) -> list[tuple[int, Order]]:
             orders = reader.list_of(lambda item: (read_count(item), read_order(item)))
     except RefusalError:
         raise RefusalError("garbled") from None
-    require(all(order.divisor for _, order in orders if isinstance(order, Division)), "divisor")
+    require(all(order.divisor for _, order in orders if isinstance(order, Division)), "garbled")
     return orders

@@ -5,6 +5,7 @@
 mod arithmetic;
 mod device;
 mod forms;
+mod parties;
 mod primitives;
 mod servers;
 mod shares;
@@ -102,6 +103,9 @@ operations! {
     "collect" => servers::collect;
     "product" => shares::product;
     "division" => shares::division;
+    "orders" => parties::orders;
+    "joint" => parties::joint, kernels;
+    "record" => parties::record;
 }
 
 /// Every vector that this build was made with.

@@ -154,16 +154,26 @@ pub struct Releasing {
     secret: Key,
     roster: Vec<Key>,
     collector: Key,
+    #[serde(flatten)]
+    asked: Asked,
+    earlier: Option<Asked>,
+}
+
+#[derive(Deserialize)]
+struct Asked {
     list: Hex,
     members: Hex,
 }
 
 pub fn release(case: InRound<Releasing>, engine: Engine<'_>) -> Outcome {
-    let ((task, round), Releasing { secret, roster, collector, list, members }) =
+    let ((task, round), Releasing { secret, roster, collector, asked, earlier }) =
         (case.parse()?, &case.rest);
-    let (mut server, list) = (open(&task, &round, secret, roster)?, MemberList::from_bytes(list)?);
-    let batches = [Members::from_bytes(members)].into_iter();
-    server.commit(engine.with_kernels(|kernels| server.release(list, batches, kernels))?)?;
+    let mut server = open(&task, &round, secret, roster)?;
+    for Asked { list, members } in earlier.iter().chain([asked]) {
+        let (list, batches) =
+            (MemberList::from_bytes(list)?, [Members::from_bytes(members)].into_iter());
+        server.commit(engine.with_kernels(|kernels| server.release(list, batches, kernels))?)?;
+    }
     let sealed = server.round(round.number())?.share.as_ref().ok_or(Error::ShareSet)?;
     let share = seal::open(&task, &SecretKey::from_bytes(collector.0), &round, sealed);
     Ok(json!({ "share": hex::encode(&*share.ok_or_else(|| Refusal("bad-share".into()))?) }))

@@ -125,15 +125,16 @@ pub fn division(case: Joint<Denominator>) -> Outcome {
     in_ring!(case.ring.0, divide(&case))
 }
 
-impl<Sizes> Joint<Sizes> {
-    fn draws(&self) -> Result<Vec<Draw>, Error> {
-        let draw = |seed: &Key| {
-            let mut tape = Tape::new(Seed::from_bytes(seed.0));
-            (0..self.operation).try_for_each(|_| tape.draw().map(drop)).and_then(|()| tape.draw())
-        };
-        self.seeds.iter().map(draw).collect()
-    }
+/// Each party's draw for this operation.
+pub fn draws(seeds: &[Key], operation: u32) -> Result<Vec<Draw>, Error> {
+    let draw = |seed: &Key| {
+        let mut tape = Tape::new(Seed::from_bytes(seed.0));
+        (0..operation).try_for_each(|_| tape.draw().map(drop)).and_then(|()| tape.draw())
+    };
+    seeds.iter().map(draw).collect()
+}
 
+impl<Sizes> Joint<Sizes> {
     /// Takes the words in an opening, the correction and a result.
     fn transcript<W: Word, Masked>(
         &self,
@@ -144,9 +145,9 @@ impl<Sizes> Joint<Sizes> {
     ) -> Outcome {
         let [mut opened, mut correction] =
             [opening_len, correction_len].map(|len| vec![0; len * size_of::<W>()]);
-        deal(&self.draws()?, &mut correction)?;
+        deal(&draws(&self.seeds, self.operation)?, &mut correction)?;
         let (mut openings, mut waiting, mut results) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, draw) in self.draws()?.into_iter().enumerate() {
+        for (index, draw) in draws(&self.seeds, self.operation)?.into_iter().enumerate() {
             let (seat, mut opening) = (Seat::new(index, self.seeds.len())?, vec![0; opened.len()]);
             let x = elements(self.x.get(index).ok_or(Error::Length)?);
             waiting.push((seat, mask(draw, seat, &x, &mut opening)?));

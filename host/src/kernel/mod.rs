@@ -16,6 +16,7 @@
 //! ```
 
 mod cpu;
+#[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
 mod gpu;
 mod matmul;
 mod plane;
@@ -33,7 +34,6 @@ use hushsum_core::ring::Ring;
 
 use self::cpu::Cpu;
 pub use self::cpu::Isa;
-pub use self::gpu::GpuError;
 use self::gpu::{Accept, Gpu, TILE_VALUES};
 pub(crate) use self::plane::{Plane, Planes};
 pub(crate) use self::secret_vec::SecretWords;
@@ -47,6 +47,18 @@ const SECONDS_WORTH_SENDING: f64 = 0.02;
 
 /// With fewer seeds for each core, reading the sum back takes as long as the CPU would.
 const SEEDS_WORTH_SENDING: usize = 8;
+
+/// Why the GPU could not be used.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum GpuError {
+    /// No driver offers an adapter, or the feature `gpu` is off.
+    #[error("no GPU was found (it needs a Vulkan, Metal or Direct3D 12 driver)")]
+    NotFound,
+    /// The driver's own account.
+    #[error("the GPU failed: {0}")]
+    Failed(String),
+}
 
 /// Where kernels run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -157,7 +169,7 @@ impl Kernels {
 
     /// The GPU's name, if one is open and working.
     pub fn gpu_name(&self) -> Option<&str> {
-        self.open_gpu().map(|gpu| gpu.device.name.as_str())
+        self.open_gpu().map(Gpu::name)
     }
 
     /// Encodes little-endian `values` of the encoder's type into `words`.
@@ -311,5 +323,5 @@ fn count(ring: Ring, vector: &[u8]) -> usize {
 
 #[cfg(all(test, target_arch = "x86_64"))]
 mod constant_time;
-#[cfg(test)]
+#[cfg(all(test, feature = "gpu"))]
 mod tests;

@@ -16,7 +16,7 @@ use crate::kernel::Kernels;
 const MAX_ORDERS_BYTES: usize = 256 << 20;
 
 /// Each operation with the round in which it starts, in the order of the parties' draws.
-pub(super) type Orders = Vec<(u32, Order)>;
+pub(crate) type Orders = Vec<(u32, Order)>;
 
 /// Deals for every program that the parties run, until they finish. It works ahead of them, as
 /// far as the last party has room. Nothing is stored, so no session can be resumed.
@@ -84,7 +84,11 @@ fn receive_orders(network: &Network) -> Result<Orders, Failure> {
         }
         _ => None,
     })? {}
-    let orders = wire::decode::<Orders>(&bytes).ok();
-    let valid = orders.filter(|orders| orders.iter().all(|(_, order)| order.is_valid()));
-    valid.ok_or_else(|| network.fail(Host::Party(0), Fault::Garbled))
+    read_orders(&bytes).ok_or_else(|| network.fail(Host::Party(0), Fault::Garbled))
+}
+
+/// `None` unless a program could have made them.
+pub(crate) fn read_orders(bytes: &[u8]) -> Option<Orders> {
+    let orders = wire::decode::<Orders>(bytes).ok();
+    orders.filter(|orders| orders.iter().all(|(_, order)| order.is_valid()))
 }

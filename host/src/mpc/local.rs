@@ -14,20 +14,7 @@ pub fn in_memory<T: Send>(
     kernels: &Kernels,
     party: impl Fn(&mut Party<'_>) -> Result<T, Error> + Sync,
 ) -> Result<Vec<T>, Error> {
-    // A thread cannot stall alone, but a debugger or a busy machine can make it seem so.
-    let patience = Patience { wait: Duration::MAX, timeout: Duration::MAX };
-    let mut dealer = Network::new(Host::Dealer, parties, patience)?;
-    let mut networks: Vec<Network> = Vec::new();
-    for me in (0..parties as u8).map(Host::Party) {
-        let mut network = Network::new(me, parties, patience)?;
-        for other in networks.iter_mut().chain([&mut dealer]) {
-            let [near, far] = MemoryChannel::pair();
-            network.attach(other.me(), near);
-            other.attach(me, far);
-        }
-        networks.push(network);
-    }
-
+    let (networks, dealer) = linked(parties)?;
     let play = |network| {
         let mut seated = Party::new(network, kernels)?;
         let result = party(&mut seated)?;
@@ -48,4 +35,22 @@ pub fn in_memory<T: Send>(
     });
     let cause = errors.into_iter().min_by_key(|error| matches!(error, Error::Session(_)));
     cause.map_or(Ok(results), Err)
+}
+
+/// The networks of the parties and of the dealer.
+pub(super) fn linked(parties: usize) -> Result<(Vec<Network>, Network), Error> {
+    // A thread cannot stall alone, but a debugger or a busy machine can make it seem so.
+    let patience = Patience { wait: Duration::MAX, timeout: Duration::MAX };
+    let mut dealer = Network::new(Host::Dealer, parties, patience)?;
+    let mut networks: Vec<Network> = Vec::new();
+    for me in (0..parties as u8).map(Host::Party) {
+        let mut network = Network::new(me, parties, patience)?;
+        for other in networks.iter_mut().chain([&mut dealer]) {
+            let [near, far] = MemoryChannel::pair();
+            network.attach(other.me(), near);
+            other.attach(me, far);
+        }
+        networks.push(network);
+    }
+    Ok((networks, dealer))
 }

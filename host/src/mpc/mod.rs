@@ -46,12 +46,14 @@ mod program;
 mod protocol;
 mod record;
 mod share;
+pub(crate) mod transcript;
 mod value;
 
 pub use hushsum_core::mpc::{Fault, Host, Seat};
 
 pub use self::algebra::Conv2d;
 pub use self::dealer::deal;
+pub(crate) use self::dealer::read_orders;
 pub use self::error::{Error, Failure};
 pub use self::fixed::{Fixed, MAX_FRAC_BITS};
 pub use self::local::in_memory;

@@ -5,20 +5,10 @@ use std::time::Duration;
 
 use wgpu::{Buffer, BufferUsages, ComputePipeline, DeviceType, SubmissionIndex};
 
+use crate::kernel::GpuError;
+
 /// No single submission comes near this, even in software.
 const TIMEOUT: Duration = Duration::from_secs(120);
-
-/// Why the GPU could not be used.
-#[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum GpuError {
-    /// No driver offers an adapter.
-    #[error("no GPU was found (it needs a Vulkan, Metal or Direct3D 12 driver)")]
-    NotFound,
-    /// The driver's own account.
-    #[error("the GPU failed: {0}")]
-    Failed(String),
-}
 
 fn failed(cause: impl ToString) -> GpuError {
     GpuError::Failed(cause.to_string())

@@ -12,9 +12,9 @@ use hushsum_core::ring::Ring;
 use wgpu::{Buffer, ComputePipeline};
 use zeroize::Zeroizing;
 
+pub use self::device::Accept;
 use self::device::Device;
-pub use self::device::{Accept, GpuError};
-use super::{Dither, SecretBytes, Tally};
+use super::{Dither, GpuError, SecretBytes, Tally};
 
 /// The values in a tile. At 8 bytes each, every buffer and dispatch is within wgpu's defaults.
 pub const TILE_VALUES: usize = 1 << 22;
@@ -55,6 +55,10 @@ impl Gpu {
                 device,
             })
         })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.device.name
     }
 
     /// As on a GPU without 64-bit integers.

@@ -57,6 +57,15 @@ impl Order {
         if let Self::Compare(comparison) = self { comparison.rounds() } else { 1 }
     }
 
+    /// The values in its result.
+    pub fn values(&self) -> usize {
+        match *self {
+            Self::Product(ref product) => product.lengths()[2],
+            Self::Square { len } | Self::Divide { len, .. } => len,
+            Self::Compare(comparison) => comparison.len,
+        }
+    }
+
     /// Whether a program could have made it.
     pub fn is_valid(&self) -> bool {
         match self {

@@ -86,6 +86,12 @@ impl Simulation {
         &self.task
     }
 
+    /// The aggregators, for a fuzzer to play a hostile leader.
+    #[cfg(fuzzing)]
+    pub fn servers(&mut self) -> &mut [Server] {
+        &mut self.servers
+    }
+
     /// The kernels that all roles share.
     pub fn kernels(&self) -> &Kernels {
         &self.kernels

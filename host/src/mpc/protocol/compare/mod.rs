@@ -37,7 +37,7 @@ pub enum Outcome {
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Comparison {
-    len: usize,
+    pub(super) len: usize,
     /// Magnitudes are under `4^digits`.
     digits: usize,
     outcome: Outcome,
