@@ -4,11 +4,14 @@
 //! [`round`] has the roles and an example. They work on [`tensor`]s, and leave the bulk
 //! arithmetic to [`kernel`]. The part that runs on a microcontroller is [`hushsum_core`].
 //!
-//! With [`mpc`], servers also multiply and compare shares, over the links of [`service`].
+//! [`service`] runs those roles over a network, from a [`config`]. With [`mpc`], servers also
+//! multiply and compare shares.
 //!
 //! The features `gpu`, `service` and `cli` (the command) are on by default.
 
+pub mod config;
 pub mod conformance;
+mod framing;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 pub mod kernel;
@@ -16,6 +19,8 @@ pub mod mpc;
 pub mod round;
 #[cfg(feature = "service")]
 pub mod service;
+#[cfg(feature = "service")]
+mod store;
 pub mod tensor;
 
 pub use hushsum_core;

@@ -9,6 +9,10 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt;
+use tracing_subscriber::prelude::*;
 
 pub struct Console {
     json: bool,
@@ -33,6 +37,26 @@ impl Console {
             log::set_max_level(log::LevelFilter::Warn);
         }
         console
+    }
+
+    /// For a command that runs until it is stopped: the library's log goes to standard error, with
+    /// `--json` as an object on each line.
+    pub fn start_log(&self, verbose: bool) {
+        let ours =
+            Targets::new().with_target("hushsum", if verbose { Level::DEBUG } else { Level::INFO });
+        let (log, lines) = (
+            tracing_subscriber::registry().with(ours),
+            fmt::layer().with_writer(stderr).with_target(false),
+        );
+        let lines = lines.log_internal_errors(false);
+        _ = match self.json {
+            true => log.with(lines.json().flatten_event(true)).try_init(),
+            false => log.with(lines).try_init(),
+        };
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.json
     }
 
     /// A line for people; `--json` leaves it out.

@@ -4,12 +4,11 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use hushsum::round::Task;
+use hushsum::config::read_text;
+pub use hushsum::service::read_task;
 use hushsum::service::x25519;
 use hushsum::tensor::OutputFile;
 use hushsum_core::keys::PublicKey;
-
-use super::text::read_text;
 
 /// A key as it is given on the command line: 64 hexadecimal digits, or a file.
 pub fn public_key(argument: &str) -> Result<PublicKey, String> {
@@ -22,17 +21,17 @@ pub fn public_key(argument: &str) -> Result<PublicKey, String> {
     read().map_err(|error| format!("{error:#}"))
 }
 
-pub fn read_task(path: &Path) -> anyhow::Result<Task> {
-    let task = || {
-        let bytes = std::fs::read(path)?;
-        let foreign = "this is no file from `hushsum task new`";
-        ensure!(
-            bytes.first() == Some(&hushsum_core::wire::VERSION),
-            "{foreign}, or one from another version"
-        );
-        Task::from_file_bytes(&bytes).context(foreign)
-    };
-    task().with_context(|| path.display().to_string())
+/// Makes a folder for keys, unless there is an empty one.
+pub fn new_folder(path: &Path) -> anyhow::Result<()> {
+    let name = || path.display().to_string();
+    std::fs::create_dir_all(path).with_context(name)?;
+    let is_empty = path.read_dir().with_context(name)?.next().is_none();
+    ensure!(
+        is_empty,
+        "{}: this is not empty, and keys are never overwritten; use a new folder",
+        name()
+    );
+    Ok(())
 }
 
 /// For what cannot be made again. `noun` says what that is.

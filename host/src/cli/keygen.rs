@@ -12,7 +12,7 @@ use super::files;
 /// Make a server's key
 ///
 /// It writes the private key, which only its owner can read, and prints the public key for a task or
-/// a session's config. `hushsum inspect` prints that again.
+/// a config. `hushsum inspect` prints that again.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  hushsum keygen -o alice.pem\n  hushsum keygen --x25519 -o leader.pem"
@@ -21,7 +21,7 @@ pub struct Args {
     /// The new file of the private key
     #[arg(short, long, value_name = "FILE")]
     out: PathBuf,
-    /// For an aggregator or a collector of a task [default: Ed25519, for a party or a dealer]
+    /// For an aggregator or a collector of a task [default: Ed25519, the identity by which hosts know each other]
     #[arg(long)]
     x25519: bool,
 }
@@ -40,7 +40,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     console.note(if args.x25519 {
         "This X25519 key is for an aggregator or a collector."
     } else {
-        "This Ed25519 key is for a party or a dealer. A task needs keys from --x25519."
+        "This Ed25519 key is a host's identity. A task needs keys from --x25519."
     });
     Ok(json!({ "public_key": public, "out": args.out.to_string_lossy() }))
 }

@@ -6,19 +6,27 @@ mod conformance;
 mod console;
 mod dealer;
 mod demo;
+mod deployment;
+mod device;
+mod fetch;
 mod files;
+mod init;
 mod inspect;
 mod keygen;
 mod layout;
 mod options;
 mod party;
 mod provision;
+mod relay;
 mod reveal;
+mod serve;
 mod session;
 mod share;
 mod simulate;
+mod status;
+mod submit;
 mod task;
-mod text;
+mod train;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -42,6 +50,13 @@ struct Cli {
 enum Command {
     Demo(demo::Args),
     Simulate(simulate::Args),
+    Init(init::Args),
+    Serve(serve::Args),
+    Train(train::Args),
+    Status(status::Args),
+    Fetch(fetch::Args),
+    Submit(submit::Args),
+    Relay(relay::Args),
     Task(task::Args),
     Layout(layout::Args),
     Provision(provision::Args),
@@ -64,6 +79,13 @@ pub fn main() -> ExitCode {
     console.finish(match command {
         Command::Demo(args) => demo::run(args, console),
         Command::Simulate(args) => simulate::run(args, console),
+        Command::Init(args) => init::run(args, console),
+        Command::Serve(args) => serve::run(args, console),
+        Command::Train(args) => train::run(args, console),
+        Command::Status(args) => status::run(args, console),
+        Command::Fetch(args) => fetch::run(args, console),
+        Command::Submit(args) => submit::run(args, console),
+        Command::Relay(args) => relay::run(args, console),
         Command::Task(args) => task::run(args, console),
         Command::Layout(args) => layout::run(args, console),
         Command::Provision(args) => provision::run(args, console),
@@ -92,4 +114,12 @@ fn refuse(error: &clap::Error) -> ! {
         );
     }
     error.exit()
+}
+
+/// A command line as the user's shell would run it.
+fn shell(line: &str) -> std::process::Command {
+    let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
+    let mut command = std::process::Command::new(shell);
+    command.args([flag, line]);
+    command
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::value_parser;
@@ -47,43 +47,16 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     ensure!((2..=4).contains(&aggregators.len()), "give --aggregator 2 to 4 times");
     let distinct = HashSet::<_>::from_iter(&aggregators).len() == aggregators.len();
     ensure!(distinct, "every aggregator needs a key of its own");
-    let device = || {
-        let key = SecretKey::random(&mut rand::rng());
-        key.credentials(&aggregators).map(|credentials| (key.public(), credentials))
-    };
-    // A weak key is refused before anything is written.
-    device().context("an aggregator's key")?;
-
-    let folder = || args.out.display().to_string();
-    std::fs::create_dir_all(&args.out).with_context(folder)?;
-    let is_empty = args.out.read_dir().with_context(folder)?.next().is_none();
-    ensure!(
-        is_empty,
-        "{}: this is not empty, and keys are never overwritten; use a new folder",
-        folder()
-    );
-
-    let mut roster = String::from("# One device's public key on each line.\n");
-    let progress = console.progress("provisioning", args.count.into());
-    let digits = args.count.to_string().len().max(4);
-    let name = |number| format!("device-{number:0digits$}.{}", if args.c { "h" } else { "keys" });
-    for number in 1..=args.count {
-        let (public, credentials) = device()?;
-        files::write_private(&args.out.join(name(number)), &contents(&credentials, args.c))?;
-        writeln!(roster, "{} # {}, id {}", hex::encode(public.0), name(number), credentials.id())?;
-        progress.inc(1);
-    }
-    let roster_path = args.out.join("roster.txt");
-    files::write(&roster_path, roster.as_bytes())?;
-    drop(progress);
+    let (roster_path, [first, last]) =
+        provision(args.count, &aggregators, args.c, &args.out, console)?;
 
     console.say(format_args!(
         "Wrote the keys of {} to {}",
         count(args.count.into(), "device"),
-        folder()
+        args.out.display()
     ));
-    let last = if args.count > 1 { format!(" to {}", name(args.count)) } else { String::new() };
-    console.row("secret", format_args!("{}{last}", name(1)));
+    let last = if args.count > 1 { format!(" to {last}") } else { String::new() };
+    console.row("secret", format_args!("{first}{last}"));
     console.row("public", "roster.txt");
     Ok(json!({
         "devices": args.count,
@@ -91,6 +64,37 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         "out": args.out.to_string_lossy(),
         "roster": roster_path.to_string_lossy(),
     }))
+}
+
+/// Returns the roster's path, and the names of the first and the last device's file.
+pub fn provision(
+    devices: u32,
+    aggregators: &[PublicKey],
+    as_c: bool,
+    out: &Path,
+    console: &Console,
+) -> anyhow::Result<(PathBuf, [String; 2])> {
+    let device = || {
+        let key = SecretKey::random(&mut rand::rng());
+        key.credentials(aggregators).map(|credentials| (key.public(), credentials))
+    };
+    // A weak key is refused before anything is written.
+    device().context("an aggregator's key")?;
+
+    files::new_folder(out)?;
+    let mut roster = String::from("# One device's public key on each line.\n");
+    let progress = console.progress("provisioning", devices.into());
+    let digits = devices.to_string().len().max(4);
+    let name = |number| format!("device-{number:0digits$}.{}", if as_c { "h" } else { "keys" });
+    for number in 1..=devices {
+        let (public, credentials) = device()?;
+        files::write_private(&out.join(name(number)), &contents(&credentials, as_c))?;
+        writeln!(roster, "{} # {}, id {}", hex::encode(public.0), name(number), credentials.id())?;
+        progress.inc(1);
+    }
+    let roster_path = out.join("roster.txt");
+    files::write(&roster_path, roster.as_bytes())?;
+    Ok((roster_path, [1, devices].map(name)))
 }
 
 fn contents(credentials: &Credentials, as_c: bool) -> Zeroizing<Vec<u8>> {

@@ -19,6 +19,11 @@ pub struct Aggregate {
 }
 
 impl Aggregate {
+    /// Its round.
+    pub fn round(&self) -> &Round {
+        &self.round
+    }
+
     /// How many devices are in it.
     pub fn devices(&self) -> u32 {
         self.devices

@@ -25,6 +25,11 @@ impl Aggregator {
         Ok(Self { index: index.ok_or(Error::WrongKey)? as u8, task, key })
     }
 
+    /// Its task.
+    pub fn task(&self) -> &Task {
+        &self.task
+    }
+
     /// Its place in the task; 0 is the leader.
     pub fn index(&self) -> u8 {
         self.index

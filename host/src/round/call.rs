@@ -1,5 +1,7 @@
 //! The leader's answers to a device's polls and fetches. Neither changes a record.
 
+use std::ops::Range;
+
 use hushsum_core::keys::DeviceId;
 use hushsum_core::link::{Answer, News, OpenRound, PACKET_SIZE, Request};
 use hushsum_core::report::{Header, Reply};
@@ -7,10 +9,10 @@ use hushsum_core::wire::Digest;
 
 use super::aggregator::on_roster;
 use super::record::{DeviceRecord, Phase, Standing, TaskRecord};
-use super::{Error, Leader, Round};
+use super::{Error, Leader};
 
 /// The most bytes in a chunk, whatever a device asks for.
-const MAX_CHUNK: usize = 1 << 20;
+const MAX_CHUNK: u64 = 1 << 20;
 
 /// A poll, a fetch or the beginning of a report, whose tag is right.
 #[derive(Clone, Copy, Debug)]
@@ -70,8 +72,7 @@ pub struct Schedule {
     pub seconds_left: u32,
 }
 
-/// A model or a round that devices may fetch. It is encrypted under a key that depends on its
-/// digest alone, so the digest must be that of the bytes; this type sees to it.
+/// A model as devices fetch it, with its digest.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Published {
     digest: Digest,
@@ -89,15 +90,14 @@ impl Published {
         self.digest
     }
 
+    /// Gives the bytes up.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
     /// The bytes.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
-    }
-}
-
-impl From<&Round> for Published {
-    fn from(round: &Round) -> Self {
-        Self::new(round.bytes().into())
     }
 }
 
@@ -151,33 +151,38 @@ impl Leader<'_> {
         })))
     }
 
-    /// Answers a fetch of the task, or of the round or the model that has been `found` by its digest.
-    pub fn fetch(
+    /// Answers a fetch. Unless it is of the task, `read` is asked for a range of the round or the model
+    /// that has a digest, and gives as much of that as there is. It must give no other bytes, since
+    /// the digest alone picks the keystream.
+    pub fn fetch<E: From<Error>>(
         self,
         call: &Call<'_>,
         task: &TaskRecord,
-        found: Option<&Published>,
-    ) -> Result<Vec<u8>, Error> {
+        read: impl FnOnce(Digest, Range<u64>) -> Result<Vec<u8>, E>,
+    ) -> Result<Vec<u8>, E> {
         let Request::Fetch { digest, offset, len, .. } = call.request else {
-            return Err(Error::Inconsistent("the call is no fetch"));
+            return Err(Error::Inconsistent("the call is no fetch").into());
         };
         if !call.device.on_roster(task.roster_version) {
             return Ok(call.reply(Reply::Refused));
         }
-        let bytes = match found {
-            _ if digest == self.task().digest() => self.task().bytes(),
-            Some(found) if digest == found.digest => &found.bytes,
-            _ => &[],
+        let range = offset..offset.saturating_add(u64::from(len).min(MAX_CHUNK));
+        let mut chunk = match digest == self.task().digest() {
+            true => cut(self.task().bytes(), range),
+            false => read(digest, range)?,
         };
-        let rest = usize::try_from(offset).ok().and_then(|offset| bytes.get(offset..));
-        let mut chunk = rest
-            .map_or(Vec::new(), |rest| rest[..rest.len().min(len as usize).min(MAX_CHUNK)].into());
         if chunk.is_empty() {
             return Ok(call.reply(Reply::Late));
         }
         Answer::cipher(&call.device.pair_key, &digest, offset, &mut chunk);
         Ok(call.answer(Answer::Chunk(&chunk)))
     }
+}
+
+/// As much of `range` as lies within `bytes`.
+pub(crate) fn cut(bytes: &[u8], range: Range<u64>) -> Vec<u8> {
+    let [start, end] = [range.start, range.end].map(|at| at.min(bytes.len() as u64) as usize);
+    bytes[start..end].into()
 }
 
 pub(super) fn packet(answer: Answer<'_>, request: &[u8], device: &DeviceRecord) -> Vec<u8> {

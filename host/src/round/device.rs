@@ -61,6 +61,11 @@ impl Device {
         Self { credentials }
     }
 
+    /// Its keys.
+    pub fn credentials(&self) -> &Credentials {
+        &self.credentials
+    }
+
     /// Its id.
     pub fn id(&self) -> DeviceId {
         self.credentials.id()

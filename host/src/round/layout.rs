@@ -113,6 +113,23 @@ impl Layout {
         Ok(Published::new(bytes))
     }
 
+    /// The bytes of a [published](Self::publish) model.
+    pub fn model_len(&self) -> u64 {
+        self.entries.iter().map(|entry| entry.values() as u64 * entry.dtype.bytes() as u64).sum()
+    }
+
+    /// The tensors of a [published](Self::publish) model.
+    pub fn unpack(&self, mut bytes: &[u8]) -> Result<Tensors, Error> {
+        if bytes.len() as u64 != self.model_len() {
+            return Err(hushsum_core::Error::Length.into());
+        }
+        let tensor = |entry @ Entry { name, shape, dtype, .. }: &Entry| {
+            let own = bytes.split_off(..entry.values() * dtype.bytes()).unwrap_or_default();
+            Ok((name.clone(), Tensor::from_bytes(*dtype, shape, own.into())?))
+        };
+        self.entries.iter().map(tensor).collect()
+    }
+
     /// The layout as a device holds it.
     pub fn core(&self) -> layout::Layout<'_> {
         layout::Layout::new(&self.digest, &self.spans).expect("checked when it was made")

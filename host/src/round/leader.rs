@@ -1,6 +1,8 @@
 //! What only the leader does: a report goes from stored to admitted to summed, and then the
 //! round's members are frozen.
 
+use std::borrow::Borrow;
+
 use hushsum_core::report::{Header, Reply};
 use hushsum_core::ring::Ring;
 
@@ -67,9 +69,10 @@ impl<'a> Leader<'a> {
         if let Some(reply) = self.answer(round, earlier, held) {
             return Ok(Step::unchanged(reply));
         }
-        let body = Write::Body(record.round, record.device, bytes);
+        let body = bytes.map(|bytes| Write::Body(record.round, record.device, bytes));
         let unfinished = Write::DropPartial(record.round, record.device);
-        Ok(Step { writes: vec![Write::Report(record), body, unfinished], output: Reply::Stored })
+        let writes = [Write::Report(record), unfinished].into_iter().chain(body).collect();
+        Ok(Step { writes, output: Reply::Stored })
     }
 
     /// A batch of `reports` for aggregator number `to`, with its own tags only.
@@ -159,10 +162,10 @@ impl<'a> Leader<'a> {
 
     /// Fixes the round's members as all its summed reports, among `reports` in the order of their
     /// ids. Below the minimum the round stays open. A repeat gives the same list.
-    pub fn freeze<'r>(
+    pub fn freeze(
         self,
         round: &RoundRecord,
-        reports: impl IntoIterator<Item = &'r ReportRecord>,
+        reports: impl IntoIterator<Item: Borrow<ReportRecord>>,
     ) -> Result<Step<MemberList>, Error> {
         let number = round.round.number();
         match round.phase {
@@ -171,7 +174,8 @@ impl<'a> Leader<'a> {
             Phase::Abandoned => return Err(Error::Abandoned(number)),
         }
         let mut hasher = ListHasher::default();
-        for report in reports.into_iter().filter(|report| report.stage == Stage::Summed) {
+        for report in reports.into_iter().filter(|report| report.borrow().stage == Stage::Summed) {
+            let report = report.borrow();
             round.expect_number(report.round)?;
             hasher.push(report.device, &report.nonce)?;
         }

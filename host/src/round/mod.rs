@@ -39,6 +39,7 @@ mod leader;
 mod local;
 pub mod message;
 mod model;
+mod optimizer;
 mod plan;
 pub mod record;
 mod release;
@@ -48,6 +49,7 @@ mod upload;
 
 pub use self::aggregate::Aggregate;
 pub use self::aggregator::Aggregator;
+pub(crate) use self::call::cut;
 pub use self::call::{Call, Published, Schedule};
 pub use self::collector::Collector;
 pub use self::device::{Device, Report, Update};
@@ -57,11 +59,12 @@ pub use self::leader::Leader;
 pub(crate) use self::local::server::Server;
 pub use self::local::{Sent, Simulation};
 pub use self::message::Round;
-pub use self::model::{Model, Optimizer, Sgd};
+pub use self::model::{Model, OfMean, OfSum, Rule};
+pub use self::optimizer::{Adam, Optimizer, Sgd};
 pub use self::plan::{Peaks, Plan};
 pub use self::release::Release;
 pub use self::task::Task;
-pub use self::upload::{Upload, VerifiedReport, VerifiedSegment};
+pub use self::upload::{Intake, Upload, VerifiedReport, VerifiedSegment};
 
 #[cfg(test)]
 mod tests;

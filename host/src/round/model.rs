@@ -1,43 +1,78 @@
-//! The collector's model, and how a round's mean moves it.
+//! The collector's model, and how a round's sum moves it.
 
-use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 
 use hushsum_core::layout::Role;
 use hushsum_core::task::UpdateKind;
 use hushsum_core::wire::Digest;
 
-use super::{Aggregate, Error};
+use super::optimizer::expect_empty;
+use super::{Aggregate, Error, Optimizer};
 use crate::tensor::{Tensor, Tensors};
 
-/// A rule that moves trained tensors. It never sees a buffer.
-pub trait Optimizer {
-    /// Moves the `values` of tensor `name` against `gradient`. For deltas and weights, that is
-    /// the way from the devices' mean back to the model.
-    fn step(&mut self, name: &str, values: &mut [f64], gradient: &[f64]);
-}
+/// What the collector does with a round's sum.
+pub trait Rule {
+    /// Moves the model.
+    fn apply(&mut self, model: &mut Model, aggregate: &Aggregate) -> Result<(), Error>;
 
-/// Gradient descent with momentum, as in PyTorch.
-#[derive(Clone, Debug)]
-pub struct Sgd {
-    rate: f64,
-    momentum: f64,
-    velocity: BTreeMap<String, Vec<f64>>,
-}
+    /// What it must remember to go on after a restart.
+    fn state(&self) -> Tensors {
+        Tensors::new()
+    }
 
-impl Sgd {
-    /// A rate of 1 without momentum is FedAvg.
-    pub fn new(rate: f64, momentum: f64) -> Self {
-        Self { rate, momentum, velocity: BTreeMap::new() }
+    /// Goes on from an earlier [`state`](Self::state).
+    fn restore(&mut self, state: Tensors) -> Result<(), Error> {
+        expect_empty(state)
     }
 }
 
-impl Optimizer for Sgd {
-    fn step(&mut self, name: &str, values: &mut [f64], gradient: &[f64]) {
-        let velocity = self.velocity.entry(name.into()).or_insert_with(|| vec![0.0; values.len()]);
-        for ((value, velocity), gradient) in values.iter_mut().zip(velocity).zip(gradient) {
-            *velocity = self.momentum * *velocity + gradient;
-            *value -= self.rate * *velocity;
-        }
+impl<R: Rule + ?Sized> Rule for Box<R> {
+    fn apply(&mut self, model: &mut Model, aggregate: &Aggregate) -> Result<(), Error> {
+        R::apply(self, model, aggregate)
+    }
+
+    fn state(&self) -> Tensors {
+        R::state(self)
+    }
+
+    fn restore(&mut self, state: Tensors) -> Result<(), Error> {
+        R::restore(self, state)
+    }
+}
+
+/// Steps an optimizer with the devices' weighted mean.
+#[derive(Clone, Debug)]
+pub struct OfMean<O>(pub O);
+
+/// Steps an optimizer with their weighted sum. Buffers still get the mean.
+#[derive(Clone, Debug)]
+pub struct OfSum<O>(pub O);
+
+impl<O: Optimizer> Rule for OfMean<O> {
+    fn apply(&mut self, model: &mut Model, aggregate: &Aggregate) -> Result<(), Error> {
+        model.apply(aggregate, &mut self.0)
+    }
+
+    fn state(&self) -> Tensors {
+        self.0.state()
+    }
+
+    fn restore(&mut self, state: Tensors) -> Result<(), Error> {
+        self.0.restore(state)
+    }
+}
+
+impl<O: Optimizer> Rule for OfSum<O> {
+    fn apply(&mut self, model: &mut Model, aggregate: &Aggregate) -> Result<(), Error> {
+        model.step(aggregate, NonZeroU64::MIN, &mut self.0)
+    }
+
+    fn state(&self) -> Tensors {
+        self.0.state()
+    }
+
+    fn restore(&mut self, state: Tensors) -> Result<(), Error> {
+        self.0.restore(state)
     }
 }
 
@@ -60,11 +95,25 @@ impl Model {
         &self.tensors
     }
 
+    /// The same, for a [`Rule`] that moves them by itself.
+    pub fn tensors_mut(&mut self) -> &mut Tensors {
+        &mut self.tensors
+    }
+
     /// Steps the trained tensors, and sets the buffers to their mean unless a later round has.
     /// After an error the model is unchanged, though the optimizer may have stepped.
     pub fn apply(
         &mut self,
         aggregate: &Aggregate,
+        optimizer: &mut impl Optimizer,
+    ) -> Result<(), Error> {
+        self.step(aggregate, aggregate.usable_weight()?, optimizer)
+    }
+
+    fn step(
+        &mut self,
+        aggregate: &Aggregate,
+        divisor: NonZeroU64,
         optimizer: &mut impl Optimizer,
     ) -> Result<(), Error> {
         let weight = aggregate.usable_weight()?;
@@ -86,7 +135,7 @@ impl Model {
                         UpdateKind::Gradient => mean,
                     };
                     let gradient: Vec<f64> =
-                        sum.values(weight).zip(&values).map(gradient).collect();
+                        sum.values(divisor).zip(&values).map(gradient).collect();
                     optimizer.step(name, &mut values, &gradient);
                     Tensor::from_f64(current.dtype(), current.shape(), values)
                         .map_err(|error| error.in_tensor(name))?

@@ -83,7 +83,8 @@ pub struct DeviceRecord {
 }
 
 impl DeviceRecord {
-    pub(super) fn on_roster(&self, version: u64) -> bool {
+    /// Whether this `version` of the roster has it.
+    pub fn on_roster(&self, version: u64) -> bool {
         self.changes.iter().filter(|&&change| change <= version).count() % 2 == 1
     }
 }

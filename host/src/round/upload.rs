@@ -3,9 +3,10 @@
 
 use hushsum_core::report::{Geometry, Header, Reply, SegmentKey, Tag};
 
+use super::Aggregator;
 use super::aggregator::on_roster;
 use super::record::{DeviceRecord, ReportRecord, RoundRecord, Stage};
-use super::{Aggregator, body};
+
 use crate::kernel::Kernels;
 
 /// A report whose header is authentic.
@@ -29,7 +30,18 @@ pub struct VerifiedSegment<'a> {
 /// A complete report whose tags are all right.
 pub struct VerifiedReport {
     pub(super) record: ReportRecord,
-    pub(super) bytes: Vec<u8>,
+    /// `None` from an [`Intake`], whose caller has the bytes.
+    pub(super) bytes: Option<Vec<u8>>,
+}
+
+/// An [`Upload`] that is checked as it streams by, so that it need never be in memory as a whole.
+#[derive(Debug)]
+pub struct Intake {
+    upload: Upload,
+    /// The next segment.
+    index: u32,
+    /// What has come of the payload after the vector.
+    trailer: Vec<u8>,
 }
 
 impl Upload {
@@ -76,8 +88,7 @@ impl Upload {
         tagged: &'a [u8],
         kernels: &Kernels,
     ) -> Result<VerifiedSegment<'a>, Reply> {
-        let size = u64::from(self.geometry.segment);
-        let len = self.geometry.payload.saturating_sub(u64::from(index) * size).min(size) as usize;
+        let len = self.segment_len(index);
         if len == 0 || tagged.len() != len + Tag::LEN {
             return Err(Reply::BeginAgain);
         }
@@ -91,15 +102,20 @@ impl Upload {
         if bytes.len() as u64 != self.geometry.report() || Header::peek(&bytes) != Ok(self.header) {
             return Err(Reply::BeginAgain);
         }
-        self.check_tags(0, body::segments(&bytes, self.geometry), kernels)?;
-        let (_, trailer) = body::payload(&bytes, self.geometry);
-        let others = trailer[self.geometry.scalars..].as_chunks().0.iter().map(|&tag| Tag(tag));
-        let Header { round, device, nonce, .. } = self.header;
-        let tags = [self.own_tag].into_iter().chain(others).collect();
-        Ok(VerifiedReport {
-            record: ReportRecord { round, device, nonce, tags, stage: Stage::Stored },
-            bytes,
-        })
+        let mut intake = self.in_pieces();
+        intake.verify_next(&bytes[Header::LEN..], kernels)?;
+        Ok(VerifiedReport { bytes: Some(bytes), ..intake.finish()? })
+    }
+
+    /// Goes on to the bytes after the header, in pieces.
+    pub fn in_pieces(self) -> Intake {
+        Intake { upload: self, index: 0, trailer: Vec::new() }
+    }
+
+    /// The payload of segment `index`, which is 0 past the last.
+    fn segment_len(&self, index: u32) -> usize {
+        let size = u64::from(self.geometry.segment);
+        self.geometry.payload.saturating_sub(u64::from(index) * size).min(size) as usize
     }
 
     fn check_tags<'a>(
@@ -113,5 +129,43 @@ impl Upload {
         let verified =
             expected.iter().zip(received).try_for_each(|(tag, received)| tag.verify(received));
         verified.map_err(|_| Reply::BeginAgain)
+    }
+}
+
+impl Intake {
+    /// Checks the whole segments with which `bytes` start, and returns their length. Those bytes
+    /// may be kept; the others must be given again, with more.
+    pub fn verify_next(&mut self, bytes: &[u8], kernels: &Kernels) -> Result<usize, Reply> {
+        let (mut rest, mut segments) = (bytes, Vec::new());
+        while !rest.is_empty() {
+            let len = self.upload.segment_len(self.index + segments.len() as u32);
+            match rest.split_off(..len + Tag::LEN) {
+                _ if len == 0 => return Err(Reply::BeginAgain),
+                Some(tagged) => segments.push(tagged.split_at(len)),
+                None => break,
+            }
+        }
+        self.upload.check_tags(self.index, segments.iter().copied(), kernels)?;
+        let Geometry { vector, segment, .. } = self.upload.geometry;
+        for (payload, _) in segments {
+            let words = vector.saturating_sub(u64::from(self.index) * u64::from(segment));
+            self.trailer.extend_from_slice(&payload[words.min(payload.len() as u64) as usize..]);
+            self.index += 1;
+        }
+        Ok(bytes.len() - rest.len())
+    }
+
+    /// The report, if every segment has come. It has no bytes, so [`Leader::store`](super::Leader::store)
+    /// writes no body: the caller must keep that in the same transaction.
+    pub fn finish(self) -> Result<VerifiedReport, Reply> {
+        let Upload { header: Header { round, device, nonce, .. }, geometry, own_tag, .. } =
+            self.upload;
+        if self.index != geometry.segments() {
+            return Err(Reply::BeginAgain);
+        }
+        let others = self.trailer[geometry.scalars..].as_chunks().0.iter().map(|&tag| Tag(tag));
+        let tags = [own_tag].into_iter().chain(others).collect();
+        let record = ReportRecord { round, device, nonce, tags, stage: Stage::Stored };
+        Ok(VerifiedReport { record, bytes: None })
     }
 }

@@ -1,7 +1,6 @@
 //! The Ed25519 key by which a host is known.
 
 use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
@@ -10,51 +9,20 @@ use rustls::pki_types::{PrivateKeyDer, PrivatePkcs8KeyDer};
 use rustls::sign::CertifiedKey;
 use zeroize::Zeroizing;
 
+use super::{IdentityKey, KeyError};
+
 /// What precedes the 32 bytes of an Ed25519 key in DER (RFC 8410).
 const PUBLIC_PREFIX: [u8; 12] = *b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
 const SECRET_PREFIX: [u8; 16] =
     *b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
-/// Why a key could not be read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "each message documents its variant")]
-pub enum KeyError {
-    #[error("this is no unencrypted Ed25519 private key in PEM; `hushsum keygen` makes one")]
-    Private,
-    #[error("this is no unencrypted X25519 key in PEM; `hushsum keygen --x25519` makes one")]
-    X25519,
-    #[error("a public key is 64 hexadecimal digits, as `hushsum keygen` prints them")]
-    Public,
-}
-
-/// A host's public key, written as 64 hexadecimal digits.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct IdentityKey([u8; 32]);
-
 impl IdentityKey {
     pub(super) fn der(&self) -> Vec<u8> {
         [&PUBLIC_PREFIX[..], &self.0].concat()
     }
-}
 
-impl FromStr for IdentityKey {
-    type Err = KeyError;
-
-    fn from_str(text: &str) -> Result<Self, KeyError> {
-        hex::FromHex::from_hex(text.trim()).map(Self).map_err(|_| KeyError::Public)
-    }
-}
-
-impl fmt::Display for IdentityKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
-    }
-}
-
-impl fmt::Debug for IdentityKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+    pub(super) fn from_der(der: &[u8]) -> Option<Self> {
+        der.strip_prefix(&PUBLIC_PREFIX)?.try_into().ok().map(Self)
     }
 }
 

@@ -1,11 +1,48 @@
-//! Moves bytes between hosts: TLS 1.3, with each side pinned to the other's key.
+//! The roles of a round over a network, which is where the clock is.
+//!
+//! An operator calls [`serve`]. The model's [`Owner`] runs a [`Training`], a PC takes part as a
+//! [`Client`], and a [`Relay`] carries the packets of firmware. `docs/operating.md` is the guide.
+//! [`connect`] links the hosts that compute on shares.
 
 mod channel;
+mod client;
+mod error;
 mod handshake;
+mod http;
 mod identity;
+mod keys;
+mod leader;
 mod mesh;
+mod node;
+mod owner;
+mod relay;
+mod remote;
+mod server;
+mod status;
 mod tls;
+mod training;
 pub mod x25519;
 
-pub use self::identity::{Identity, IdentityKey, KeyError};
+pub use self::client::{Client, Receipt, Work};
+pub use self::error::Error;
+pub use self::identity::Identity;
+pub use self::keys::{read_config, read_task};
+pub use self::leader::LeaderLink;
 pub use self::mesh::{Peer, Peers, connect};
+pub use self::owner::Owner;
+pub use self::relay::Relay;
+pub use self::remote::Remote;
+pub use self::server::{Listening, serve};
+pub use self::status::{Absence, Absent, Phase, Refusal, RoundStatus, Status};
+pub use self::training::{Event, Outcome, Pace, Training};
+pub use crate::config::{IdentityKey, KeyError};
+
+/// Milliseconds since 1970.
+fn now() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+}
+
+/// No lock here guards more than one simple update, so a panic leaves nothing half done.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

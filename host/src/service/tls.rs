@@ -1,11 +1,14 @@
-//! TLS 1.3 with raw public keys (RFC 7250): no certificates, names or expiry, and no resumption.
+//! Between hosts, TLS 1.3 with raw public keys (RFC 7250): no certificates, names or expiry, and no
+//! resumption. For devices, ordinary HTTPS.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{AlwaysResolvesClientRawPublicKeys, Resumption};
 use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls13_signature_with_raw_key};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::AlwaysResolvesServerRawPublicKeys;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{
@@ -14,12 +17,16 @@ use rustls::{
 };
 
 use super::{Identity, IdentityKey};
+use crate::config::read_text;
+
+/// The application protocol of a round's hosts.
+pub const HTTP: &[u8] = b"http/1.1";
 
 const HAS_TLS13: &str = "the provider has TLS 1.3";
 
 /// For a link to the host with the key `peer`, and the one application protocol.
 pub fn client(identity: &Identity, peer: IdentityKey, protocol: Vec<u8>) -> Arc<ClientConfig> {
-    let pin = Pin::new(peer);
+    let pin = Pin::new(move |key| key == peer);
     let keys = AlwaysResolvesClientRawPublicKeys::new(identity.signer.clone());
     let mut config = ClientConfig::builder_with_provider(pin.provider.clone())
         .with_protocol_versions(&[&version::TLS13])
@@ -35,7 +42,16 @@ pub fn client(identity: &Identity, peer: IdentityKey, protocol: Vec<u8>) -> Arc<
 
 /// For a link from the host with the key `peer`.
 pub fn server(identity: &Identity, peer: IdentityKey, protocol: Vec<u8>) -> Arc<ServerConfig> {
-    let pin = Pin::new(peer);
+    server_for(identity, move |key| key == peer, protocol)
+}
+
+/// For links from the hosts whose keys it `accepts`.
+pub fn server_for(
+    identity: &Identity,
+    accepts: impl Fn(IdentityKey) -> bool + Send + Sync + 'static,
+    protocol: Vec<u8>,
+) -> Arc<ServerConfig> {
+    let pin = Pin::new(accepts);
     let keys = AlwaysResolvesServerRawPublicKeys::new(identity.signer.clone());
     let mut config = ServerConfig::builder_with_provider(pin.provider.clone())
         .with_protocol_versions(&[&version::TLS13])
@@ -47,21 +63,51 @@ pub fn server(identity: &Identity, peer: IdentityKey, protocol: Vec<u8>) -> Arc<
     config.into()
 }
 
-/// Accepts one key, and only from a peer that signs the handshake with it.
-#[derive(Debug)]
+/// With a `chain` of certificates and its `key`, both in PEM.
+pub fn https(chain: &Path, key: &Path) -> Result<Arc<ServerConfig>, super::Error> {
+    use super::Error;
+    let read = |path| read_text(path).map_err(|error| Error::in_file(path, error));
+    let certificates =
+        CertificateDer::pem_slice_iter(read(chain)?.as_bytes()).collect::<Result<Vec<_>, _>>();
+    let certificates = certificates.ok().filter(|certificates| !certificates.is_empty());
+    let certificates =
+        certificates.ok_or_else(|| Error::in_file(chain, "this holds no certificate in PEM"))?;
+    let secret = PrivateKeyDer::from_pem_slice(read(key)?.as_bytes());
+    let secret =
+        secret.map_err(|_| Error::in_file(key, "this holds no unencrypted private key in PEM"))?;
+    let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let builder =
+        builder.with_safe_default_protocol_versions().expect(HAS_TLS13).with_no_client_auth();
+    let mut config = builder
+        .with_single_cert(certificates, secret)
+        .map_err(|error| Error::in_file(key, error))?;
+    config.alpn_protocols = vec![HTTP.into()];
+    Ok(config.into())
+}
+
+/// Accepts certain keys, and each only from a peer that signs the handshake with it.
 struct Pin {
-    key: IdentityKey,
+    accepts: Box<dyn Fn(IdentityKey) -> bool + Send + Sync>,
     provider: Arc<CryptoProvider>,
 }
 
 impl Pin {
-    fn new(key: IdentityKey) -> Arc<Self> {
-        Arc::new(Self { key, provider: aws_lc_rs::default_provider().into() })
+    fn new(accepts: impl Fn(IdentityKey) -> bool + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self {
+            accepts: Box::new(accepts),
+            provider: aws_lc_rs::default_provider().into(),
+        })
     }
 
-    fn check(&self, presented: &CertificateDer<'_>) -> Result<(), Error> {
-        let refusal = CertificateError::ApplicationVerificationFailure;
-        (**presented == self.key.der()).then_some(()).ok_or(refusal.into())
+    fn check(&self, presented: &CertificateDer<'_>) -> Result<IdentityKey, Error> {
+        let key = IdentityKey::from_der(presented).filter(|&key| (self.accepts)(key));
+        key.ok_or(CertificateError::ApplicationVerificationFailure.into())
+    }
+}
+
+impl std::fmt::Debug for Pin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Pin")
     }
 }
 
@@ -80,16 +126,12 @@ macro_rules! signature_methods {
         fn verify_tls13_signature(
             &self,
             message: &[u8],
-            _: &CertificateDer<'_>,
+            presented: &CertificateDer<'_>,
             signature: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
             let algorithms = &self.provider.signature_verification_algorithms;
-            verify_tls13_signature_with_raw_key(
-                message,
-                &self.key.der().into(),
-                signature,
-                algorithms,
-            )
+            let key = self.check(presented)?.der().into();
+            verify_tls13_signature_with_raw_key(message, &key, signature, algorithms)
         }
 
         fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -111,7 +153,7 @@ impl ServerCertVerifier for Pin {
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        self.check(presented).map(|()| ServerCertVerified::assertion())
+        self.check(presented).map(|_| ServerCertVerified::assertion())
     }
 
     signature_methods!();
@@ -128,7 +170,7 @@ impl ClientCertVerifier for Pin {
         _: &[CertificateDer<'_>],
         _: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        self.check(presented).map(|()| ClientCertVerified::assertion())
+        self.check(presented).map(|_| ClientCertVerified::assertion())
     }
 
     signature_methods!();

@@ -3,6 +3,7 @@
 mod mask_sum;
 mod matmul;
 mod round;
+mod service;
 
 use serde_json::Value;
 
@@ -21,6 +22,9 @@ enum Command {
     MaskSum(mask_sum::Args),
     Round(round::Args),
     Matmul(matmul::Args),
+    Service(service::Args),
+    #[command(hide = true)]
+    Sink,
 }
 
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
@@ -28,6 +32,8 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         Command::MaskSum(args) => mask_sum::run(args, console),
         Command::Round(args) => round::run(args, console),
         Command::Matmul(args) => matmul::run(args, console),
+        Command::Service(args) => service::run(args, console),
+        Command::Sink => service::sink(),
     }
 }
 

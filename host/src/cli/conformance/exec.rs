@@ -1,7 +1,7 @@
 //! Another implementation, as a child process that speaks the line protocol.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
@@ -22,12 +22,8 @@ pub struct Other {
 
 impl Other {
     pub fn start(command: &str, patience: Duration) -> anyhow::Result<Self> {
-        let [shell, flag] = if cfg!(windows) { ["cmd", "/C"] } else { ["sh", "-c"] };
-        let spawned = Command::new(shell)
-            .args([flag, command])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn();
+        let spawned =
+            crate::cli::shell(command).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = spawned.context("--exec")?;
         let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("--exec")?;
 

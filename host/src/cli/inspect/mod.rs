@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use clap::ValueEnum;
+use hushsum::config::decode_text;
 use hushsum::service::{Identity, x25519};
 use hushsum::tensor::{self, TensorFile};
 use hushsum_core::wire::VERSION;
@@ -16,7 +17,6 @@ use zeroize::Zeroizing;
 use self::messages::Kind;
 use super::console::Console;
 use super::session::config::Config;
-use super::text::decode_text;
 
 /// Describe a file of tensors or shares, a key, a config or a message
 #[derive(clap::Args)]

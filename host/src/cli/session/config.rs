@@ -74,14 +74,7 @@ struct Lines<'a>(&'a str);
 impl Config {
     pub fn parse(text: &str) -> anyhow::Result<Self> {
         let lines = Lines(text);
-        // The parser's own report would quote the line, which in a key file is the key.
-        let file: File = toml::from_str(text).map_err(|error| {
-            let message = error.message().replace(char::is_control, " ");
-            match error.span().filter(|span| span.end > 0) {
-                Some(span) => lines.error_at(span.start, &message),
-                None => anyhow!(message),
-            }
-        })?;
+        let file: File = hushsum::config::from_toml(text)?;
         let (peers, default) = (lines.peers(&file)?, Patience::default());
         let parties = peers.parties.len();
 

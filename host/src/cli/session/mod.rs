@@ -8,13 +8,13 @@ use std::net::TcpListener;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail};
+use hushsum::config::read_text;
 use hushsum::mpc::{Error, Failure, Fault, Host, Network, Traffic};
 use hushsum::service::{self, Identity};
 use indicatif::HumanCount;
 
 use self::config::Config;
 use super::console::Console;
-use super::text::read_text;
 
 /// How a host finds its place in a session.
 #[derive(clap::Args)]
@@ -41,9 +41,13 @@ pub struct Member {
 impl HostArgs {
     pub fn read(&self) -> anyhow::Result<Member> {
         let (config, key) = (self.config.display(), self.key.display());
-        let parsed = read_text(&self.config).and_then(|text| Config::parse(&text));
+        let parsed = read_text(&self.config)
+            .map_err(anyhow::Error::from)
+            .and_then(|text| Config::parse(&text));
         let parsed = parsed.with_context(|| config.to_string())?;
-        let identity = read_text(&self.key).and_then(|text| Ok(Identity::from_pem(&text)?));
+        let identity = read_text(&self.key)
+            .map_err(anyhow::Error::from)
+            .and_then(|text| Ok(Identity::from_pem(&text)?));
         let identity = identity.with_context(|| key.to_string())?;
         let Some((me, _)) = parsed.peers.iter().find(|(_, peer)| peer.key == identity.public())
         else {

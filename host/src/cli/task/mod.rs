@@ -1,14 +1,14 @@
 //! `hushsum task`
 
-mod explain;
+pub mod explain;
 mod samples;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use hushsum::round::Plan;
-use hushsum::tensor::TensorFile;
+use hushsum::round::{Plan, Task};
+use hushsum::tensor::{TensorFile, Tensors};
 use hushsum_core::encode::Rounding;
 use hushsum_core::keys::{PublicKey, SecretKey};
 use hushsum_core::layout::Role;
@@ -47,10 +47,6 @@ struct NewArgs {
     /// A safetensors, .npy or .npz file
     #[arg(long, value_name = "FILE")]
     model: PathBuf,
-    /// A typical update, such as trained minus model under the same names, which sets each tensor's
-    /// scale. The scales are public, so use public data
-    #[arg(long, value_name = "UPDATE", num_args = 1..)]
-    sample: Vec<PathBuf>,
     /// Each of 2 to 4 aggregators, the leader first: a public key, or a file with one
     #[arg(long, value_name = "KEY", value_parser = files::public_key)]
     aggregator: Vec<PublicKey>,
@@ -60,12 +56,24 @@ struct NewArgs {
     /// The new file of the task
     #[arg(short, long, value_name = "FILE", requires_all = ["aggregator", "collector"])]
     out: Option<PathBuf>,
-    /// Release no sum over fewer devices [default: 10, or the maximum if that is less]
+    #[command(flatten)]
+    choices: Choices,
+}
+
+/// What a user chooses about a task, apart from its model and its keys.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Task", about = None, long_about = None)]
+pub struct Choices {
+    /// A typical update, such as trained minus model under the same names, which sets each tensor's
+    /// scale. The scales are public, so use public data
+    #[arg(long, value_name = "UPDATE", num_args = 1..)]
+    pub sample: Vec<PathBuf>,
+    /// Release no sum over fewer devices [default: 10, and for `init` 3]
     #[arg(long, value_name = "N", value_parser = options::at_least_one())]
     min_devices: Option<u32>,
     /// Leave room in the ring for this many devices in a round
     #[arg(long, value_name = "N", default_value = "1000", value_parser = options::at_least_one())]
-    max_devices: u32,
+    pub max_devices: u32,
     /// Let each device give a weight up to this, such as its number of examples
     #[arg(long, value_name = "W", value_parser = options::at_least_one())]
     max_weight: Option<u32>,
@@ -74,7 +82,7 @@ struct NewArgs {
     update: UpdateKind,
     /// Clip every trained value to this magnitude [default: 4 to 8 times each tensor's peak in the samples]
     #[arg(long, value_name = "C", value_parser = options::bound, allow_negative_numbers = true)]
-    clip: Option<f32>,
+    pub clip: Option<f32>,
     /// Bits in a ring word
     #[arg(long, value_name = "BITS", default_value = "32", value_parser = options::ring())]
     ring: Ring,
@@ -83,7 +91,7 @@ struct NewArgs {
     rounding: Option<Rounding>,
     /// A number that each device reports, and the magnitude to which it is clipped: loss=10
     #[arg(long, value_name = "NAME=BOUND", value_delimiter = ',', value_parser = metric)]
-    metric: Vec<(String, f32)>,
+    pub metric: Vec<(String, f32)>,
     #[command(flatten)]
     roles: RoleArgs,
 }
@@ -92,44 +100,59 @@ pub fn run(Args { command: Command::New(args) }: Args, console: &Console) -> any
     args.out.iter().try_for_each(|out| files::expect_new(out, "a task"))?;
     let (aggregators, collector) = args.keys()?;
     let model = TensorFile::read(&args.model)?.tensors;
-    let layout = args.roles.layout(&model, &args.model)?;
-    if let Some(fewest) = args.min_devices {
-        ensure!(
-            fewest <= args.max_devices,
-            "the minimum of {fewest} devices is above --max-devices {}",
-            args.max_devices
-        );
-    }
-    let plan = Plan {
-        max_weight: args.max_weight,
-        update: args.update,
-        ring: args.ring,
-        rounding: args.rounding,
-        clip: args.clip,
-        peaks: samples::peaks(&layout, (&model, &args.model), &args.sample, args.update)?,
-        metrics: args.metric.clone(),
-        ..Plan::new(args.min_devices.unwrap_or(args.max_devices.min(10)), args.max_devices)
-    };
-    let task = plan.task(layout, &aggregators, collector, &mut rand::rng())?;
-
-    let scaled_by_samples = args.clip.is_none() && args.update != UpdateKind::Weights;
-    if task.layout().entries().iter().all(|entry| entry.role == Role::Buffer) {
-        console.warn("no tensor is trained: integers are only averaged, so export a quantized model as floats");
-    } else if scaled_by_samples && args.sample.contains(&args.model) {
-        console.warn(
-            "the model is its own sample, but an update is far smaller; give trained minus model",
-        );
-    } else if scaled_by_samples && args.sample.is_empty() {
-        console.warn("without --sample or --clip, each trained value is taken to be within 1");
-    }
-    if plan.min_devices < 3 {
-        console.warn(
-            "in a sum over fewer than 3 devices, one that knows its own update can read the rest",
-        );
-    }
-    samples::warn(&task, &args.sample, console)?;
+    let task = args.choices.task((&model, &args.model), &aggregators, collector, 10, console)?;
     args.out.iter().try_for_each(|out| files::write(out, &task.to_file_bytes()))?;
     Ok(explain::explain(&task, args.out.as_deref(), console))
+}
+
+impl Choices {
+    /// `fewest` is the default minimum of devices.
+    pub fn task(
+        &self,
+        (model, model_path): (&Tensors, &Path),
+        aggregators: &[PublicKey],
+        collector: PublicKey,
+        fewest: u32,
+        console: &Console,
+    ) -> anyhow::Result<Task> {
+        let layout = self.roles.layout(model, model_path)?;
+        if let Some(fewest) = self.min_devices {
+            ensure!(
+                fewest <= self.max_devices,
+                "the minimum of {fewest} devices is above --max-devices {}",
+                self.max_devices
+            );
+        }
+        let plan = Plan {
+            max_weight: self.max_weight,
+            update: self.update,
+            ring: self.ring,
+            rounding: self.rounding,
+            clip: self.clip,
+            peaks: samples::peaks(&layout, (model, model_path), &self.sample, self.update)?,
+            metrics: self.metric.clone(),
+            ..Plan::new(self.min_devices.unwrap_or(self.max_devices.min(fewest)), self.max_devices)
+        };
+        let task = plan.task(layout, aggregators, collector, &mut rand::rng())?;
+
+        let scaled_by_samples = self.clip.is_none() && self.update != UpdateKind::Weights;
+        if task.layout().entries().iter().all(|entry| entry.role == Role::Buffer) {
+            console.warn("no tensor is trained: integers are only averaged, so export a quantized model as floats");
+        } else if scaled_by_samples && self.sample.iter().any(|sample| sample == model_path) {
+            console.warn(
+            "the model is its own sample, but an update is far smaller; give trained minus model",
+        );
+        } else if scaled_by_samples && self.sample.is_empty() {
+            console.warn("without --sample or --clip, each trained value is taken to be within 1");
+        }
+        if plan.min_devices < 3 {
+            console.warn(
+            "in a sum over fewer than 3 devices, one that knows its own update can read the rest",
+        );
+        }
+        samples::warn(&task, &self.sample, console)?;
+        Ok(task)
+    }
 }
 
 impl NewArgs {

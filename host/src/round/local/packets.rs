@@ -7,7 +7,7 @@ use hushsum_core::report::Header;
 use super::server::Server;
 use crate::kernel::Kernels;
 use crate::round::record::Phase;
-use crate::round::{Call, Error, Published, Schedule};
+use crate::round::{Call, Error, Published, Round, Schedule, cut};
 
 impl Server {
     pub fn receive(
@@ -33,12 +33,12 @@ impl Server {
         let call = Call::verify(packet, |id| self.devices.get(id))?;
         match call.request() {
             Request::Poll { device, .. } => self.poll(&call, &device, schedule),
-            Request::Fetch { digest, .. } => {
-                let round =
-                    self.rounds.values().find(|stored| stored.record.round.digest() == digest);
-                let round = round.map(|stored| Published::from(&stored.record.round));
-                leader.fetch(&call, &self.task, round.as_ref().or(self.models.get(&digest)))
-            }
+            Request::Fetch { .. } => leader.fetch(&call, &self.task, |digest, range| {
+                let mut rounds = self.rounds.values().map(|stored| &stored.record.round);
+                let round = rounds.find(|round| round.digest() == digest).map(Round::bytes);
+                let bytes = round.or(self.models.get(&digest).map(Published::bytes));
+                Ok(cut(bytes.unwrap_or_default(), range))
+            }),
             Request::Begin { header, .. } => {
                 let Header { round, device, .. } = Header::peek(header)?;
                 let standing = self.rounds.get(&round).map(|stored| stored.standing(&device));

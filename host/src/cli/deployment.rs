@@ -1,0 +1,105 @@
+//! The keys and configs of two aggregators and a collector on this machine.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+
+use anyhow::Context;
+use hushsum::round::Task;
+use hushsum::service::{Identity, x25519};
+use hushsum_core::keys::{PublicKey, SecretKey};
+use rand::RngExt;
+
+use super::files;
+
+pub const ROSTER: &str = "devices/roster.txt";
+
+/// How many ports a deployment takes, one after another.
+pub const PORTS: u16 = 5;
+
+const HOSTS: [&str; 3] = ["leader", "helper", "collector"];
+
+pub struct Deployment {
+    /// In the order of `HOSTS`.
+    pub keys: [SecretKey; 3],
+    identities: [Identity; 3],
+    pub port: u16,
+}
+
+impl Deployment {
+    /// A `port` of 0 stands for any that are free.
+    pub fn new(port: u16) -> anyhow::Result<Self> {
+        let rng = &mut rand::rng();
+        let is_free = |first: &u16| {
+            (*first..first + PORTS)
+                .all(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
+        };
+        // These lie below the ports that the system hands to clients.
+        let free = || (0..100).map(|_| rand::rng().random_range(2000..6000) * PORTS).find(is_free);
+        Ok(Self {
+            keys: HOSTS.map(|_| SecretKey::random(rng)),
+            identities: HOSTS.map(|_| Identity::random(rng)),
+            port: (port != 0).then_some(port).or_else(free).context("no ports are free")?,
+        })
+    }
+
+    pub fn aggregators(&self) -> [PublicKey; 2] {
+        [self.keys[0].public(), self.keys[1].public()]
+    }
+
+    pub fn collector(&self) -> PublicKey {
+        self.keys[2].public()
+    }
+
+    pub fn leader_url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port + 2)
+    }
+
+    /// `more` is further tables for the leader.
+    pub fn write(&self, folder: &Path, task: &Task, more: &str) -> anyhow::Result<()> {
+        files::new_folder(&folder.join("keys"))?;
+        files::write(&folder.join("task.bin"), &task.to_file_bytes())?;
+        let ([leader, helper, collector], port) =
+            (self.identities.each_ref().map(Identity::public), self.port);
+        let aggregators = format!(
+            "aggregators = [\n  {{ address = \"127.0.0.1:{port}\", identity = \"{leader}\" }},\n  \
+             {{ address = \"127.0.0.1:{}\", identity = \"{helper}\" }},\n]\n",
+            port + 1
+        );
+        for (index, host) in (0..).zip(HOSTS) {
+            let (key, identity) = (format!("keys/{host}.pem"), format!("keys/{host}-identity.pem"));
+            files::write_private(
+                &folder.join(&key),
+                x25519::to_pem(&self.keys[usize::from(index)]).as_bytes(),
+            )?;
+            files::write_private(
+                &folder.join(&identity),
+                self.identities[usize::from(index)].to_pem().as_bytes(),
+            )?;
+            let server = format!(
+                "data = \"{host}-data\"\n\
+                 listen = \"127.0.0.1:{}\"   # for the collector and the leader\n\
+                 monitor = \"127.0.0.1:{}\"  # /healthz and /metrics\n\
+                 keep = \"1d\"                 # how long a round is kept once it has ended\n",
+                port + index,
+                port + 3 + index,
+            );
+            let devices = format!(
+                "poll = \"1s\"                 # how often devices ask for news\n\n\
+                 [http]\nlisten = \"127.0.0.1:{}\"   # for devices\n\n\
+                 # [mqtt]\n# broker = \"127.0.0.1:1883\"\n{more}",
+                port + 2
+            );
+            let vetting = format!("roster = \"{ROSTER}\"\ncollector = \"{collector}\"\n");
+            let (own, vetting) = match host {
+                "leader" => (server + &devices, vetting),
+                "helper" => (server, vetting),
+                _ => Default::default(),
+            };
+            let config = format!(
+                "key = \"{key}\"\nidentity = \"{identity}\"\n{own}\n[[task]]\nfile = \"task.bin\"\n{vetting}{aggregators}"
+            );
+            files::write(&folder.join(format!("{host}.toml")), config.as_bytes())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! `hushsum fetch`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use hushsum::config::parse_duration;
+use hushsum::service::Work;
+use hushsum::tensor::TensorFile;
+use serde_json::{Value, json};
+
+use super::console::Console;
+use super::device::{DeviceArgs, ROUND_KEY, TASK_KEY};
+
+/// As a device, get the model of the round that wants its report
+///
+/// The file has the task's tensors, without frozen ones. Keep it for `hushsum submit --base`.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  hushsum fetch --wait -o base.safetensors --leader http://127.0.0.1:7402 \\\n    \
+    --keys device-0001.keys --task task.bin"
+)]
+pub struct Args {
+    /// The file of the model
+    #[arg(short, long, value_name = "FILE", default_value = "base.safetensors")]
+    out: PathBuf,
+    /// Wait until there is such a round, or only for this long
+    #[arg(long, value_name = "TIME", num_args = 0..=1, value_parser = parse_duration)]
+    wait: Option<Option<Duration>>,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
+    let (client, _) = args.device.client()?;
+    let (wait, spinner) = (
+        args.wait.map_or(Duration::ZERO, |time| time.unwrap_or(Duration::MAX)),
+        console.spinner("waiting"),
+    );
+    let hint = if args.wait.is_none() { "; --wait waits for one" } else { "" };
+    let Work { task, round, model, seconds_left, .. } = client
+        .fetch(wait)?
+        .with_context(|| format!("no round wants a report from this device{hint}"))?;
+    drop(spinner);
+
+    let metadata = [(TASK_KEY, task.bytes()), (ROUND_KEY, round.bytes())]
+        .map(|(key, bytes)| (key.into(), hex::encode(bytes)));
+    TensorFile { tensors: model, metadata: metadata.into() }.write(&args.out)?;
+    console.say(format_args!(
+        "Wrote the model of round {} to {}",
+        round.number(),
+        args.out.display()
+    ));
+    Ok(json!({
+        "round": round.number(),
+        "out": args.out.to_string_lossy(),
+        "seconds_left": seconds_left,
+        "settings": hex::encode(round.settings()),
+        "update": format!("{:?}", task.fields().update).to_lowercase(),
+        "max_weight": task.fields().max_weight,
+        "metrics": Vec::from_iter(task.metric_names()),
+    }))
+}

@@ -1,0 +1,125 @@
+//! `hushsum init`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use clap::value_parser;
+use hushsum::tensor::{Tensor, TensorFile, Tensors};
+use serde_json::{Value, json};
+
+use super::console::{Console, count};
+use super::deployment::{Deployment, PORTS};
+use super::task::{Choices, explain};
+use super::{files, provision};
+
+/// Write the keys and configs of a deployment on this machine, and say how to start it
+///
+/// It has two aggregators, a collector, a task and some devices, all on loopback. Whoever can read the
+/// folder has every key, so it is for trying things out; docs/operating.md has the real thing.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  hushsum init local --model model.safetensors --clip 1")]
+pub struct Args {
+    /// A new or empty folder
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// A safetensors, .npy or .npz file [default: a line, as torch.nn.Linear(2, 1) with the metric loss]
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
+    /// How many devices get keys
+    #[arg(long, value_name = "N", default_value = "3", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    devices: u32,
+    /// Write the devices' keys as C headers, for firmware
+    #[arg(long)]
+    c: bool,
+    /// The first of five ports, or 0 for any that are free
+    #[arg(long, default_value = "7400", value_parser = value_parser!(u16).range(..=i64::from(u16::MAX - PORTS)))]
+    port: u16,
+    #[command(flatten)]
+    choices: Choices,
+}
+
+pub fn run(mut args: Args, console: &Console) -> anyhow::Result<Value> {
+    let (folder, deployment) = (&args.folder, Deployment::new(args.port)?);
+    let model = match &args.model {
+        Some(path) => TensorFile::read(path)?,
+        None => line(&mut args.choices)?,
+    };
+    let (source, fewest) =
+        (args.model.as_deref().unwrap_or(Path::new("the model")), args.devices.min(3));
+    let task = args.choices.task(
+        (&model.tensors, source),
+        &deployment.aggregators(),
+        deployment.collector(),
+        fewest,
+        console,
+    )?;
+    let minimum = task.fields().min_devices;
+    ensure!(
+        minimum <= args.devices,
+        "a round needs {minimum} devices, and --devices is {}",
+        args.devices
+    );
+
+    files::new_folder(folder)?;
+    model.write(folder.join("model.safetensors"))?;
+    deployment.write(folder, &task, "")?;
+    let (_, [first, _]) = provision::provision(
+        args.devices,
+        &deployment.aggregators(),
+        args.c,
+        &folder.join("devices"),
+        console,
+    )?;
+
+    let explained = explain::explain(&task, Some(&folder.join("task.bin")), console);
+    let url = deployment.leader_url();
+    let start = [
+        "serve leader.toml",
+        "serve helper.toml",
+        "train collector.toml --model model.safetensors --rounds 10",
+    ];
+    let start = start.map(|command| format!("hushsum {command}"));
+    console.say(format_args!(
+        "\nIn {}, start each of these in a terminal of its own:\n",
+        folder.display()
+    ));
+    start.iter().for_each(|command| console.say(format_args!("  {command}")));
+    if args.c {
+        console
+            .say(format_args!("\nThen carry the packets of a board that has devices/{first}:\n"));
+        console.say(format_args!("  hushsum relay --leader {url} --serial /dev/ttyUSB0"));
+    } else {
+        console.say(format_args!(
+            "\nThen in each round, for each of the {}:\n",
+            count(args.devices.into(), "device")
+        ));
+        console.say(format_args!(
+            "  export HUSHSUM_LEADER={url} HUSHSUM_TASK=task.bin HUSHSUM_KEYS=devices/{first}"
+        ));
+        console.say("  hushsum fetch --wait -o base.safetensors");
+        console.say("  cp base.safetensors trained.safetensors    # or train it");
+        let metrics = task
+            .metric_names()
+            .filter(|name| name != "clipped")
+            .map(|name| format!(" --metric {}=0", name.escape_debug()));
+        console.say(format_args!(
+            "  hushsum submit trained.safetensors --base base.safetensors{}",
+            String::from_iter(metrics)
+        ));
+    }
+    console.say("\n`hushsum status collector.toml` says where things stand.");
+    Ok(
+        json!({ "folder": folder.to_string_lossy(), "leader": url, "port": deployment.port, "commands": start, "task": explained }),
+    )
+}
+
+fn line(choices: &mut Choices) -> anyhow::Result<TensorFile> {
+    if choices.sample.is_empty() {
+        choices.clip.get_or_insert(1.0);
+    }
+    if choices.metric.is_empty() {
+        choices.metric.push(("loss".into(), 100.0));
+    }
+    let (weight, bias) = (Tensor::new(&[1, 2], &[0.25f32, -0.5])?, Tensor::new(&[1], &[0.125f32])?);
+    Ok(Tensors::from([("weight".into(), weight), ("bias".into(), bias)]).into())
+}

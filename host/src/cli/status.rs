@@ -1,0 +1,144 @@
+//! `hushsum status`
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use hushsum::service::{Absence, Absent, Error, Phase, Remote, RoundStatus, Status, read_config};
+use indicatif::HumanCount;
+use serde_json::{Value, json};
+
+use super::console::{Console, count};
+
+/// How many devices or refusals are shown without `--all`.
+const FEW: usize = 10;
+
+/// Say where each round stands, who is missing, and why reports were refused
+///
+/// With a collector's config it asks every aggregator, and with an aggregator's only that one.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  hushsum status collector.toml")]
+pub struct Args {
+    /// The TOML file of the collector or of an aggregator
+    config: PathBuf,
+    /// List who is missing from this round [default: the newest]
+    #[arg(long, value_name = "N")]
+    round: Option<u32>,
+    /// List all of them, and not only the first
+    #[arg(long)]
+    all: bool,
+}
+
+pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
+    let (config, mut tasks, mut has_answer) = (read_config(&args.config)?, Vec::new(), false);
+    ensure!(!config.tasks.is_empty(), "{}: it has no [[task]]", args.config.display());
+    for task in &config.tasks {
+        let (remotes, mut aggregators) = (Remote::all(&config, task)?, Vec::new());
+        let digest = remotes[0].task().digest();
+        console.say(format_args!(
+            "Task {} ({})",
+            hex::encode(digest.prefix()),
+            task.file.display()
+        ));
+        for remote in &remotes {
+            let described = args.describe(remote, console).inspect_err(|error| console.warn(error));
+            has_answer |= described.is_ok();
+            aggregators
+                .push(described.unwrap_or_else(|error| json!({ "error": error.to_string() })));
+        }
+        tasks.push(json!({ "task": digest.to_string(), "aggregators": aggregators }));
+    }
+    ensure!(has_answer, "no aggregator answered");
+    Ok(json!({ "tasks": tasks }))
+}
+
+impl Args {
+    fn describe(&self, remote: &Remote, console: &Console) -> Result<Value, Error> {
+        let status = remote.status()?;
+        let Status { rounds, refusals, trouble, .. } = &status;
+        console.say(format_args!(
+            "\nOn the roster of {}: {}",
+            remote.name(),
+            count(status.devices, "device")
+        ));
+        trouble.iter().for_each(|trouble| {
+            console.warn(format_args!("{}: {}", remote.name(), printable(trouble)))
+        });
+        match rounds.is_empty() {
+            true => console.say("  no round is kept"),
+            false => console.table(
+                ["round", "phase", "counted", "waiting", "refused", "roster", "time left"],
+                rounds.iter().map(row),
+            ),
+        }
+        let mut description = json!(status);
+        let newest = rounds.last().map(|round| round.number);
+        if let Some(number) = self.round.or(newest).filter(|_| status.aggregator == 0) {
+            let absent = self.absent(remote, &remote.round(number)?, console)?;
+            description["absent"] = json!({ "round": number, "devices": absent });
+        }
+        if !refusals.is_empty() {
+            console.say("\n  Reports that were not taken, the latest first:");
+            let shown = refusals.iter().take(if self.all { usize::MAX } else { FEW });
+            let rows = shown.map(|refusal| {
+                [printable(&refusal.device), refusal.round.to_string(), printable(&refusal.reason)]
+            });
+            console.table(["device", "round", "because"], rows);
+        }
+        Ok(description)
+    }
+
+    fn absent(
+        &self,
+        leader: &Remote,
+        round: &RoundStatus,
+        console: &Console,
+    ) -> Result<Vec<Absent>, Error> {
+        let mut absent = leader.absent(round.number, None)?;
+        while self.all && (absent.len() as u64) < round.devices {
+            match leader.absent(round.number, absent.last())? {
+                more if more.is_empty() => break,
+                more => absent.extend(more),
+            }
+        }
+        let shown = &absent[..if self.all { absent.len() } else { absent.len().min(FEW) }];
+        if !shown.is_empty() {
+            let more = if shown.len() < absent.len() { "; --all lists more" } else { "" };
+            console.say(format_args!("\n  Not in round {}{more}:", round.number));
+            let reason = |absent: &Absent| match absent.reason {
+                Absence::Unfinished => "its frames are still arriving",
+                Absence::Refused => "another aggregator does not accept it",
+                _ => "no report of it is held",
+            };
+            console.table(
+                ["device", "because"],
+                shown.iter().map(|absent| [printable(&absent.device), reason(absent).into()]),
+            );
+        }
+        Ok(absent)
+    }
+}
+
+fn row(round: &RoundStatus) -> [String; 7] {
+    let [counted, waiting, refused, roster] =
+        [round.counted.into(), round.waiting.into(), round.refused.into(), round.devices]
+            .map(|n| HumanCount(n).to_string());
+    let left = if round.phase == Phase::Open {
+        format!("{} s", round.seconds_left)
+    } else {
+        String::new()
+    };
+    [
+        round.number.to_string(),
+        format!("{:?}", round.phase).to_lowercase(),
+        counted,
+        waiting,
+        refused,
+        roster,
+        left,
+    ]
+}
+
+/// Another operator's server wrote it.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}

@@ -1,0 +1,149 @@
+//! `hushsum submit`
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use hushsum::round::{Layout, Round, Task, Update};
+use hushsum::service::{Client, Error};
+use hushsum::tensor::{Tensor, TensorFile, Tensors, UNNAMED};
+use hushsum_core::layout::Role;
+use hushsum_core::report::Reply;
+use hushsum_core::task::UpdateKind;
+use serde_json::{Value, json};
+
+use super::console::{Console, count};
+use super::device::{DeviceArgs, ROUND_KEY, TASK_KEY};
+use super::options::KernelArgs;
+
+/// As a device, mask an update and report it
+///
+/// It returns once the leader has made a report from this device durable. Only a device's first
+/// report in a round counts.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  hushsum submit trained.safetensors --base base.safetensors --weight 120 --metric loss=0.4"
+)]
+pub struct Args {
+    /// With --base in a task of deltas, the trained model; else the update itself
+    file: PathBuf,
+    /// The fetched model that it was trained from, which also picks the round. Without it, the
+    /// newest round is taken on trust
+    #[arg(long, value_name = "MODEL")]
+    base: Option<PathBuf>,
+    /// How much the update counts, such as its number of examples
+    #[arg(long, value_name = "N", default_value = "1")]
+    weight: u32,
+    /// The value of one of the task's metrics
+    #[arg(long, value_name = "NAME=VALUE", value_delimiter = ',', value_parser = metric)]
+    metric: Vec<(String, f32)>,
+    /// Wait until the other aggregators have accepted it too
+    #[arg(long)]
+    wait: bool,
+    #[command(flatten)]
+    device: DeviceArgs,
+    #[command(flatten)]
+    kernels: KernelArgs,
+}
+
+pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
+    let (mut client, layout) = args.device.client()?;
+    client.kernels = args.kernels.open()?;
+    let (mut tensors, base) = (
+        read(&args.file, &layout)?.tensors,
+        args.base.as_deref().map(|path| read(path, &layout)).transpose()?,
+    );
+    let (task, round) = task_and_round(&client, &layout, base.as_ref())?;
+    let mut model = round.model();
+    if let Some((base, path)) = base.zip(args.base.as_ref()) {
+        model = layout.publish(&base.tensors).with_context(|| path.display().to_string())?.digest();
+        ensure!(
+            model == round.model(),
+            "{}: this is not the model of round {}; fetch that, and train again",
+            path.display(),
+            round.number()
+        );
+        if task.fields().update == UpdateKind::Delta {
+            subtract(&layout, &mut tensors, &base.tensors)?;
+        }
+    }
+    match task.fields().max_weight {
+        0 => ensure!(args.weight == 1, "--weight: this task has no weights"),
+        most => ensure!(args.weight <= most, "--weight: this task's maximum is {most}"),
+    }
+
+    let metrics = Vec::from_iter(args.metric.iter().map(|(name, value)| (name.as_str(), *value)));
+    let update = Update { metrics: &metrics, ..Update::new(model, &tensors).weighted(args.weight) };
+    let (spinner, receipt) = (console.spinner("reporting"), client.submit(&task, &round, &update)?);
+    for (entry, &clipped) in
+        layout.entries().iter().zip(&receipt.clipped).filter(|(_, clipped)| **clipped != 0)
+    {
+        console.warn(format_args!("tensor {:?}: {} clipped", entry.name, count(clipped, "value")));
+    }
+    let mut fate = Reply::Stored;
+    while args.wait && fate == Reply::Stored {
+        std::thread::sleep(Duration::from_millis(250));
+        fate = client.fate(&receipt)?;
+    }
+    drop(spinner);
+    let state = match fate {
+        Reply::Stored => "stored",
+        Reply::Counted => "counted",
+        refusal => bail!(Error::Reply(refusal)),
+    };
+    console.say(format_args!("The report for round {} is {state}", round.number()));
+    Ok(
+        json!({ "round": round.number(), "reply": state, "bytes_sent": receipt.bytes, "clipped": receipt.clipped.iter().sum::<u64>() }),
+    )
+}
+
+/// A file that has the layout's tensors.
+fn read(path: &Path, layout: &Layout) -> anyhow::Result<TensorFile> {
+    let mut file = TensorFile::read(path)?;
+    if let ([only], 1) = (layout.entries(), file.tensors.len()) {
+        let unnamed = file.tensors.remove(UNNAMED);
+        file.tensors.extend(unnamed.map(|tensor| (only.name.clone(), tensor)));
+    }
+    for entry in layout.entries() {
+        entry.find(&file.tensors).with_context(|| path.display().to_string())?;
+    }
+    Ok(file)
+}
+
+/// Those that `base` was fetched for, so that a late device reports in the round that it trained for.
+fn task_and_round(
+    client: &Client,
+    layout: &Layout,
+    base: Option<&TensorFile>,
+) -> anyhow::Result<(Task, Round)> {
+    let Some((task, round)) =
+        base.and_then(|base| base.metadata.get(TASK_KEY).zip(base.metadata.get(ROUND_KEY)))
+    else {
+        return client.newest()?.context("no round is open for this device");
+    };
+    let parse = || {
+        anyhow::Ok((
+            Task::parse(hex::decode(task)?, layout.clone())?,
+            Round::parse(hex::decode(round)?)?,
+        ))
+    };
+    parse().context("--base: its metadata is damaged")
+}
+
+/// In f64, where the difference of two nearby floats is exact. Buffers travel as their values.
+fn subtract(layout: &Layout, tensors: &mut Tensors, base: &Tensors) -> anyhow::Result<()> {
+    for entry in layout.entries().iter().filter(|entry| entry.role == Role::Trained) {
+        let delta = tensors[&entry.name]
+            .values()
+            .zip(base[&entry.name].values())
+            .map(|(value, base)| value - base);
+        tensors.insert(entry.name.clone(), Tensor::new(&entry.shape, &Vec::from_iter(delta))?);
+    }
+    Ok(())
+}
+
+fn metric(text: &str) -> Result<(String, f32), &'static str> {
+    let (name, value) = text.rsplit_once('=').ok_or("give its value too, as in loss=0.4")?;
+    let value = value.trim().parse().ok().filter(|value: &f32| value.is_finite());
+    Ok((name.trim().into(), value.ok_or("its value must be a finite number")?))
+}

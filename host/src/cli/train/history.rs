@@ -1,0 +1,79 @@
+//! A training's rounds as CSV and as SVG.
+
+use std::collections::BTreeSet;
+
+use hushsum::service::Outcome;
+use plotters::coord::Shift;
+use plotters::prelude::*;
+
+const PANEL: (u32, u32) = (480, 320);
+
+/// They may change with the task.
+fn metrics(history: &[Outcome]) -> BTreeSet<&str> {
+    history.iter().flat_map(|outcome| outcome.metrics.keys()).map(String::as_str).collect()
+}
+
+pub fn csv(history: &[Outcome]) -> anyhow::Result<Vec<u8>> {
+    let (mut csv, names) = (csv::Writer::from_writer(Vec::new()), metrics(history));
+    // After a prefix, no name can be a spreadsheet's formula.
+    let head = ["round", "devices", "roster", "refused", "weight", "seconds"].map(String::from);
+    csv.write_record(head.into_iter().chain(names.iter().map(|name| format!("mean_{name}"))))?;
+    for Outcome { round, devices, roster, refused, weight, seconds, metrics, .. } in history {
+        let means = Vec::from_iter(names.iter().map(|name| metrics.get(*name)));
+        csv.serialize((round, devices, roster, refused, weight, seconds, means))?;
+    }
+    Ok(csv.into_inner()?)
+}
+
+/// A panel for the devices, and one for each metric.
+pub fn svg(history: &[Outcome]) -> anyhow::Result<String> {
+    let (mut svg, names) = (String::new(), metrics(history));
+    let (columns, rows) = ((1 + names.len()).min(2), (1 + names.len()).div_ceil(2));
+    let page = SVGBackend::with_string(&mut svg, (columns as u32 * PANEL.0, rows as u32 * PANEL.1))
+        .into_drawing_area();
+    page.fill(&WHITE)?;
+    let areas = page.split_evenly((rows, columns));
+    panel(&areas[0], "devices counted", history, |outcome| Some(outcome.devices.into()))?;
+    for (area, name) in areas[1..].iter().zip(names) {
+        panel(area, &format!("mean {}", name.escape_debug()), history, |outcome| {
+            outcome.metrics.get(name).copied()
+        })?;
+    }
+    page.present()?;
+    drop((page, areas));
+    Ok(svg)
+}
+
+fn panel(
+    area: &DrawingArea<SVGBackend<'_>, Shift>,
+    title: &str,
+    history: &[Outcome],
+    value: impl Fn(&Outcome) -> Option<f64>,
+) -> anyhow::Result<()> {
+    let points = Vec::from_iter(
+        (1..).zip(history).filter_map(|(place, outcome)| Some((place, value(outcome)?))),
+    );
+    let (low, high) =
+        points.iter().fold((0f64, 0f64), |(low, high), &(_, y)| (low.min(y), high.max(y)));
+    let margin = if high > low { 0.05 * (high - low) } else { 1.0 };
+    let mut chart = ChartBuilder::on(area)
+        .caption(title, ("sans-serif", 20))
+        .margin(16)
+        .x_label_area_size(40)
+        .y_label_area_size(64)
+        .build_cartesian_2d(0..history.len() as u32, low..high + margin)?;
+    chart
+        .configure_mesh()
+        .x_desc("rounds applied")
+        .label_style(("sans-serif", 14))
+        .max_light_lines(1)
+        .light_line_style(TRANSPARENT)
+        .bold_line_style(BLACK.mix(0.08))
+        .draw()?;
+    // A single round has no line to draw.
+    let dot = if points.len() == 1 { 3 } else { 0 };
+    chart.draw_series(
+        LineSeries::new(points, RGBColor(0x00, 0x72, 0xb2).stroke_width(2)).point_size(dot),
+    )?;
+    Ok(())
+}

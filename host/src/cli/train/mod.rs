@@ -1,0 +1,199 @@
+//! `hushsum train`
+
+mod history;
+mod rule;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use clap::value_parser;
+use hushsum::config::{Config, TaskConfig, parse_duration};
+use hushsum::round::Rule;
+use hushsum::service::{Event, Outcome, Owner, Pace, Training, read_config};
+use hushsum::tensor::TensorFile;
+use serde_json::{Value, json};
+
+use self::rule::RuleArgs;
+use super::console::Console;
+use super::{files, options, shell};
+
+/// The exit status with which `--on-round` ends the training.
+const STOP: i32 = 99;
+
+/// As the collector, train a model: open rounds, close them, and apply their sums
+///
+/// After each round it saves a checkpoint, the model, a CSV and an SVG. The same command goes on from
+/// there after a crash, and waits while an aggregator is down.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  hushsum train collector.toml --model model.safetensors --rounds 100 --optimizer adam"
+)]
+pub struct Args {
+    /// The collector's TOML file
+    config: PathBuf,
+    /// The model to start from, unless there is a checkpoint
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
+    /// The folder of the checkpoint and the results
+    #[arg(short, long, value_name = "DIR", default_value = "run")]
+    out: PathBuf,
+    /// Stop once the model has had this many rounds in all
+    #[arg(long, value_name = "R", default_value = "10", value_parser = options::at_least_one())]
+    rounds: u32,
+    /// Close a round once it has counted this many devices [default: the whole roster]
+    #[arg(long, value_name = "N", value_parser = options::at_least_one())]
+    devices: Option<u32>,
+    /// Or after this long, if it has the task's minimum
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
+    deadline: Duration,
+    /// Keep this many rounds open at once, so that late devices count in the round they trained for
+    #[arg(long, value_name = "K", default_value = "1", value_parser = value_parser!(u8).range(1..=8))]
+    open_rounds: u8,
+    /// A shell command to run after each round, with HUSHSUM_ROUND and HUSHSUM_MODEL set. Its exit
+    /// status 99 ends the training early, and any other but 0 is an error
+    #[arg(long, value_name = "CMD")]
+    on_round: Option<String>,
+    /// Up to 64 bytes for the devices' application, in hexadecimal
+    #[arg(long, value_name = "HEX", value_parser = |text: &str| hex::decode(text.trim()).map(Box::<[u8]>::from))]
+    settings: Option<Box<[u8]>>,
+    /// Multiply trained tensors by 2^S before they are clipped, for updates that have shrunk
+    #[arg(long, value_name = "S", default_value = "0", allow_negative_numbers = true)]
+    shift: i8,
+    /// The file of the task, if the config has several
+    #[arg(long, value_name = "FILE")]
+    task: Option<PathBuf>,
+    #[command(flatten)]
+    rule: RuleArgs,
+}
+
+pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
+    let mut training = args.resume(console)?;
+    let model = args.out.join("model.safetensors");
+    let mut goes_on = true;
+    if let Some(last) = training.history().last() {
+        console.say(format_args!(
+            "Going on from the checkpoint in {}, after round {}",
+            args.out.display(),
+            last.round
+        ));
+        // A crash may have come between the checkpoint and these.
+        goes_on = args.conclude(&training, &model, console)?;
+    }
+    while goes_on {
+        let progress = console.progress("reports", 1);
+        let observer = &mut |event: Event<'_>| match event {
+            Event::Waiting(round) => {
+                progress.set_length(args.devices.map_or(round.devices, u64::from));
+                progress.set_position((round.counted + round.waiting).into());
+            }
+            Event::Trouble(trouble) => console.warn(trouble.replace(char::is_control, " ")),
+            _ => (),
+        };
+        let Some(outcome) = training.advance(args.rounds as usize, observer)? else { break };
+        drop(progress);
+        console.say(line(outcome));
+        goes_on = args.conclude(&training, &model, console)?;
+    }
+    if let Err(error) = training.abandon_open_rounds() {
+        console.warn(format_args!("a round is left open: {error}"));
+    }
+    let early = if goes_on { "" } else { "--on-round has ended the training. " };
+    console.say(format_args!(
+        "{early}Wrote {}, with rounds.csv and rounds.svg beside it",
+        model.display()
+    ));
+    Ok(
+        json!({ "model": model.to_string_lossy(), "stopped_early": !goes_on, "history": training.history() }),
+    )
+}
+
+impl Args {
+    fn resume(&self, console: &Console) -> anyhow::Result<Training<Box<dyn Rule>>> {
+        let config = read_config(&self.config)?;
+        let owner = Owner::new(&config, self.task(&config)?)?;
+        let (task, start) =
+            (owner.task(), self.model.as_deref().map(TensorFile::read).transpose()?);
+        if let Some((start, path)) = start.as_ref().zip(self.model.as_ref()) {
+            task.layout().publish(&start.tensors).with_context(|| path.display().to_string())?;
+        }
+        let (model, checkpoint) =
+            (self.out.join("model.safetensors"), self.out.join("checkpoint.safetensors"));
+        ensure!(
+            checkpoint.exists() || !model.exists(),
+            "{}: this would be overwritten; choose another --out",
+            model.display()
+        );
+        let limits = task.fields().min_devices..=task.fields().max_devices;
+        if self.devices.is_some_and(|devices| !limits.contains(&devices)) {
+            console.warn(format_args!(
+                "--devices: this task's rounds have {} to {} devices",
+                limits.start(),
+                limits.end()
+            ));
+        }
+        let mut pace = Pace::default();
+        (pace.devices, pace.deadline, pace.open_rounds) =
+            (self.devices, self.deadline, self.open_rounds);
+        (pace.shift, pace.settings) =
+            (self.shift, self.settings.clone().unwrap_or_default().into());
+        let rule = self.rule.rule(task)?;
+        Ok(Training::resume(owner, &self.out, start.map(|file| file.tensors), rule, pace)?)
+    }
+
+    fn task<'c>(&self, config: &'c Config) -> anyhow::Result<&'c TaskConfig> {
+        let path = self.config.display();
+        match (&self.task, &config.tasks[..]) {
+            (None, [only]) => Ok(only),
+            (None, []) => bail!("{path}: it has no [[task]]"),
+            (None, _) => bail!("{path}: it has several tasks; pick one with --task"),
+            (Some(file), tasks) => {
+                let wanted = files::read_task(file)?.digest();
+                let is_wanted = |task: &&TaskConfig| {
+                    files::read_task(&task.file).is_ok_and(|task| task.digest() == wanted)
+                };
+                tasks
+                    .iter()
+                    .find(is_wanted)
+                    .with_context(|| format!("{path}: it does not list {}", file.display()))
+            }
+        }
+    }
+
+    /// Writes the results so far and runs the user's command. Returns whether to go on.
+    fn conclude(
+        &self,
+        training: &Training<impl Rule>,
+        model: &Path,
+        console: &Console,
+    ) -> anyhow::Result<bool> {
+        let history = training.history();
+        TensorFile::from(training.model().clone()).write(model)?;
+        files::write(&self.out.join("rounds.csv"), &history::csv(history)?)?;
+        files::write(&self.out.join("rounds.svg"), history::svg(history)?.as_bytes())?;
+        let (Some(line), Some(last)) = (&self.on_round, history.last()) else { return Ok(true) };
+        let mut command = shell(line);
+        command
+            .env("HUSHSUM_ROUND", last.round.to_string())
+            .env("HUSHSUM_MODEL", std::path::absolute(model)?);
+        if console.is_json() {
+            command.stdout(std::io::stderr());
+        }
+        match command.status().context("--on-round")? {
+            status if status.success() => Ok(true),
+            status if status.code() == Some(STOP) => Ok(false),
+            status => bail!(
+                "--on-round failed after round {} ({status}); the training can be resumed",
+                last.round
+            ),
+        }
+    }
+}
+
+fn line(Outcome { round, devices, roster, refused, seconds, metrics, .. }: &Outcome) -> String {
+    let refused = if *refused == 0 { String::new() } else { format!(", {refused} refused") };
+    let metrics = String::from_iter(
+        metrics.iter().map(|(name, mean)| format!("  {} {mean:.4}", name.escape_debug())),
+    );
+    format!("round {round:>4}  {devices} of {roster} devices{refused}  {seconds:.1} s{metrics}")
+}

@@ -1,0 +1,95 @@
+//! The options that say what a sum does to the model.
+
+use anyhow::ensure;
+use clap::ValueEnum;
+use hushsum::round::{Adam, OfMean, OfSum, Optimizer, Rule, Sgd, Task};
+use hushsum_core::task::UpdateKind;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Rule")]
+pub struct RuleArgs {
+    /// What the optimizer is given; both are weighted
+    #[arg(long, value_enum, default_value = "mean", ignore_case = true)]
+    rule: Of,
+    /// How that moves the model
+    #[arg(long, value_enum, default_value = "fedavg", ignore_case = true)]
+    optimizer: Kind,
+    /// The learning rate [default: 1, and for adam 0.001]
+    #[arg(long, value_name = "RATE", value_parser = positive)]
+    lr: Option<f64>,
+    /// For sgd [default: 0.9]
+    #[arg(long, value_name = "M", value_parser = fraction)]
+    momentum: Option<f64>,
+    /// For adam [default: 0.9,0.999]
+    #[arg(long, value_name = "B1,B2", value_parser = betas)]
+    betas: Option<[f64; 2]>,
+    /// For adam [default: 1e-8]
+    #[arg(long, value_name = "E", value_parser = positive)]
+    eps: Option<f64>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Of {
+    Mean,
+    Sum,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Kind {
+    Fedavg,
+    Sgd,
+    Adam,
+}
+
+impl RuleArgs {
+    pub fn rule(&self, task: &Task) -> anyhow::Result<Box<dyn Rule>> {
+        let Self { optimizer, lr, momentum, betas, eps, .. } = *self;
+        ensure!(momentum.is_none() || optimizer == Kind::Sgd, "--momentum is for --optimizer sgd");
+        ensure!(
+            (betas, eps) == (None, None) || optimizer == Kind::Adam,
+            "--betas and --eps are for --optimizer adam"
+        );
+        let needs_rate = task.fields().update == UpdateKind::Gradient && optimizer != Kind::Adam;
+        ensure!(
+            lr.is_some() || !needs_rate,
+            "devices send gradients in this task, so it needs --lr"
+        );
+        Ok(match optimizer {
+            Kind::Fedavg => self.with(Sgd::new(lr.unwrap_or(1.0), 0.0)),
+            Kind::Sgd => self.with(Sgd::new(lr.unwrap_or(1.0), momentum.unwrap_or(0.9))),
+            Kind::Adam => self.with(Adam::new(
+                lr.unwrap_or(1e-3),
+                betas.unwrap_or([0.9, 0.999]),
+                eps.unwrap_or(1e-8),
+            )),
+        })
+    }
+
+    fn with(&self, optimizer: impl Optimizer + 'static) -> Box<dyn Rule> {
+        match self.rule {
+            Of::Mean => Box::new(OfMean(optimizer)),
+            Of::Sum => Box::new(OfSum(optimizer)),
+        }
+    }
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|x: &f64| x.is_finite() && *x > 0.0)
+        .ok_or("it must be a positive number")
+}
+
+fn fraction(text: &str) -> Result<f64, &'static str> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|x| (0.0..1.0).contains(x))
+        .ok_or("it must be at least 0 and under 1")
+}
+
+fn betas(text: &str) -> Result<[f64; 2], &'static str> {
+    let (first, second) = text.split_once(',').ok_or("give both, as in 0.9,0.999")?;
+    Ok([fraction(first)?, fraction(second)?])
+}

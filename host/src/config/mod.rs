@@ -1,0 +1,184 @@
+//! The files that operators type: the config of a server or a collector, and rosters.
+//! `docs/operating.md` describes them.
+
+mod forms;
+mod key;
+mod roster;
+mod text;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+
+pub use self::forms::{Address, parse_duration, parse_listen};
+pub use self::key::{IdentityKey, KeyError};
+pub use self::roster::roster;
+pub use self::text::{TextError, decode_text, from_toml, read_text};
+
+/// One aggregator, or a collector, which needs only its keys and its tasks.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Config {
+    /// The file of its X25519 key, which its tasks name.
+    pub key: PathBuf,
+    /// The file of its Ed25519 key, by which the other hosts know it.
+    pub identity: PathBuf,
+    /// The folder of its store.
+    #[serde(default = "default_data")]
+    pub data: PathBuf,
+    /// Where the collector and the leader reach it.
+    #[serde(default = "default_listen", deserialize_with = "forms::listen")]
+    pub listen: SocketAddr,
+    /// Where it answers for its health and its metrics.
+    #[serde(default, deserialize_with = "forms::some")]
+    pub monitor: Option<SocketAddr>,
+    /// How long a round is kept once it has ended, or a task once it is retired.
+    #[serde(default = "default_keep", deserialize_with = "forms::duration")]
+    pub keep: Duration,
+    /// How long a device should wait between polls.
+    #[serde(default = "default_poll", deserialize_with = "forms::duration")]
+    pub poll: Duration,
+    /// How devices reach a leader by HTTP.
+    pub http: Option<Http>,
+    /// And by MQTT.
+    pub mqtt: Option<Mqtt>,
+    /// What devices may use up.
+    #[serde(default)]
+    pub limits: Limits,
+    /// Where several would do for a device, the last one counts.
+    #[serde(default, rename = "task")]
+    pub tasks: Vec<TaskConfig>,
+}
+
+/// A leader's HTTP port for devices.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Http {
+    /// Where.
+    #[serde(deserialize_with = "forms::listen")]
+    pub listen: SocketAddr,
+    /// For HTTPS: a chain of certificates in PEM.
+    pub certificate: Option<PathBuf>,
+    /// Its private key, unless that is in the same file.
+    pub certificate_key: Option<PathBuf>,
+}
+
+/// A leader's link to a broker.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Mqtt {
+    /// Where it is.
+    pub broker: Address,
+    /// A device publishes to `TOPIC/up/NAME`, and is answered on `TOPIC/down/NAME`.
+    #[serde(default = "default_topic", deserialize_with = "forms::topic")]
+    pub topic: String,
+    /// To log in with.
+    pub user: Option<String>,
+    /// The file of that user's password.
+    pub password_file: Option<PathBuf>,
+    /// For TLS: the certificates to trust, in PEM.
+    pub ca: Option<PathBuf>,
+}
+
+/// What devices may use up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Connections in all.
+    pub connections: NonZeroU32,
+    /// Connections from one address.
+    pub connections_per_address: NonZeroU32,
+    /// Requests in a second, from one address or MQTT topic.
+    pub rate: NonZeroU32,
+    /// Reports whose frames are still arriving.
+    pub partial_reports: NonZeroU32,
+    /// How long a connection may go without progress.
+    #[serde(deserialize_with = "forms::duration")]
+    pub idle: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let [connections, connections_per_address, rate, partial_reports] =
+            [4096, 256, 10_000, 100_000].map(|limit| NonZeroU32::new(limit).expect("none is 0"));
+        Self {
+            connections,
+            connections_per_address,
+            rate,
+            partial_reports,
+            idle: Duration::from_secs(60),
+        }
+    }
+}
+
+/// One task, and the hosts that take part in it.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TaskConfig {
+    /// The file from `hushsum task new`.
+    pub file: PathBuf,
+    /// The file of the devices that this aggregator accepts.
+    pub roster: Option<PathBuf>,
+    /// Who may open and close its rounds.
+    pub collector: Option<IdentityKey>,
+    /// All of them, in the task's order.
+    pub aggregators: Vec<Host>,
+}
+
+/// An aggregator, as the others reach it.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Host {
+    /// Where it listens.
+    pub address: Address,
+    /// Its Ed25519 key.
+    pub identity: IdentityKey,
+}
+
+impl Config {
+    /// Reads a config whose paths start from `folder`.
+    pub fn parse(text: &str, folder: &Path) -> Result<Self, TextError> {
+        let mut config: Self = from_toml(text)?;
+        let mut paths = vec![&mut config.key, &mut config.identity, &mut config.data];
+        if let Some(Http { certificate, certificate_key, .. }) = &mut config.http {
+            paths.extend(certificate.iter_mut().chain(certificate_key));
+        }
+        if let Some(Mqtt { password_file, ca, .. }) = &mut config.mqtt {
+            paths.extend(password_file.iter_mut().chain(ca));
+        }
+        for TaskConfig { file, roster, .. } in &mut config.tasks {
+            paths.extend([file].into_iter().chain(roster));
+        }
+        paths.into_iter().for_each(|path| *path = folder.join(&path));
+        Ok(config)
+    }
+}
+
+fn default_data() -> PathBuf {
+    "data".into()
+}
+
+fn default_listen() -> SocketAddr {
+    (Ipv4Addr::LOCALHOST, 7400).into()
+}
+
+fn default_keep() -> Duration {
+    Duration::from_secs(24 * 3600)
+}
+
+fn default_poll() -> Duration {
+    Duration::from_secs(10)
+}
+
+fn default_topic() -> String {
+    "hushsum".into()
+}

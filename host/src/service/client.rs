@@ -1,0 +1,243 @@
+//! A PC as a device, over HTTP.
+
+use std::sync::Arc;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use hushsum_core::keys::Credentials;
+use hushsum_core::link::{self, Answer, Caller, Exchange, Fetch, News, PACKET_SIZE, Poll};
+use hushsum_core::report::{Header, Reply};
+use hushsum_core::wire::Digest;
+
+use super::http::{self, Backoff};
+use super::leader::MAX_ANSWER;
+use super::{Error, LeaderLink};
+use crate::kernel::Kernels;
+use crate::round::{Device, Layout, Round, Task, Update};
+use crate::tensor::Tensors;
+
+/// No task or round that a leader names may be longer.
+const MAX_MESSAGE: u32 = 16 << 20;
+
+/// A device with a file system, and the memory for a whole report.
+///
+/// ```no_run
+/// use hushsum::round::Update;
+/// use hushsum::service::{Client, LeaderLink, read_task};
+/// use hushsum_core::keys::Credentials;
+/// # fn train(model: &hushsum::tensor::Tensors) -> hushsum::tensor::Tensors { unimplemented!() }
+///
+/// let keys = Credentials::from_bytes(&std::fs::read("device-0001.keys")?)?;
+/// let layout = read_task("task.bin".as_ref())?.layout().clone();
+/// let client = Client::new(LeaderLink::new("http://127.0.0.1:7480", None)?, keys, layout);
+/// while let Some(work) = client.fetch(std::time::Duration::MAX)? {
+///     let delta = train(&work.model);
+///     client.submit(&work.task, &work.round, &Update::new(work.round.model(), &delta))?;
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Client {
+    leader: LeaderLink,
+    device: Device,
+    layout: Layout,
+    /// What makes its reports.
+    pub kernels: Kernels,
+    /// For how long each call tries again while the leader is unavailable; five minutes at first.
+    pub patience: Duration,
+}
+
+/// A round that wants a report from this device.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Work {
+    /// The task, which names this device's aggregators.
+    pub task: Task,
+    /// The round, with its settings.
+    pub round: Round,
+    /// The layout's tensors, which have the round's digest.
+    pub model: Tensors,
+    /// Until the collector means to close the round.
+    pub seconds_left: u32,
+}
+
+/// A report that the leader has acknowledged.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Receipt {
+    /// Its size.
+    pub bytes: u64,
+    /// How many values of each tensor were clipped, in the layout's order.
+    pub clipped: Vec<u64>,
+    header: [u8; Header::LEN],
+}
+
+impl Client {
+    /// It takes part in whichever task the leader has for these keys and this layout.
+    pub fn new(leader: LeaderLink, keys: Credentials, layout: Layout) -> Self {
+        let patience = Duration::from_secs(300);
+        Self { leader, device: Device::new(keys), layout, kernels: Kernels::default(), patience }
+    }
+
+    /// The newest round and its model, once that wants a report from this device; `None` if it
+    /// does not within `wait`.
+    pub fn fetch(&self, wait: Duration) -> Result<Option<Work>, Error> {
+        let started = Instant::now();
+        loop {
+            let (caller, news) = self.poll()?;
+            if let Some(open) = news.round.filter(|open| open.reply.is_none()) {
+                let work = self.task_and_round(caller, &news).and_then(|(task, round)| {
+                    let model = self.download(caller, round.model(), self.layout.model_len())?;
+                    let model = self.layout.unpack(&model)?;
+                    Ok(Work { task, round, model, seconds_left: open.seconds_left })
+                });
+                // The round may have closed meanwhile.
+                if !matches!(work, Err(Error::Reply(Reply::Late))) {
+                    return work.map(Some);
+                }
+            }
+            let Some(left) = wait.checked_sub(started.elapsed()) else { return Ok(None) };
+            sleep(
+                Duration::from_secs(news.poll_after.into())
+                    .max(Duration::from_millis(20))
+                    .min(left),
+            );
+        }
+    }
+
+    /// The task and the newest round, without its model.
+    pub fn newest(&self) -> Result<Option<(Task, Round)>, Error> {
+        let (caller, news) = self.poll()?;
+        news.round.map(|_| self.task_and_round(caller, &news)).transpose()
+    }
+
+    /// Reports `update`, and returns once the leader has made a report from this device durable.
+    pub fn submit(
+        &self,
+        task: &Task,
+        round: &Round,
+        update: &Update<'_>,
+    ) -> Result<Receipt, Error> {
+        let mut update = *update;
+        update.options.clock = self.poll()?.1.clock;
+        let report = self.device.report(task, round, &update, &self.kernels, &mut rand::rng())?;
+        let header = *report.bytes.first_chunk().expect("a report starts with its header");
+        let (bytes, clipped) = (Shared(Arc::new(report.bytes)), report.clipped);
+        self.retry(|| {
+            let sent = self.leader.upload(bytes.clone());
+            if let Err(busy @ Error::Unavailable { retry_after: Some(_), .. }) = sent {
+                return Err(busy);
+            }
+            // Whatever HTTP said, only this answer has the leader's tag.
+            match (self.ask_about(&header)?, sent) {
+                (Some(Reply::Stored | Reply::Counted), _) => Ok(()),
+                (Some(refusal), _) if refusal != Reply::BeginAgain => Err(Error::Reply(refusal)),
+                (_, Err(error)) if error.code().0 != "begin-again" => Err(error),
+                _ => Err(http::unavailable(self.leader.name(), &Error::Reply(Reply::BeginAgain))),
+            }
+        })?;
+        Ok(Receipt { bytes: bytes.0.len() as u64, clipped, header })
+    }
+
+    /// What has become of a report: stored, counted, refused by another aggregator, or late if its
+    /// round was abandoned or has been cleared.
+    pub fn fate(&self, receipt: &Receipt) -> Result<Reply, Error> {
+        Ok(self.retry(|| self.ask_about(&receipt.header))?.unwrap_or(Reply::BeginAgain))
+    }
+
+    /// `None` if the leader would take the report.
+    fn ask_about(&self, header: &[u8; Header::LEN]) -> Result<Option<Reply>, Error> {
+        let mut window = vec![0; Header::peek(header)?.segment_size as usize + PACKET_SIZE];
+        let mut upload = link::Upload::new(self.device.credentials(), &mut window);
+        upload.write(header)?;
+        let answer = self.step(&mut upload, &mut [0; PACKET_SIZE])?;
+        Ok(if let Answer::Reply(reply) = Answer::peek(&answer)? { Some(reply) } else { None })
+    }
+
+    fn poll(&self) -> Result<(Caller<'_>, News), Error> {
+        let mut poll = Poll::new(self.device.credentials(), &self.layout.core(), &mut rand::rng())?;
+        self.complete(&mut poll, PACKET_SIZE)?;
+        Ok((poll.caller(), *poll.news().expect("a poll that ends well has news")))
+    }
+
+    fn task_and_round(&self, caller: Caller<'_>, news: &News) -> Result<(Task, Round), Error> {
+        let open = news.round.ok_or(Error::Reply(Reply::Late))?;
+        let message = |digest, len: u32| self.download(caller, digest, len.min(MAX_MESSAGE).into());
+        let task = Task::parse(message(news.task, news.task_len)?, self.layout.clone())?;
+        self.device.credentials().check_task(task.core())?;
+        let round = Round::parse(message(open.digest, open.len)?)?;
+        match open.model_len == self.layout.model_len() {
+            true => Ok((task, round)),
+            false => Err(Error::Setup(
+                "the round's model is not the layout's tensors, one after another".into(),
+            )),
+        }
+    }
+
+    fn download(&self, caller: Caller<'_>, digest: Digest, len: u64) -> Result<Vec<u8>, Error> {
+        let mut bytes = vec![0; len as usize];
+        let packet_size = (bytes.len() + PACKET_SIZE).min(MAX_ANSWER);
+        self.complete(&mut Fetch::new(caller, digest, 0, &mut bytes), packet_size)?;
+        match Digest::of(&bytes) == digest {
+            true => Ok(bytes),
+            false => Err(Error::Setup(format!(
+                "{} sent bytes that do not have their digest",
+                self.leader.name()
+            ))),
+        }
+    }
+
+    fn complete(&self, exchange: &mut dyn Exchange, packet_size: usize) -> Result<(), Error> {
+        let packet = &mut vec![0; packet_size];
+        loop {
+            match exchange.outcome() {
+                Some(outcome) => return outcome.map_err(Error::Reply),
+                None => self.retry(|| self.step(exchange, packet))?,
+            };
+        }
+    }
+
+    /// Sends one request, and returns its answer once that has been found authentic.
+    fn step(&self, exchange: &mut dyn Exchange, packet: &mut [u8]) -> Result<Vec<u8>, Error> {
+        // This makes the request due again after a failure. Its count of tries is of no use here.
+        _ = exchange.timeout();
+        let len = exchange.transmit(packet)?.unwrap_or(0);
+        let answer = self.leader.exchange(&packet[..len]).map_err(|error| match error {
+            Error::Refused { host, code, .. } if code == "forbidden" => {
+                let message = format!(
+                    "device {} is not on its roster, or has keys for another leader",
+                    self.device.id()
+                );
+                Error::Refused { host, code, message }
+            }
+            other => other,
+        })?;
+        exchange.receive(&answer).map_err(|error| http::unavailable(self.leader.name(), &error))?;
+        Ok(answer)
+    }
+
+    fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
+        let (started, mut backoff, mut has_warned) = (Instant::now(), Backoff::default(), false);
+        loop {
+            match (attempt(), self.patience.checked_sub(started.elapsed())) {
+                (Err(error @ Error::Unavailable { retry_after, .. }), Some(left)) => {
+                    if started.elapsed().as_secs() >= 1 && !std::mem::replace(&mut has_warned, true)
+                    {
+                        log::warn!("{error}; trying again");
+                    }
+                    sleep(backoff.next(retry_after).min(left));
+                }
+                (outcome, _) => return outcome,
+            }
+        }
+    }
+}
+
+/// Bytes that each try sends without a copy.
+#[derive(Clone)]
+struct Shared(Arc<Vec<u8>>);
+
+impl AsRef<[u8]> for Shared {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}

@@ -1,0 +1,79 @@
+//! What every HTTP client here has in common: its errors, and waiting before it tries again.
+
+use std::io::Read;
+use std::time::Duration;
+
+use rand::RngExt;
+use reqwest::blocking::{ClientBuilder, RequestBuilder, Response};
+use reqwest::{StatusCode, header, redirect};
+use serde::{Deserialize, Serialize};
+
+use super::Error;
+
+/// For a request and an answer that are both short.
+pub const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The body of an error.
+#[derive(Serialize, Deserialize)]
+pub struct Problem {
+    pub error: String,
+    pub message: String,
+}
+
+pub fn client() -> ClientBuilder {
+    let builder = ClientBuilder::new().timeout(TIMEOUT).connect_timeout(Duration::from_secs(10));
+    builder.redirect(redirect::Policy::none()).pool_idle_timeout(TIMEOUT).tcp_keepalive(TIMEOUT)
+}
+
+/// Any status but success is an error, which names `host`.
+pub fn send(request: RequestBuilder, host: &str) -> Result<Response, Error> {
+    let response = request.send().map_err(|error| unavailable(host, &error))?;
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let retry_after = response.headers().get(header::RETRY_AFTER);
+    let retry_after =
+        retry_after.and_then(|value| value.to_str().ok()?.parse().ok()).map(Duration::from_secs);
+    let problem = serde_json::from_slice(&read(response, 4096, host).unwrap_or_default());
+    let Problem { error: code, message } =
+        problem.unwrap_or(Problem { error: String::new(), message: format!("HTTP {status}") });
+    let (host, message) = (host.into(), message.replace(char::is_control, " "));
+    Err(match status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
+        true => Error::Unavailable { host, cause: message, retry_after },
+        false => Error::Refused { host, code, message },
+    })
+}
+
+/// The body, of which no more than `limit` bytes are read.
+pub fn read(response: Response, limit: u64, host: &str) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::with_capacity(response.content_length().unwrap_or(0).min(limit) as usize);
+    response.take(limit).read_to_end(&mut bytes).map_err(|error| unavailable(host, &error))?;
+    Ok(bytes)
+}
+
+/// The innermost cause says the most.
+pub fn unavailable(host: &str, error: &(dyn std::error::Error + 'static)) -> Error {
+    let root = std::iter::successors(Some(error), |error| error.source()).last();
+    let cause = match root.unwrap_or(error).to_string() {
+        cause if cause.contains("AccessDenied") => "it does not accept this identity".into(),
+        cause if cause.contains("ApplicationVerification") => {
+            "it has another identity than the config's".into()
+        }
+        cause => cause,
+    };
+    Error::Unavailable { host: host.into(), cause, retry_after: None }
+}
+
+/// Pauses that grow from 20 ms to 10 s. They vary, so that a fleet does not return all at once.
+#[derive(Default)]
+pub struct Backoff(u32);
+
+impl Backoff {
+    pub fn next(&mut self, asked: Option<Duration>) -> Duration {
+        self.0 = (self.0 + 1).min(16);
+        let own = Duration::from_millis(20).mul_f64(1.5f64.powi(self.0 as i32 - 1));
+        let pause = own.max(asked.unwrap_or_default().min(Duration::from_secs(300)));
+        pause.mul_f64(rand::rng().random_range(1.0..1.25))
+    }
+}

@@ -1,0 +1,51 @@
+//! The files that a config names. Errors name the file.
+
+use std::path::Path;
+
+use hushsum_core::keys::SecretKey;
+use hushsum_core::wire::VERSION;
+
+use super::{Error, Identity, KeyError, x25519};
+use crate::config::{Config, TaskConfig, read_text};
+use crate::round::Task;
+
+/// Reads the config of a server or a collector.
+pub fn read_config(path: &Path) -> Result<Config, Error> {
+    let text = read_text(path).map_err(|error| Error::in_file(path, error))?;
+    Config::parse(&text, path.parent().unwrap_or(path)).map_err(|error| Error::in_file(path, error))
+}
+
+/// Reads a file from `hushsum task new`.
+pub fn read_task(path: &Path) -> Result<Task, Error> {
+    let bytes = std::fs::read(path).map_err(|error| Error::in_file(path, error))?;
+    let foreign = "this is no file from `hushsum task new`";
+    Task::from_file_bytes(&bytes).map_err(|error| match bytes.first() {
+        Some(&VERSION) => Error::in_file(path, format!("{foreign}: {error}")),
+        _ => Error::in_file(path, format!("{foreign}, or one from another version")),
+    })
+}
+
+/// A task, if its config lists each of its aggregators.
+pub(super) fn listed_task(config: &TaskConfig) -> Result<Task, Error> {
+    let task = read_task(&config.file)?;
+    match (task.fields().aggregators.len(), config.aggregators.len()) {
+        (named, listed) if named == listed => Ok(task),
+        (named, listed) => Err(Error::in_file(
+            &config.file,
+            format!("it has {named} aggregators, and the config lists {listed}"),
+        )),
+    }
+}
+
+pub(super) fn secret_key(config: &Config) -> Result<SecretKey, Error> {
+    read(&config.key, x25519::from_pem)
+}
+
+pub(super) fn identity(config: &Config) -> Result<Identity, Error> {
+    read(&config.identity, Identity::from_pem)
+}
+
+fn read<K>(path: &Path, parse: fn(&str) -> Result<K, KeyError>) -> Result<K, Error> {
+    let text = read_text(path).map_err(|error| Error::in_file(path, error))?;
+    parse(&text).map_err(|error| Error::in_file(path, error))
+}

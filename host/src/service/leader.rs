@@ -1,0 +1,79 @@
+//! The way from a device or a relay to the leader's HTTP port.
+
+use std::io::Cursor;
+use std::path::Path;
+use std::time::Duration;
+
+use reqwest::blocking::{Body, Client};
+use reqwest::{Certificate, Url};
+
+use super::{Error, http};
+use crate::config::read_text;
+
+/// A chunk of 1 MiB, and its framing.
+pub(super) const MAX_ANSWER: usize = (1 << 20) + hushsum_core::link::Answer::CHUNK_OVERHEAD;
+
+/// The bytes in a second below which a transfer is given up.
+const SLOWEST_LINK: u64 = 10_000;
+
+/// The leader's HTTP port for devices.
+#[derive(Clone, Debug)]
+pub struct LeaderLink {
+    client: Client,
+    name: String,
+    url: String,
+}
+
+impl LeaderLink {
+    /// `url` is `http://HOST:PORT`, `https://…` or just `HOST:PORT`. HTTPS trusts the certificates in
+    /// the PEM file `ca`, and else the system's.
+    pub fn new(url: &str, ca: Option<&Path>) -> Result<Self, Error> {
+        let url = url.trim();
+        let parsed =
+            Url::parse(&if url.contains("://") { url.into() } else { format!("http://{url}") });
+        let parsed = parsed.ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let parsed = parsed.ok_or_else(|| {
+            Error::Setup(format!("{url:?} is no URL such as http://192.0.2.1:7480"))
+        })?;
+
+        let mut builder = http::client();
+        if let Some(ca) = ca {
+            let text = read_text(ca).map_err(|error| Error::in_file(ca, error))?;
+            let roots = Certificate::from_pem_bundle(text.as_bytes())
+                .ok()
+                .filter(|roots| !roots.is_empty());
+            builder = builder.tls_certs_only(
+                roots.ok_or_else(|| Error::in_file(ca, "this holds no certificate in PEM"))?,
+            );
+        } else if parsed.scheme() == "http" {
+            // Loading the system's would cost time, and fail where there are none.
+            builder = builder.tls_certs_only([]);
+        }
+        if matches!(parsed.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+            builder = builder.no_proxy();
+        }
+        Ok(Self {
+            client: builder.build().map_err(|error| Error::Setup(error.to_string()))?,
+            name: format!("the leader at {}", parsed.origin().ascii_serialization()),
+            url: parsed.as_str().trim_end_matches('/').into(),
+        })
+    }
+
+    /// Hands a device's packet over, and returns the answer, which is empty if none was asked for.
+    pub fn exchange(&self, packet: &[u8]) -> Result<Vec<u8>, Error> {
+        let request = self.client.post(format!("{}/v1/packets", self.url)).body(packet.to_vec());
+        http::read(http::send(request, &self.name)?, MAX_ANSWER as u64, &self.name)
+    }
+
+    /// Sends a report as one body. Only HTTPS vouches for the outcome.
+    pub(super) fn upload(&self, report: impl AsRef<[u8]> + Send + 'static) -> Result<(), Error> {
+        let len = report.as_ref().len() as u64;
+        let request = self.client.post(format!("{}/v1/reports", self.url));
+        let request = request.timeout(http::TIMEOUT + Duration::from_secs(len / SLOWEST_LINK));
+        http::send(request.body(Body::sized(Cursor::new(report), len)), &self.name).map(drop)
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+}

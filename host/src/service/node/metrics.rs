@@ -1,0 +1,83 @@
+//! What Prometheus is told.
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+
+use super::Node;
+use crate::service::Error;
+
+type Counters = Family<[(&'static str, &'static str); 1], Counter>;
+
+#[derive(Default)]
+pub struct Metrics {
+    replies: Counters,
+    packets: Counters,
+    turned_away: Counters,
+    failures: Counters,
+    pub summed: Counter,
+    pub released: Counter,
+}
+
+impl Metrics {
+    pub fn replied(&self, reply: &'static str) {
+        self.replies.get_or_create(&[("reply", reply)]).inc();
+    }
+
+    pub fn packet(&self, outcome: &'static str) {
+        self.packets.get_or_create(&[("outcome", outcome)]).inc();
+    }
+
+    pub fn turned_away(&self, limit: &'static str) {
+        self.turned_away.get_or_create(&[("limit", limit)]).inc();
+    }
+
+    pub fn failed(&self, of: &'static str) {
+        self.failures.get_or_create(&[("of", of)]).inc();
+    }
+}
+
+impl Node {
+    /// In the OpenMetrics text format.
+    pub fn scrape(&self, connections: usize) -> Result<String, Error> {
+        let [devices, open, waiting] =
+            [(); 3].map(|()| Family::<[(&str, String); 1], Gauge>::default());
+        let records = self.store.read()?;
+        for served in &*self.tasks() {
+            let (task, rounds) = (&[("task", served.name())], records.live_rounds(served.id)?);
+            devices.get_or_create(task).set(records.task(served.id)?.devices as i64);
+            open.get_or_create(task).set(rounds.len() as i64);
+            waiting
+                .get_or_create(task)
+                .set(rounds.iter().map(|round| i64::from(round.waiting())).sum());
+        }
+        let (metrics, mut registry) = (&self.metrics, Registry::with_prefix("hushsum"));
+        registry.register("replies", "Replies to reports", metrics.replies.clone());
+        registry.register("packets", "Packets from devices", metrics.packets.clone());
+        registry.register("turned_away", "Requests beyond a limit", metrics.turned_away.clone());
+        registry.register(
+            "failures",
+            "Failures of the store or of summing",
+            metrics.failures.clone(),
+        );
+        registry.register("reports_summed", "Reports added to a sum", metrics.summed.clone());
+        registry.register(
+            "rounds_released",
+            "Shares sealed for a collector",
+            metrics.released.clone(),
+        );
+        registry.register(
+            "connections",
+            "Open connections of devices",
+            ConstGauge::new(connections as i64),
+        );
+        registry.register("devices", "Devices on the roster", devices);
+        registry.register("open_rounds", "Rounds that have not ended", open);
+        registry.register("waiting_reports", "Reports that are stored and not yet summed", waiting);
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &registry)
+            .expect("a string takes any text");
+        Ok(text)
+    }
+}

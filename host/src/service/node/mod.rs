@@ -1,0 +1,163 @@
+//! An aggregator on a store: it loads records, takes a step of `round` and commits the writes.
+//! There are no sockets here, so that seeded simulations can drive it.
+
+mod closing;
+mod devices;
+mod metrics;
+mod rounds;
+mod status;
+mod upkeep;
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use hushsum_core::keys::{DeviceId, SecretKey};
+
+pub use self::metrics::Metrics;
+pub use self::upkeep::Roster;
+use super::{Error, IdentityKey, Refusal, lock};
+use crate::kernel::Kernels;
+use crate::round::message::{MemberList, Members, Verdicts};
+use crate::round::{self, Aggregator, Leader};
+use crate::store::{Records, Store, StoredRound, TaskId, Transaction};
+
+/// How many rows are loaded at once.
+const PAGE: usize = 4096;
+
+pub type Batches = Box<dyn Iterator<Item = Result<Members, Error>> + Send>;
+
+/// Another aggregator, as the leader sees it.
+pub trait Other: Send + Sync {
+    fn vet(&self, batch: &Members) -> Result<Verdicts, Error>;
+    fn release(&self, list: MemberList, batches: Batches) -> Result<(), Error>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub keep: Duration,
+    pub poll: Duration,
+    pub partial_reports: u32,
+}
+
+pub struct Node {
+    pub store: Box<dyn Store>,
+    pub kernels: Kernels,
+    pub metrics: Metrics,
+    key: SecretKey,
+    settings: Settings,
+    clock: Box<dyn Fn() -> u64 + Send + Sync>,
+    tasks: Mutex<Arc<[Arc<Served>]>>,
+    /// Why the last write failed, until one works.
+    store_trouble: Mutex<Option<String>>,
+    /// Why the config's last change did not take effect.
+    pub config_trouble: Mutex<Option<String>>,
+}
+
+/// A task that is being served.
+pub struct Served {
+    pub id: TaskId,
+    pub aggregator: Aggregator,
+    hosts: Mutex<Arc<Hosts>>,
+    /// Held by whatever has vectors in memory, so that there are never more than two.
+    vector_work: Mutex<()>,
+    /// The rounds that take no report just now.
+    closing: Mutex<HashSet<u32>>,
+    refusals: Mutex<VecDeque<Refusal>>,
+    /// Why the waiting reports could not be summed.
+    trouble: Mutex<Option<String>>,
+}
+
+/// Who else takes part in a task.
+pub struct Hosts {
+    pub collector: IdentityKey,
+    pub leader: IdentityKey,
+    /// Only the leader has links to them.
+    pub others: Vec<Box<dyn Other>>,
+}
+
+impl Node {
+    pub fn new(
+        store: Box<dyn Store>,
+        key: SecretKey,
+        settings: Settings,
+        kernels: Kernels,
+        clock: impl Fn() -> u64 + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        let node = Self {
+            store,
+            kernels,
+            metrics: Metrics::default(),
+            key,
+            settings,
+            clock: Box::new(clock),
+            tasks: Mutex::default(),
+            store_trouble: Mutex::default(),
+            config_trouble: Mutex::default(),
+        };
+        node.transact(|transaction| Ok(transaction.claim(&node.key.public())?))?;
+        Ok(node)
+    }
+
+    pub fn tasks(&self) -> Arc<[Arc<Served>]> {
+        lock(&self.tasks).clone()
+    }
+
+    /// Runs `work` in a transaction, and commits that unless it fails.
+    pub fn transact<T>(
+        &self,
+        work: impl FnOnce(&mut dyn Transaction) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let attempt = || {
+            let mut transaction = self.store.write((self.clock)())?;
+            let output = work(&mut *transaction)?;
+            transaction.commit()?;
+            Ok(output)
+        };
+        attempt().inspect_err(|error| self.note_failure(error))
+    }
+
+    /// Makes the server unhealthy if `error` is the store's.
+    pub fn note_failure(&self, error: &Error) {
+        let Error::Store(cause) = error else { return };
+        self.metrics.failed("store");
+        if lock(&self.store_trouble).replace(cause.clone()).is_none() {
+            tracing::error!(cause, "the store has failed");
+        }
+    }
+
+    pub fn health(&self) -> Result<(), Error> {
+        lock(&self.store_trouble).clone().map_or(Ok(()), |cause| Err(Error::Store(cause)))
+    }
+}
+
+impl Served {
+    pub fn hosts(&self) -> Arc<Hosts> {
+        lock(&self.hosts).clone()
+    }
+
+    pub fn leader(&self) -> Result<Leader<'_>, Error> {
+        Leader::new(&self.aggregator).ok_or(Error::Forbidden)
+    }
+
+    /// The start of its digest, for logs and metrics.
+    pub fn name(&self) -> String {
+        hex::encode(self.aggregator.task().digest().prefix())
+    }
+
+    fn round(&self, records: &dyn Records, number: u32) -> Result<StoredRound, Error> {
+        Ok(records.round(self.id, number)?.ok_or(round::Error::UnknownRound(number))?)
+    }
+
+    fn note_refusal(&self, device: DeviceId, round: u32, reason: &str) {
+        let refusal = Refusal { device: device.to_string(), round, reason: reason.into() };
+        let mut refusals = lock(&self.refusals);
+        if !refusals.contains(&refusal) {
+            refusals.truncate(99);
+            refusals.push_front(refusal);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,89 @@
+//! Where a task stands.
+
+use hushsum_core::keys::DeviceId;
+
+use super::{Node, PAGE, Served};
+use crate::round::record::{self, Stage};
+use crate::service::{Absence, Absent, Error, Phase, RoundStatus, Status, lock};
+use crate::store::StoredRound;
+
+const MAX_ABSENT: usize = 1000;
+
+impl Node {
+    pub fn status(&self, served: &Served) -> Result<Status, Error> {
+        let records = self.store.read()?;
+        let (task, mut rounds) =
+            (records.task(served.id)?, records.ended_rounds(served.id, u64::MAX, 10)?);
+        rounds.extend(records.live_rounds(served.id)?);
+        rounds.sort_by_key(|stored| stored.record.round.number());
+        let trouble = [
+            self.health().err().map(|error| error.to_string()),
+            lock(&served.trouble).as_ref().map(|cause| format!("reports have to wait: {cause}")),
+            lock(&self.config_trouble)
+                .as_ref()
+                .map(|cause| format!("a change was not taken: {cause}")),
+        ];
+        Ok(Status {
+            aggregator: served.aggregator.index(),
+            devices: task.devices,
+            last_round: task.record.last_round,
+            rounds: rounds.iter().map(|round| self.describe(round)).collect(),
+            refusals: lock(&served.refusals).iter().cloned().collect(),
+            trouble: trouble.into_iter().flatten().collect(),
+        })
+    }
+
+    pub fn round_status(&self, served: &Served, number: u32) -> Result<RoundStatus, Error> {
+        Ok(self.describe(&served.round(&*self.store.read()?, number)?))
+    }
+
+    fn describe(&self, round: &StoredRound) -> RoundStatus {
+        let (phase, counted) = match round.record.phase {
+            record::Phase::Open => (Phase::Open, round.summed),
+            record::Phase::Frozen(list) => (Phase::Frozen, list.count),
+            record::Phase::Released(list) => (Phase::Released, list.count),
+            record::Phase::Abandoned => (Phase::Abandoned, 0),
+        };
+        let is_open = phase == Phase::Open;
+        RoundStatus {
+            number: round.record.round.number(),
+            phase,
+            devices: round.devices,
+            waiting: if is_open { round.waiting() } else { 0 },
+            counted,
+            refused: round.refused,
+            seconds_left: if is_open { round.seconds_left((self.clock)()) } else { 0 },
+        }
+    }
+
+    pub fn absent(
+        &self,
+        served: &Served,
+        number: u32,
+        mut after: Option<DeviceId>,
+    ) -> Result<Vec<Absent>, Error> {
+        served.leader()?;
+        let mut absent = Vec::new();
+        while absent.len() < MAX_ABSENT {
+            let records = self.store.read()?;
+            let (round, page) =
+                (served.round(&*records, number)?, records.devices(served.id, after, PAGE)?);
+            let Some(last) = page.last() else { break };
+            after = Some(last.id);
+            for device in page.iter().filter(|device| device.on_roster(round.record.roster_version))
+            {
+                let reason = match records.report(served.id, number, &device.id)? {
+                    Some(report) if report.stage == Stage::Refused => Absence::Refused,
+                    Some(_) => continue,
+                    None if records.partial(served.id, number, &device.id)?.is_some() => {
+                        Absence::Unfinished
+                    }
+                    None => Absence::Missing,
+                };
+                absent.push(Absent { device: device.id.to_string(), reason });
+            }
+        }
+        absent.truncate(MAX_ABSENT);
+        Ok(absent)
+    }
+}

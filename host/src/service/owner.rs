@@ -1,0 +1,66 @@
+//! The collector, with its links to the aggregators.
+
+use super::{Error, Remote, keys};
+use crate::config::{Config, TaskConfig};
+use crate::round::{Aggregate, Collector, Published, Round, Task};
+
+/// The model's owner, who opens and closes rounds. Every call can be repeated after a failure.
+/// [`Training`](super::Training) is the loop around them.
+pub struct Owner {
+    collector: Collector,
+    aggregators: Vec<Remote>,
+}
+
+impl Owner {
+    /// For one of the tasks of a collector's `config`. Nothing is sent yet.
+    pub fn new(config: &Config, task: &TaskConfig) -> Result<Self, Error> {
+        let (key, aggregators) = (keys::secret_key(config)?, Remote::all(config, task)?);
+        let collector = Collector::new(aggregators[0].task().clone(), key).map_err(|_| {
+            Error::in_file(
+                &config.key,
+                format!("this is not the collector's key of {}", task.file.display()),
+            )
+        })?;
+        match aggregators.len() == task.aggregators.len() {
+            true => Ok(Self { collector, aggregators }),
+            false => Err(Error::in_file(&config.identity, "this is the identity of an aggregator")),
+        }
+    }
+
+    /// The task.
+    pub fn task(&self) -> &Task {
+        self.aggregators[0].task()
+    }
+
+    /// The leader, and then the others.
+    pub fn aggregators(&self) -> &[Remote] {
+        &self.aggregators
+    }
+
+    /// Opens `round` on its `model`, and tells devices that it has `seconds` to run.
+    pub fn open(&self, round: &Round, model: Published, seconds: u32) -> Result<(), Error> {
+        // The leader comes last, so that no report arrives before the others can vet it.
+        self.aggregators[1..].iter().try_for_each(|other| other.open(round, None, seconds))?;
+        self.aggregators[0].open(round, Some(model), seconds)
+    }
+
+    /// Closes a round over every report that is acknowledged and accepted, and collects its sum.
+    /// Below the task's minimum it stays open.
+    pub fn close(&self, round: &Round) -> Result<Aggregate, Error> {
+        let (leader, number) = (&self.aggregators[0], round.number());
+        let status = leader.round(number)?;
+        leader.close(number, status.counted.saturating_add(status.waiting))?;
+        let shares = self.aggregators.iter().map(|aggregator| aggregator.share(number));
+        Ok(self.collector.collect(round, &shares.collect::<Result<Vec<_>, _>>()?)?)
+    }
+
+    /// Ends a round at every aggregator that has it and has not released it.
+    pub fn abandon(&self, number: u32) -> Result<(), Error> {
+        let outcomes =
+            Vec::from_iter(self.aggregators.iter().map(|aggregator| aggregator.abandon(number)));
+        outcomes.into_iter().try_for_each(|outcome| match outcome {
+            Err(error) if matches!(error.code().0, "unknown-round" | "released") => Ok(()),
+            outcome => outcome,
+        })
+    }
+}

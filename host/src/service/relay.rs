@@ -1,0 +1,82 @@
+//! Between a serial line and the leader.
+
+use std::collections::HashSet;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, mpsc};
+use std::thread;
+
+use super::{Error, LeaderLink, lock};
+use crate::framing::{Unslip, slip};
+
+/// Two full bursts of frames. Packets beyond that are lost, and the device sends them again.
+const QUEUE: usize = 64;
+
+/// Carries devices' packets, framed as in RFC 1055, to the leader and its answers back. It has no
+/// keys, and can neither read nor forge any.
+#[derive(Debug)]
+pub struct Relay {
+    leader: LeaderLink,
+    is_failing: AtomicBool,
+}
+
+impl Relay {
+    /// A relay for any number of lines.
+    pub fn new(leader: LeaderLink) -> Self {
+        Self { leader, is_failing: AtomicBool::new(false) }
+    }
+
+    /// Serves one line until it ends or fails.
+    pub fn carry(&self, from_device: impl Read, to_device: impl Write + Send) -> io::Result<()> {
+        // A device whose time-out is shorter than the way to the leader would queue ever more repeats.
+        let (pending, (queue, queued)) = (&Mutex::new(HashSet::new()), mpsc::sync_channel(QUEUE));
+        thread::scope(|scope| {
+            let forwarder = scope.spawn(move || self.forward(queued, pending, to_device));
+            let (mut line, mut unslip) = (BufReader::new(from_device), Unslip::default());
+            while !forwarder.is_finished() {
+                let bytes = match line.fill_buf() {
+                    Ok([]) => break,
+                    Ok(bytes) => bytes,
+                    Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                    Err(error) => return Err(error),
+                };
+                for packet in bytes.iter().filter_map(|&byte| unslip.push(byte)) {
+                    let mut pending = lock(pending);
+                    if !pending.contains(&packet) && queue.try_send(packet.clone()).is_ok() {
+                        pending.insert(packet);
+                    }
+                }
+                let len = bytes.len();
+                line.consume(len);
+            }
+            drop(queue);
+            forwarder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    fn forward(
+        &self,
+        queued: mpsc::Receiver<Vec<u8>>,
+        pending: &Mutex<HashSet<Vec<u8>>>,
+        mut to_device: impl Write,
+    ) -> io::Result<()> {
+        for packet in queued {
+            let outcome = self.leader.exchange(&packet);
+            lock(pending).remove(&packet);
+            let fails = matches!(outcome, Err(Error::Unavailable { .. }));
+            let has_changed = self.is_failing.swap(fails, Ordering::Relaxed) != fails;
+            match &outcome {
+                Err(error) if fails && has_changed => tracing::warn!(%error, "packets are lost"),
+                _ if has_changed => tracing::info!("the leader is back"),
+                Err(error) => tracing::debug!(%error, "a packet was ignored"),
+                Ok(_) => (),
+            }
+            if let Ok(answer) = outcome.as_ref()
+                && !answer.is_empty()
+            {
+                to_device.write_all(&slip(answer))?;
+            }
+        }
+        Ok(())
+    }
+}

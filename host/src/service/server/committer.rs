@@ -1,0 +1,67 @@
+//! Many devices' writes in one transaction, so that they share its sync.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::mpsc::{self, SyncSender};
+
+use tokio::sync::oneshot;
+
+use crate::service::Error;
+use crate::service::node::Node;
+use crate::store::Transaction;
+
+const QUEUE: usize = 2048;
+
+/// It fails only if the store does, and returns what to do after the commit.
+type Job = Box<dyn FnOnce(&Node, &mut dyn Transaction) -> Result<Box<dyn FnOnce()>, Error> + Send>;
+
+pub struct Committer {
+    queue: SyncSender<Job>,
+    node: Arc<Node>,
+}
+
+impl Committer {
+    pub fn new(node: Arc<Node>) -> Self {
+        let (queue, queued) = mpsc::sync_channel::<Job>(QUEUE);
+        let committer = Self { queue, node: node.clone() };
+        std::thread::spawn(move || {
+            for first in &queued {
+                let batch = || {
+                    node.transact(|transaction| {
+                        let jobs = [first].into_iter().chain(queued.try_iter().take(QUEUE));
+                        jobs.map(|job| job(&node, transaction)).collect::<Result<Vec<_>, _>>()
+                    })
+                };
+                // After a failure the replies are dropped, which their receivers notice.
+                if let Ok(Ok(replies)) = catch_unwind(AssertUnwindSafe(batch)) {
+                    replies.into_iter().for_each(|reply| reply());
+                }
+            }
+        });
+        committer
+    }
+
+    /// Queues `work` at once, so that a device's frames keep their order. It must write nothing if it
+    /// fails for any other cause than the store.
+    pub fn commit<T: Send + 'static, Work>(
+        &self,
+        work: Work,
+    ) -> impl Future<Output = Result<T, Error>> + use<T, Work>
+    where
+        Work: FnOnce(&Node, &mut dyn Transaction) -> Result<T, Error> + Send + 'static,
+    {
+        let ((sender, receiver), node) = (oneshot::channel(), self.node.clone());
+        let queued =
+            self.queue.try_send(Box::new(move |node, transaction| match work(node, transaction) {
+                Err(error @ Error::Store(_)) => Err(error),
+                outcome => Ok(Box::new(move || _ = sender.send(outcome))),
+            }));
+        let queued = queued.map_err(|_| Error::Busy("writes"));
+        async move {
+            queued?;
+            let failure =
+                || node.health().err().unwrap_or(Error::Store("a write was broken off".into()));
+            receiver.await.unwrap_or_else(|_| Err(failure()))
+        }
+    }
+}

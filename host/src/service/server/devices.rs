@@ -1,0 +1,217 @@
+//! The leader's routes for devices, which anyone may call.
+
+use std::collections::HashMap;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+
+use axum::body::{Body, Bytes};
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+use http_body_util::BodyExt;
+use hushsum_core::keys::DeviceId;
+use hushsum_core::link::{Answer, Request};
+use hushsum_core::report::{Header, Reply};
+use hyper::body::Body as _;
+
+use super::answer::{blocking, problem};
+use super::committer::Committer;
+use super::gate::Pass;
+use crate::framing::MAX_PACKET;
+use crate::round::Upload;
+use crate::service::error::reply_code;
+use crate::service::node::{Node, Served};
+use crate::service::{Error, lock};
+use crate::store::Spool;
+
+/// How many bodies one device may have under way.
+const MAX_UPLOADS: u8 = 4;
+
+/// A body makes progress with this many bytes, and is checked and written with that many.
+const PROGRESS: usize = 1024;
+const PIECE: usize = 256 << 10;
+
+/// The leader, as devices see it on any transport.
+pub struct Front {
+    pub node: Arc<Node>,
+    committer: Committer,
+    uploads: Mutex<HashMap<DeviceId, u8>>,
+}
+
+type Answered = Result<Option<Vec<u8>>, Error>;
+
+impl Front {
+    pub fn new(node: Arc<Node>) -> Self {
+        Self { committer: Committer::new(node.clone()), node, uploads: Mutex::default() }
+    }
+
+    /// Packets that write do so in the order of these calls.
+    pub fn packet(&self, packet: Bytes) -> impl Future<Output = Answered> + use<> {
+        let (node, request) = (self.node.clone(), Request::peek(&packet));
+        let is_of_report = matches!(request, Ok(Request::Begin { .. } | Request::Frame(_)));
+        let answer: Pin<Box<dyn Future<Output = Answered> + Send>> = match request {
+            _ if packet.len() > MAX_PACKET => {
+                Box::pin(async { Err(Error::TooLarge(MAX_PACKET as u64)) })
+            }
+            Err(error) => Box::pin(async move { Err(error.into()) }),
+            Ok(_) if is_of_report => Box::pin(
+                self.committer.commit(move |node, transaction| node.take(transaction, &packet)),
+            ),
+            Ok(_) => {
+                let node = node.clone();
+                Box::pin(blocking(move || node.answer(&packet).map(Some)))
+            }
+        };
+        async move {
+            let answer = answer.await;
+            node.metrics.packet(if answer.is_ok() { "taken" } else { "ignored" });
+            if let Ok(Some(answer)) = &answer
+                && let (true, Ok(Answer::Reply(reply))) = (is_of_report, Answer::peek(answer))
+            {
+                node.metrics.replied(reply_code(reply).0);
+            }
+            answer
+        }
+    }
+
+    async fn report(&self, mut body: Body, pass: &Pass) -> Result<Reply, Error> {
+        let (stated, mut bytes) = (body.size_hint().exact(), Vec::new());
+        while bytes.len() < Header::LEN && read_more(&mut body, &mut bytes).await? {}
+        let (node, start) = (self.node.clone(), bytes[..bytes.len().min(Header::LEN)].to_vec());
+        let (served, upload) = match blocking(move || node.begin_upload(&start)).await? {
+            Ok(begun) => begun,
+            Err(reply) => return Ok(reply),
+        };
+        let header = *upload.header();
+        let _turn = Turn::take(self, header.device)?;
+        let reply = match stated.is_none_or(|len| len == upload.geometry().report()) {
+            true => self.receive(served.clone(), upload, bytes, body, pass).await?,
+            false => Reply::BeginAgain,
+        };
+        served.note_reply(&header, reply);
+        Ok(reply)
+    }
+
+    /// `bytes` are what has come of `body`, from the header on.
+    async fn receive(
+        &self,
+        served: Arc<Served>,
+        upload: Upload,
+        mut bytes: Vec<u8>,
+        mut body: Body,
+        pass: &Pass,
+    ) -> Result<Reply, Error> {
+        let (header, blocks) = (*upload.header(), Spool::blocks_at(upload.geometry().report()));
+        let (mut intake, mut spool) = (upload.in_pieces(), self.node.store.spool());
+        spool.push(bytes.drain(..Header::LEN).as_slice())?;
+        let mut is_over = false;
+        while !is_over {
+            // The piece may end within a segment, whose start then stays.
+            let (wanted, mut noted) = (bytes.len() + PIECE, bytes.len());
+            pass.note_progress();
+            while bytes.len() < wanted && !is_over {
+                is_over = !read_more(&mut body, &mut bytes).await?;
+                if bytes.len() >= noted + PROGRESS {
+                    noted = bytes.len();
+                    pass.note_progress();
+                }
+            }
+            let Ok(len) = intake.verify_next(&bytes, &self.node.kernels) else {
+                return Ok(Reply::BeginAgain);
+            };
+            self.write(blocks, || spool.push(bytes.drain(..len).as_slice()))?;
+        }
+        let Some(report) = intake.finish().ok().filter(|_| bytes.is_empty()) else {
+            return Ok(Reply::BeginAgain);
+        };
+        let staged = self.write(blocks, || spool.finish())?;
+        pass.note_progress();
+        self.committer
+            .commit(move |_, transaction| served.store(transaction, &header, report, staged))
+            .await
+    }
+
+    fn write<T>(
+        &self,
+        blocks: bool,
+        write: impl FnOnce() -> crate::store::Result<T>,
+    ) -> Result<T, Error> {
+        let outcome = if blocks { tokio::task::block_in_place(write) } else { write() };
+        outcome.map_err(Error::from).inspect_err(|error| self.node.note_failure(error))
+    }
+}
+
+/// One of a device's uploads.
+struct Turn<'a>(&'a Front, DeviceId);
+
+impl<'a> Turn<'a> {
+    fn take(front: &'a Front, device: DeviceId) -> Result<Self, Error> {
+        match lock(&front.uploads).entry(device).or_default() {
+            &mut MAX_UPLOADS => return Err(Error::Busy("uploads from one device")),
+            count => *count += 1,
+        }
+        Ok(Self(front, device))
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut uploads = lock(&self.0.uploads);
+        if let Some(count @ 2..) = uploads.remove(&self.1) {
+            uploads.insert(self.1, count - 1);
+        }
+    }
+}
+
+/// Returns whether there was more.
+async fn read_more(body: &mut Body, bytes: &mut Vec<u8>) -> Result<bool, Error> {
+    let frame =
+        body.frame().await.transpose().map_err(|error| Error::BadRequest(error.to_string()))?;
+    Ok(frame
+        .inspect(|frame| bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data)))
+        .is_some())
+}
+
+pub fn router(front: Arc<Front>) -> Router {
+    let health = async |State(front): State<Arc<Front>>| front.node.health().map(|()| "ok\n");
+    Router::new()
+        .route("/v1/packets", post(packet))
+        .route("/v1/reports", post(report))
+        .route("/healthz", get(health))
+        .with_state(front)
+}
+
+async fn packet(
+    State(front): State<Arc<Front>>,
+    Extension(pass): Extension<Arc<Pass>>,
+    mut body: Body,
+) -> Result<Response, Error> {
+    let mut bytes = Vec::new();
+    loop {
+        if bytes.len() as u64 + body.size_hint().lower() > MAX_PACKET as u64 {
+            return Err(Error::TooLarge(MAX_PACKET as u64));
+        }
+        if !read_more(&mut body, &mut bytes).await? {
+            break;
+        }
+    }
+    let answer = front.packet(bytes.into()).await?;
+    pass.note_progress();
+    Ok(answer.map_or_else(|| StatusCode::NO_CONTENT.into_response(), IntoResponse::into_response))
+}
+
+async fn report(
+    State(front): State<Arc<Front>>,
+    Extension(pass): Extension<Arc<Pass>>,
+    body: Body,
+) -> Result<Response, Error> {
+    let reply = front.report(body, &pass).await?;
+    let (name, status) = reply_code(reply);
+    front.node.metrics.replied(name);
+    Ok(match status {
+        200 => Json(serde_json::json!({ "reply": name })).into_response(),
+        _ => problem(status, name, Error::Reply(reply).to_string()),
+    })
+}

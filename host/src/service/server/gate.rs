@@ -1,0 +1,197 @@
+//! Who gets a connection, and how often they may ask.
+//!
+//! Only authentic bytes count as progress. When there is no room, the connection that has gone
+//! longest without any gives up its place, so that slow senders cannot keep others out.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tokio::sync::Notify;
+
+use crate::config::Limits;
+use crate::service::{Error, lock};
+
+/// No connection is displaced sooner than this after its last progress. It is also all the time that
+/// one without a place gets to hear so.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// How many connections are told at once that there is no room. Further ones are just closed.
+const MAX_REFUSING: usize = 256;
+
+/// Sources are hashed onto this many allowances, so that no crowd can use up memory.
+const ALLOWANCES: usize = 1 << 16;
+
+pub struct Gate {
+    limits: Limits,
+    epoch: Instant,
+    table: Mutex<Table>,
+    hasher: RandomState,
+    /// For each, the time in nanoseconds up to which it has been spent.
+    allowances: Box<[AtomicU64]>,
+}
+
+#[derive(Default)]
+struct Table {
+    places: HashMap<IpAddr, Vec<Arc<Place>>>,
+    taken: usize,
+    refusing: usize,
+}
+
+struct Place {
+    /// In nanoseconds; `u64::MAX` for a host that has shown its key.
+    progress: AtomicU64,
+    displaced: Notify,
+}
+
+/// One connection's standing with the gate.
+pub struct Pass {
+    gate: Arc<Gate>,
+    address: IpAddr,
+    place: Option<Arc<Place>>,
+}
+
+impl Gate {
+    pub fn new(limits: Limits) -> Self {
+        let allowances = (0..ALLOWANCES).map(|_| AtomicU64::new(0)).collect();
+        Self {
+            limits,
+            epoch: Instant::now(),
+            table: Mutex::default(),
+            hasher: RandomState::new(),
+            allowances,
+        }
+    }
+
+    pub fn connections(&self) -> usize {
+        lock(&self.table).taken
+    }
+
+    pub fn admit(self: &Arc<Self>, address: IpAddr) -> Option<Pass> {
+        // One subscriber has a whole /64.
+        let address = match address.to_canonical() {
+            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+            address => address,
+        };
+        let (mut table, now) = (lock(&self.table), self.now());
+        let own = table.places.get(&address).map_or(0, Vec::len);
+        let stale = now.checked_sub(GRACE.as_nanos() as u64);
+        let has_room = match own >= self.limits.connections_per_address.get() as usize {
+            true => table.displace(Some(address), stale),
+            false => {
+                table.taken < self.limits.connections.get() as usize || table.displace(None, stale)
+            }
+        };
+        let place =
+            has_room.then(|| Arc::new(Place { progress: now.into(), displaced: Notify::new() }));
+        match &place {
+            Some(place) => {
+                table.places.entry(address).or_default().push(place.clone());
+                table.taken += 1;
+            }
+            None if table.refusing < MAX_REFUSING => table.refusing += 1,
+            None => return None,
+        }
+        Some(Pass { gate: self.clone(), address, place })
+    }
+
+    /// Spends one request of a source's allowance, of which it can save up a second's worth.
+    pub fn allow(&self, source: impl Hash) -> Result<(), Error> {
+        const SECOND: u64 = 1_000_000_000;
+        let (now, cost) = (self.now(), SECOND / u64::from(self.limits.rate.get()));
+        let allowance = &self.allowances[self.hasher.hash_one(source) as usize % ALLOWANCES];
+        let spend = |spent: u64| Some(spent.max(now) + cost).filter(|&spent| spent <= now + SECOND);
+        allowance
+            .try_update(Ordering::Relaxed, Ordering::Relaxed, spend)
+            .map(drop)
+            .map_err(|_| Error::Busy("rate"))
+    }
+
+    fn now(&self) -> u64 {
+        self.epoch.elapsed().as_nanos() as u64
+    }
+}
+
+impl Table {
+    /// Frees the place with the oldest progress, of one address or of any, if that is `stale`.
+    fn displace(&mut self, of: Option<IpAddr>, stale: Option<u64>) -> bool {
+        let crowds = self.places.iter().filter(|(address, _)| of.is_none_or(|of| of == **address));
+        let places = crowds.flat_map(|(address, places)| {
+            places.iter().map(move |place| (place.progress(), *address, place))
+        });
+        match places.min_by_key(|(progress, ..)| *progress) {
+            Some((progress, address, place)) if Some(progress) <= stale => {
+                let place = place.clone();
+                place.displaced.notify_one();
+                self.free(address, &place);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    fn free(&mut self, address: IpAddr, place: &Arc<Place>) {
+        let Some(places) = self.places.get_mut(&address) else { return };
+        self.taken -= places.extract_if(.., |other| Arc::ptr_eq(other, place)).count();
+        if places.is_empty() {
+            self.places.remove(&address);
+        }
+    }
+}
+
+impl Place {
+    fn progress(&self) -> u64 {
+        self.progress.load(Ordering::Relaxed)
+    }
+}
+
+impl Pass {
+    /// Whether this connection may make one more request.
+    pub fn allow(&self) -> Result<(), Error> {
+        self.place.as_ref().ok_or(Error::Busy("connections"))?;
+        self.gate.allow(self.address)
+    }
+
+    pub fn note_progress(&self) {
+        self.set_progress(self.gate.now());
+    }
+
+    /// From now on it keeps its place, however long its requests take.
+    pub fn trust(&self) {
+        self.set_progress(u64::MAX);
+    }
+
+    fn set_progress(&self, at: u64) {
+        self.place.iter().for_each(|place| _ = place.progress.fetch_max(at, Ordering::Relaxed));
+    }
+
+    /// Ends when the connection must.
+    pub async fn expired(&self) {
+        let Some(place) = &self.place else { return tokio::time::sleep(GRACE).await };
+        let idle = async {
+            let limit = self.gate.limits.idle.max(GRACE);
+            while let Some(left) = limit
+                .checked_sub(Duration::from_nanos(self.gate.now().saturating_sub(place.progress())))
+            {
+                tokio::time::sleep(left).await;
+            }
+        };
+        tokio::select! {
+            () = idle => (),
+            () = place.displaced.notified() => (),
+        }
+    }
+}
+
+impl Drop for Pass {
+    fn drop(&mut self) {
+        let mut table = lock(&self.gate.table);
+        match &self.place {
+            Some(place) => table.free(self.address, place),
+            None => table.refusing -= 1,
+        }
+    }
+}

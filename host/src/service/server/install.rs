@@ -1,0 +1,164 @@
+//! Keeps the node's tasks and rosters as the operator's files have them.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::{Duration, SystemTime};
+
+use crate::config::{Config, TaskConfig, decode_text};
+use crate::round::Aggregator;
+use crate::service::http::Backoff;
+use crate::service::node::{Hosts, Node, Other, Roster, Served};
+use crate::service::{Error, Identity, Remote, keys, lock};
+
+/// A change is taken once the files have stayed the same for this long, so never half saved.
+const TICK: Duration = Duration::from_millis(250);
+
+/// About twenty million devices, with the comments that `hushsum provision` writes.
+const MAX_ROSTER: u64 = 2 << 30;
+
+type Stamp = Option<(SystemTime, u64)>;
+
+pub struct Installer {
+    path: PathBuf,
+    /// The config at the start, without its tasks. The rest cannot change.
+    fixed: Config,
+    node: Arc<Node>,
+    identity: Arc<Identity>,
+    /// The files of the last load, as they were just before it read them.
+    loaded: Vec<(PathBuf, Stamp)>,
+}
+
+impl Installer {
+    pub fn new(path: &Path, config: &Config, node: Arc<Node>, identity: Arc<Identity>) -> Self {
+        let fixed = Config { tasks: Vec::new(), ..config.clone() };
+        Self { path: path.into(), fixed, node, identity, loaded: Vec::new() }
+    }
+
+    /// A fault in any file changes nothing.
+    pub fn load(&mut self) -> Result<(), Error> {
+        self.loaded = vec![(self.path.clone(), stamp(&self.path))];
+        let mut config = keys::read_config(&self.path)?;
+        let listed = std::mem::take(&mut config.tasks);
+        let files = listed.iter().flat_map(|task| [&task.file].into_iter().chain(&task.roster));
+        self.loaded.extend(files.map(|path| (path.clone(), stamp(path))));
+
+        let mut tasks: Vec<(Aggregator, _, _)> = Vec::new();
+        for task in &listed {
+            let (aggregator, hosts, roster) = self.read(task)?;
+            if tasks.iter().any(|other| other.0.task().digest() == aggregator.task().digest()) {
+                return Err(Error::in_file(&task.file, "this task is listed twice"));
+            }
+            tasks.push((aggregator, hosts, roster));
+        }
+        if config != self.fixed {
+            tracing::warn!(
+                "settings outside [[task]] have changed, and take effect at the next start"
+            );
+        }
+        if tasks.iter().any(|task| task.0.index() == 0)
+            && config.http.is_none()
+            && config.mqtt.is_none()
+        {
+            tracing::warn!("this is a leader, but without [http] or [mqtt] no device can reach it");
+        }
+
+        let before = self.node.tasks();
+        self.node.serve(tasks)?;
+        let is_new = |served: &&Arc<Served>| !before.iter().any(|other| Arc::ptr_eq(served, other));
+        for served in
+            self.node.tasks().iter().filter(is_new).filter(|served| served.leader().is_ok())
+        {
+            let (node, served) = (Arc::downgrade(&self.node), Arc::downgrade(served));
+            thread::spawn(move || settle(&node, &served));
+        }
+        Ok(())
+    }
+
+    fn read(&self, config: &TaskConfig) -> Result<(Aggregator, Hosts, Roster), Error> {
+        let task = keys::listed_task(config)?;
+        let fault = |cause: &str| {
+            Error::in_file(&self.path, format!("the task {}: {cause}", config.file.display()))
+        };
+        let aggregator = self
+            .node
+            .role(task.clone())
+            .ok_or_else(|| fault("this server's key is not among its aggregators"))?;
+        let index = usize::from(aggregator.index());
+        if config.aggregators[index].identity != self.identity.public() {
+            let own = self.identity.public();
+            return Err(fault(&format!(
+                "this server is its aggregator {index}, so that entry needs the identity {own}"
+            )));
+        }
+        let collector =
+            config.collector.ok_or_else(|| fault("it needs the identity of its `collector`"))?;
+        let roster = config.roster.as_deref().ok_or_else(|| fault("it needs a `roster`"))?;
+
+        let others = config.aggregators.iter().enumerate().skip(1).filter(|_| index == 0);
+        let others = others.map(|(index, host)| {
+            Ok(Box::new(Remote::new(&self.identity, &task, index, host)?) as Box<dyn Other>)
+        });
+        let hosts = Hosts {
+            collector,
+            leader: config.aggregators[0].identity,
+            others: others.collect::<Result<_, Error>>()?,
+        };
+        Ok((aggregator, hosts, read_roster(roster).map_err(|error| Error::in_file(roster, error))?))
+    }
+
+    /// Loads again whenever a file has changed or `reloads` says so, until that is closed.
+    pub fn watch(mut self, reloads: &Receiver<()>) {
+        let (mut earlier, mut retry_in) = (Vec::new(), None::<u32>);
+        loop {
+            let is_asked = match reloads.recv_timeout(TICK) {
+                Err(RecvTimeoutError::Disconnected) => return,
+                outcome => outcome.is_ok(),
+            };
+            let now =
+                Vec::from_iter(self.loaded.iter().map(|(path, _)| (path.clone(), stamp(path))));
+            let has_settled = now != self.loaded && now == earlier;
+            (earlier, retry_in) = (now, retry_in.map(|ticks| ticks.saturating_sub(1)));
+            if is_asked || has_settled || retry_in == Some(0) {
+                let failure = self.load().err();
+                retry_in = matches!(failure, Some(Error::Store(_))).then_some(40);
+                failure.iter().for_each(|error| tracing::error!(%error, "a change was not taken"));
+                *lock(&self.node.config_trouble) = failure.map(|error| error.to_string());
+            }
+        }
+    }
+}
+
+fn stamp(path: &Path) -> Stamp {
+    let metadata = path.metadata().ok()?;
+    Some((metadata.modified().ok()?, metadata.len()))
+}
+
+fn read_roster(path: &Path) -> std::io::Result<Roster> {
+    let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
+    if file.metadata()?.len() > MAX_ROSTER {
+        return Err(std::io::Error::other("the file is over 2 GiB"));
+    }
+    file.take(MAX_ROSTER).read_to_end(&mut bytes)?;
+    Roster::parse(&decode_text(&{ bytes })?).map_err(std::io::Error::other)
+}
+
+/// Sums a task's reports for as long as it is served.
+fn settle(node: &Weak<Node>, served: &Weak<Served>) {
+    let (mut idle, mut failing) = (Backoff::default(), Backoff::default());
+    while let Some((node, served)) = node.upgrade().zip(served.upgrade()) {
+        let pause = match node.settle(&served) {
+            Ok(0) => idle.next(None).min(TICK),
+            // A pause makes for larger batches, and so for fewer writes of the sum.
+            Ok(_) => {
+                (idle, failing) = Default::default();
+                Duration::from_millis(20)
+            }
+            Err(_) => failing.next(None).min(8 * TICK),
+        };
+        drop((node, served));
+        thread::sleep(pause);
+    }
+}

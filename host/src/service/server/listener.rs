@@ -1,0 +1,139 @@
+//! HTTP/1.1 on one port, with or without TLS.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::response::IntoResponse;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use rustls::ServerConfig;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use super::answer::Limit;
+use super::gate::{Gate, Pass};
+use crate::service::IdentityKey;
+use crate::service::node::Node;
+
+/// What a connection may have buffered, which also bounds the head of a request.
+const BUFFER: usize = 64 << 10;
+
+/// A host that has shown its key is dropped after this long between requests.
+const HOST_IDLE: Duration = Duration::from_secs(120);
+
+/// Closing a socket with bytes unread resets it, which can cost the client its answer.
+const LINGER: Duration = Duration::from_secs(2);
+
+pub struct Port {
+    pub router: Router,
+    pub gate: Arc<Gate>,
+    pub tls: Option<Arc<ServerConfig>>,
+    pub node: Arc<Node>,
+}
+
+impl Port {
+    /// Ends once `stop` is set and the requests under way are answered.
+    pub async fn listen(self, listener: TcpListener, mut stop: watch::Receiver<bool>) {
+        let (port, mut connections) = (Arc::new(self), JoinSet::new());
+        loop {
+            let accepted = tokio::select! {
+                accepted = listener.accept() => accepted,
+                Some(_) = connections.join_next() => continue,
+                _ = stop.changed() => break,
+            };
+            let Ok((stream, from)) = accepted else {
+                // Most likely there are no file descriptors left.
+                sleep(Duration::from_millis(50)).await;
+                continue;
+            };
+            let Some(pass) = port.gate.admit(from.ip()).map(Arc::new) else {
+                port.node.metrics.turned_away("connections");
+                continue;
+            };
+            let (port, stop) = (port.clone(), stop.clone());
+            connections.spawn(async move {
+                tokio::select! {
+                    () = port.connect(stream, &pass, stop) => (),
+                    () = pass.expired() => (),
+                }
+            });
+        }
+        drop(listener);
+        while connections.join_next().await.is_some() {}
+    }
+
+    async fn connect(&self, stream: TcpStream, pass: &Arc<Pass>, mut stop: watch::Receiver<bool>) {
+        _ = stream.set_nodelay(true);
+        let Some(tls) = &self.tls else { return self.talk(stream, pass, None, stop).await };
+        let mut stream = tokio::select! {
+            accepted = TlsAcceptor::from(tls.clone()).accept(stream).into_fallible() => match accepted {
+                Ok(stream) => stream,
+                Err((_, mut stream)) => return linger(&mut stream).await,
+            },
+            _ = stop.changed() => return,
+        };
+        let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+        let caller = shown.and_then(|key| IdentityKey::from_der(key));
+        caller.inspect(|_| pass.trust());
+        self.talk(&mut stream, pass, caller, stop).await;
+    }
+
+    async fn talk(
+        &self,
+        mut stream: impl AsyncRead + AsyncWrite + Unpin,
+        pass: &Arc<Pass>,
+        caller: Option<IdentityKey>,
+        mut stop: watch::Receiver<bool>,
+    ) {
+        let router = TowerToHyperService::new(self.router.clone());
+        let service = service_fn(|mut request: hyper::Request<_>| {
+            request.extensions_mut().insert(pass.clone());
+            caller.map(|key| request.extensions_mut().insert(key));
+            let answer = pass.allow().map(|()| router.call(request));
+            async {
+                let response = match answer {
+                    Ok(answer) => answer.await?,
+                    Err(error) => error.into_response(),
+                };
+                response
+                    .extensions()
+                    .get()
+                    .inspect(|Limit(limit)| self.node.metrics.turned_away(limit));
+                Ok::<_, Infallible>(response)
+            }
+        });
+        let mut builder = http1::Builder::new();
+        builder
+            .timer(TokioTimer::new())
+            .header_read_timeout(caller.map(|_| HOST_IDLE))
+            .max_buf_size(BUFFER);
+        {
+            let mut connection = pin!(builder.serve_connection(TokioIo::new(&mut stream), service));
+            tokio::select! {
+                _ = &mut connection => (),
+                _ = stop.changed() => {
+                    connection.as_mut().graceful_shutdown();
+                    return drop(connection.await);
+                }
+            }
+        }
+        linger(&mut stream).await;
+    }
+}
+
+async fn linger(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) {
+    let drain = async {
+        _ = stream.shutdown().await;
+        tokio::io::copy(stream, &mut tokio::io::sink()).await
+    };
+    _ = timeout(LINGER, drain).await;
+}

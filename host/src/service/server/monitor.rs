@@ -1,0 +1,26 @@
+//! The routes for health and metrics.
+
+use std::sync::Arc;
+
+use axum::http::header;
+use axum::routing::get;
+use axum::{Extension, Router};
+
+use super::answer::blocking;
+use super::gate::{Gate, Pass};
+use crate::service::node::Node;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// `crowd` is the gate of the devices.
+pub fn router(node: Arc<Node>, crowd: Arc<Gate>) -> Router {
+    let scraped = node.clone();
+    let metrics = async move |Extension(pass): Extension<Arc<Pass>>| {
+        pass.note_progress();
+        let text = blocking(move || scraped.scrape(crowd.connections())).await;
+        text.map(|text| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
+    };
+    Router::new()
+        .route("/healthz", get(async move || node.health().map(|()| "ok\n")))
+        .route("/metrics", get(metrics))
+}

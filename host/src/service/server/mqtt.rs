@@ -1,0 +1,129 @@
+//! Devices' packets through an MQTT broker, at QoS 0.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rand::RngExt;
+use rumqttc::{
+    AsyncClient, Broker, Event, MqttOptions, Packet, Publish, PublishOptions, QoS,
+    SubscribeReasonCode, TlsConfiguration, Transport,
+};
+use tokio::sync::{Semaphore, watch};
+
+use super::devices::Front;
+use super::gate::Gate;
+use crate::config::{Mqtt, read_text};
+use crate::service::Error;
+use crate::service::http::Backoff;
+
+/// How many packets wait for their answers at once. Further ones are lost, as on any link.
+const IN_FLIGHT: usize = 1024;
+
+/// A longer message makes the client connect again, so the broker should refuse those.
+const MAX_MESSAGE: usize = 2 << 20;
+
+pub fn options(config: &Mqtt) -> Result<MqttOptions, Error> {
+    let read = |path: &Path| read_text(path).map_err(|error| Error::in_file(path, error));
+    let id = format!("hushsum{}", hex::encode(rand::rng().random::<[u8; 8]>()));
+    let mut options = MqttOptions::new(
+        id,
+        Broker::tcp(config.broker.host.trim_matches(['[', ']']), config.broker.port),
+    );
+    options.set_keep_alive(30).set_max_packet_size(MAX_MESSAGE, MAX_MESSAGE);
+    match (&config.user, &config.password_file) {
+        (Some(user), Some(file)) => {
+            _ = options.set_credentials(user, read(file)?.trim_end_matches('\n').to_owned())
+        }
+        (Some(user), None) => _ = options.set_username(user),
+        (None, Some(file)) => return Err(Error::in_file(file, "a password needs a `user`")),
+        (None, None) => (),
+    }
+    if let Some(ca) = &config.ca {
+        let tls = TlsConfiguration::Simple {
+            ca: read(ca)?.as_bytes().into(),
+            alpn: None,
+            client_auth: None,
+        };
+        options.set_transport(Transport::tls_with_config(tls));
+    }
+    Ok(options)
+}
+
+/// Answers `TOPIC/up/NAME` on `TOPIC/down/NAME`, and connects again whenever the broker is lost.
+pub async fn bridge(
+    options: MqttOptions,
+    topic: String,
+    front: Arc<Front>,
+    gate: Arc<Gate>,
+    mut stop: watch::Receiver<bool>,
+) {
+    let (client, mut events) = AsyncClient::builder(options).capacity(IN_FLIGHT).build();
+    events.network_options.set_tcp_nodelay(true);
+    let bridge = Bridge { client, topic, front, gate, room: Arc::new(Semaphore::new(IN_FLIGHT)) };
+    let (mut backoff, mut was_up, mut is_subscribed) = (Backoff::default(), true, true);
+    loop {
+        // The queue may be full of answers from before the broker was lost.
+        is_subscribed = is_subscribed
+            || bridge
+                .client
+                .try_subscribe(format!("{}/up/#", bridge.topic), QoS::AtMostOnce)
+                .is_ok();
+        let event = tokio::select! {
+            event = events.poll() => event,
+            _ = stop.changed() => return,
+        };
+        match event {
+            Ok(Event::Incoming(Packet::Publish(message))) => bridge.carry(message),
+            Ok(Event::Incoming(Packet::ConnAck(_))) => is_subscribed = false,
+            Ok(Event::Incoming(Packet::SubAck(ack)))
+                if ack.return_codes.contains(&SubscribeReasonCode::Failure) =>
+            {
+                tracing::error!(topic = bridge.topic, "the broker refuses the subscription");
+            }
+            Ok(Event::Incoming(Packet::SubAck(_))) => {
+                (backoff, was_up) = (Backoff::default(), true);
+                tracing::info!(topic = bridge.topic, "subscribed");
+            }
+            Ok(_) => (),
+            Err(error) => {
+                if std::mem::take(&mut was_up) {
+                    tracing::warn!(%error, "the broker is unavailable");
+                }
+                tokio::time::sleep(backoff.next(None).min(Duration::from_secs(2))).await;
+            }
+        }
+    }
+}
+
+struct Bridge {
+    client: AsyncClient,
+    topic: String,
+    front: Arc<Front>,
+    gate: Arc<Gate>,
+    room: Arc<Semaphore>,
+}
+
+impl Bridge {
+    fn carry(&self, Publish { topic, payload, retain, .. }: Publish) {
+        let name = str::from_utf8(&topic)
+            .ok()
+            .and_then(|topic| topic.strip_prefix(&self.topic)?.strip_prefix("/up/"));
+        let Some(name) = name.filter(|name| !retain && name.len() <= 256) else { return };
+        let (Ok(()), Ok(place)) = (self.gate.allow(name), self.room.clone().try_acquire_owned())
+        else {
+            return self.front.node.metrics.turned_away("rate");
+        };
+        let (answer, client, down) = (
+            self.front.packet(payload),
+            self.client.clone(),
+            format!("{}/down/{name}", self.topic),
+        );
+        tokio::spawn(async move {
+            if let Ok(Some(answer)) = answer.await {
+                _ = client.try_publish(down, answer, PublishOptions::new(QoS::AtMostOnce));
+            }
+            drop(place);
+        });
+    }
+}

@@ -1,0 +1,87 @@
+//! What an aggregator tells its operator and the collector, as JSON.
+
+use serde::{Deserialize, Serialize};
+
+/// One task at one aggregator.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// The aggregator's place in the task.
+    pub aggregator: u8,
+    /// How many devices are on its roster.
+    pub devices: u64,
+    /// The highest number that has been opened.
+    pub last_round: Option<u32>,
+    /// The rounds that have not ended, and the last ten that have.
+    pub rounds: Vec<RoundStatus>,
+    /// The last hundred, since the server started.
+    pub refusals: Vec<Refusal>,
+    /// What keeps it from working as it should.
+    pub trouble: Vec<String>,
+}
+
+/// One round. Only the leader counts reports before the release.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RoundStatus {
+    /// Its number.
+    pub number: u32,
+    /// How far it has come.
+    pub phase: Phase,
+    /// How many devices are on the roster that it pinned.
+    pub devices: u64,
+    /// Reports that wait for the other aggregators' verdicts.
+    pub waiting: u32,
+    /// Reports in the sum.
+    pub counted: u32,
+    /// Reports that some aggregator does not accept.
+    pub refused: u32,
+    /// Until the collector means to close it.
+    pub seconds_left: u32,
+}
+
+/// See [`record::Phase`](crate::round::record::Phase).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[allow(missing_docs, reason = "they are those of the record")]
+pub enum Phase {
+    Open,
+    Frozen,
+    Released,
+    Abandoned,
+}
+
+/// A report that the leader did not take. If its header failed, the device is only a claim.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The device's id, in hexadecimal.
+    pub device: String,
+    /// The round that it was for.
+    pub round: u32,
+    /// Why, in words.
+    pub reason: String,
+}
+
+/// A device on a round's roster whose report will not be counted as things stand.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Absent {
+    /// Its id, in hexadecimal.
+    pub device: String,
+    /// Why.
+    pub reason: Absence,
+}
+
+/// Why a device is [`Absent`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Absence {
+    /// Nothing has come from it.
+    Missing,
+    /// Its frames are still arriving.
+    Unfinished,
+    /// Another aggregator does not accept it.
+    Refused,
+}

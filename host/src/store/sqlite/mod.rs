@@ -1,0 +1,217 @@
+//! The embedded store: a SQLite database, and beside it a folder of files for the long bytes.
+
+mod read;
+mod write;
+
+use std::collections::HashSet;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row};
+
+use super::spool::{Provisional, sync_folder};
+use super::{Error, Records, Result, Spool, Store, Transaction};
+
+/// Schema `n` is made by the first `n` of these. One that has been released never changes.
+const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
+
+pub struct Sqlite {
+    database: PathBuf,
+    blobs: Arc<Path>,
+    /// The idle ones. They come first, so that the writer closes last and removes the log.
+    readers: Mutex<Vec<Connection>>,
+    writer: Mutex<Connection>,
+    _lock: File,
+}
+
+impl Sqlite {
+    pub fn open(folder: &Path) -> Result<Self> {
+        Self::open_with(folder, &MIGRATIONS)
+    }
+
+    fn open_with(folder: &Path, migrations: &[&str]) -> Result<Self> {
+        let (database, blobs) = (folder.join("hushsum.sqlite"), folder.join("blobs"));
+        let mut builder = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(&blobs)?;
+        // The database holds pair keys, and its log takes its mode.
+        let mut private = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut private, 0o600);
+        let lock = private.create(true).append(true).open(folder.join("lock"))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => Error::InUse,
+            TryLockError::Error(error) => error.into(),
+        })?;
+        private.open(&database)?;
+        sync_folder(folder)?;
+
+        let mut writer = connect(&database)?;
+        migrate(&mut writer, migrations)?;
+        writer.execute_batch(
+            "PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 67108864",
+        )?;
+        sweep(&writer, &blobs)?;
+        let (readers, writer) = (Mutex::default(), Mutex::new(writer));
+        Ok(Self { database, blobs: blobs.into(), readers, writer, _lock: lock })
+    }
+}
+
+fn connect(database: &Path) -> Result<Connection> {
+    let connection = Connection::open(database)?;
+    connection.busy_timeout(Duration::from_secs(10))?;
+    connection.set_prepared_statement_cache_capacity(64);
+    connection.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY",
+    )?;
+    Ok(connection)
+}
+
+fn migrate(connection: &mut Connection, migrations: &[&str]) -> Result<()> {
+    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let pending = migrations.get(version as usize..).ok_or(Error::Newer(version))?;
+    connection.pragma_update(None, "journal_mode", "WAL")?;
+    for (migration, version) in pending.iter().zip(version + 1..) {
+        let transaction = connection.transaction()?;
+        transaction.execute_batch(migration)?;
+        transaction.pragma_update(None, "user_version", version)?;
+        transaction.commit()?;
+    }
+    Ok(())
+}
+
+/// Removes the files that a crash left without a row.
+fn sweep(connection: &Connection, blobs: &Path) -> Result<()> {
+    let mut query = connection.prepare("SELECT file FROM blobs WHERE file IS NOT NULL")?;
+    let kept = query.query_map([], |row| row.get(0))?.collect::<Result<HashSet<String>, _>>()?;
+    for entry in blobs.read_dir()? {
+        let entry = entry?;
+        let is_stray =
+            |name: &str| name.len() == 32 && hex::decode(name).is_ok() && !kept.contains(name);
+        if entry.file_name().to_str().is_some_and(is_stray) {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+impl Store for Sqlite {
+    fn read(&self) -> Result<Box<dyn Records + '_>> {
+        let idle = self.readers.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let connection = Some(idle.map_or_else(|| connect(&self.database), Ok)?);
+        Ok(Box::new(Open::begin(self, Borrowed { store: self, connection }, "BEGIN", 0)?))
+    }
+
+    fn write(&self, now: u64) -> Result<Box<dyn Transaction + '_>> {
+        let writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(Box::new(Open::begin(self, writer, "BEGIN IMMEDIATE", now)?))
+    }
+
+    fn spool(&self) -> Spool {
+        Spool::new(self.blobs.clone())
+    }
+
+    fn flush(&self) -> Result<()> {
+        let writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(writer.pragma_update(None, "wal_checkpoint", "TRUNCATE")?)
+    }
+}
+
+/// A reader that goes back to the idle ones.
+struct Borrowed<'a> {
+    store: &'a Sqlite,
+    connection: Option<Connection>,
+}
+
+impl Deref for Borrowed<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.connection.as_ref().expect("it is taken only by the drop")
+    }
+}
+
+impl Drop for Borrowed<'_> {
+    fn drop(&mut self) {
+        let mut readers = self.store.readers.lock().unwrap_or_else(PoisonError::into_inner);
+        readers.extend(self.connection.take());
+    }
+}
+
+/// A transaction on a reader or on the writer.
+struct Open<'a, C: Deref<Target = Connection>> {
+    store: &'a Sqlite,
+    connection: C,
+    now: i64,
+    /// The files that the commit keeps, and those that it removes.
+    added: Vec<Provisional>,
+    dropped: Vec<String>,
+}
+
+impl<'a, C: Deref<Target = Connection>> Open<'a, C> {
+    fn begin(store: &'a Sqlite, connection: C, begin: &str, now: u64) -> Result<Self> {
+        let open =
+            Self { store, connection, now: now as i64, added: Vec::new(), dropped: Vec::new() };
+        open.run(begin, []).map(|()| open)
+    }
+
+    fn run(&self, sql: &str, params: impl Params) -> Result<()> {
+        self.connection.prepare_cached(sql)?.execute(params)?;
+        Ok(())
+    }
+
+    fn first<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.connection.prepare_cached(sql)?.query_row(params, read).optional()?)
+    }
+
+    fn one<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        Ok(self.connection.prepare_cached(sql)?.query_row(params, read)?)
+    }
+
+    fn all<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self
+            .connection
+            .prepare_cached(sql)?
+            .query_map(params, read)?
+            .collect::<Result<_, _>>()?)
+    }
+}
+
+impl<C: Deref<Target = Connection>> Drop for Open<'_, C> {
+    fn drop(&mut self) {
+        if !self.connection.is_autocommit() {
+            _ = self.run("ROLLBACK", []);
+        }
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => Self::Full,
+            _ => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,222 @@
+//! From writes to rows.
+
+use std::sync::MutexGuard;
+
+use hushsum_core::keys::PublicKey;
+use hushsum_core::wire::Digest;
+use rusqlite::{Connection, Params};
+
+use super::Open;
+use super::read::{blob_key, stage_number};
+use crate::round::message::Message;
+use crate::round::record::{
+    DeviceRecord, PartialReport, Phase, ReportRecord, RoundRecord, Stage, TaskRecord, Write,
+};
+use crate::store::{Blob, Error, Records, Result, Staged, Store, TaskId, Transaction};
+
+type Writer<'a> = Open<'a, MutexGuard<'a, Connection>>;
+
+impl Transaction for Writer<'_> {
+    fn claim(&mut self, key: &PublicKey) -> Result<()> {
+        self.run("UPDATE server SET key = ? WHERE key IS NULL", [key.0])?;
+        let is_ours = self.one("SELECT key = ? FROM server", [key.0], |row| row.get(0))?;
+        if is_ours { Ok(()) } else { Err(Error::OtherKey) }
+    }
+
+    fn serve(&mut self, task: &Digest) -> Result<TaskId> {
+        self.run("INSERT OR IGNORE INTO tasks (digest) VALUES (?)", [task.0])?;
+        self.run(
+            "UPDATE tasks SET retired = NULL WHERE digest = ? AND retired IS NOT NULL",
+            [task.0],
+        )?;
+        self.one("SELECT id FROM tasks WHERE digest = ?", [task.0], |row| row.get(0).map(TaskId))
+    }
+
+    fn retire(&mut self, TaskId(task): TaskId) -> Result<()> {
+        self.run("UPDATE tasks SET retired = ? WHERE id = ? AND retired IS NULL", (self.now, task))
+    }
+
+    fn clear(&mut self, TaskId(task): TaskId) -> Result<()> {
+        for table in ["devices", "rounds", "reports", "partials"] {
+            self.run(&format!("DELETE FROM {table} WHERE task = ?"), [task])?;
+        }
+        self.drop_blobs("DELETE FROM blobs WHERE task = ? RETURNING file", [task])?;
+        self.run(
+            "UPDATE tasks SET open_rounds = 0, devices = 0, roster = NULL WHERE id = ?",
+            [task],
+        )
+    }
+
+    fn set_roster(&mut self, TaskId(task): TaskId, text: Option<Digest>) -> Result<()> {
+        self.run("UPDATE tasks SET roster = ? WHERE id = ?", (text.map(|digest| digest.0), task))
+    }
+
+    fn apply(&mut self, task: TaskId, writes: Vec<Write>) -> Result<()> {
+        writes.into_iter().try_for_each(|write| self.write(task, write))
+    }
+
+    fn attach(&mut self, task: TaskId, round: u32, blob: Blob, bytes: Staged) -> Result<()> {
+        let (kind, device) = blob_key(&blob);
+        let (len, file, inline) = match &bytes {
+            Staged::Inline(bytes) => (bytes.len() as i64, None, Some(bytes)),
+            Staged::File(file, len) => (*len as i64, file.name(), None),
+        };
+        self.run(
+            "INSERT INTO blobs VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (task.0, round, kind, device, len, file, inline),
+        )?;
+        if let Staged::File(file, _) = bytes {
+            self.added.push(file);
+        }
+        Ok(())
+    }
+
+    fn set_deadline(&mut self, TaskId(task): TaskId, round: u32, deadline: u64) -> Result<()> {
+        self.run(
+            "UPDATE rounds SET deadline = ? WHERE task = ? AND number = ?",
+            (deadline as i64, task, round),
+        )
+    }
+
+    fn drop_idle_partials(&mut self, until: u64) -> Result<()> {
+        self.run("DELETE FROM partials WHERE touched <= ?", [until as i64])
+    }
+
+    fn commit(mut self: Box<Self>) -> Result<()> {
+        let outcome = self.run("COMMIT", []);
+        // After any other failure the commit may yet have reached the disk, and need its files.
+        if !matches!(outcome, Err(Error::Full)) {
+            self.added.drain(..).for_each(|file| file.keep());
+        }
+        outcome?;
+        let (dropped, folder) = (std::mem::take(&mut self.dropped), &self.store.blobs);
+        drop(self);
+        dropped.iter().for_each(|file| _ = std::fs::remove_file(folder.join(file)));
+        Ok(())
+    }
+}
+
+impl Writer<'_> {
+    fn write(&mut self, id @ TaskId(task): TaskId, write: Write) -> Result<()> {
+        match write {
+            Write::Task(TaskRecord { roster_version, last_round, open_rounds }) => self.run(
+                "UPDATE tasks SET roster_version = ?, last_round = ?, open_rounds = ? WHERE id = ?",
+                (roster_version as i64, last_round, open_rounds, task),
+            ),
+            Write::Device(device) => self.write_device(id, device),
+            Write::Round(round) => self.write_round(task, round),
+            Write::Report(report) => self.write_report(task, report),
+            Write::Body(round, device, bytes) => self.write_blob(id, round, Blob::Body(device), &bytes),
+            Write::DropBody(round, device) => self.drop_blob(task, round, Blob::Body(device)),
+            Write::Partial(partial) => self.write_partial(task, partial),
+            Write::Segment(round, device, index, bytes) => self.run(
+                "INSERT INTO segments SELECT handle, ?, ? FROM partials WHERE task = ? AND round = ? AND device = ?",
+                (index, bytes, task, round, device.0),
+            ),
+            Write::DropPartial(round, device) => {
+                self.run("DELETE FROM partials WHERE task = ? AND round = ? AND device = ?", (task, round, device.0))
+            }
+            Write::Sum(round, sum) => {
+                self.drop_blob(task, round, Blob::Sum)?;
+                self.write_blob(id, round, Blob::Sum, &sum.bytes)
+            }
+            Write::DropVectors(round) => {
+                self.run("DELETE FROM partials WHERE task = ? AND round = ?", (task, round))?;
+                self.drop_blobs("DELETE FROM blobs WHERE task = ? AND round = ? AND kind < 3 RETURNING file", (task, round))
+            }
+            Write::DropRound(round) => {
+                self.run("DELETE FROM rounds WHERE task = ? AND number = ?", (task, round))?;
+                self.run("DELETE FROM reports WHERE task = ? AND round = ?", (task, round))?;
+                self.drop_blobs("DELETE FROM blobs WHERE task = ? AND round = ? RETURNING file", (task, round))
+            }
+            Write::Share(share) => self.write_blob(id, share.list.round, Blob::Share, &share.to_bytes()),
+        }
+    }
+
+    fn write_device(
+        &self,
+        task: TaskId,
+        DeviceRecord { id, pair_key, changes }: DeviceRecord,
+    ) -> Result<()> {
+        let was_on = self.device(task, &id)?.is_some_and(|known| known.on_roster(u64::MAX));
+        let more = (changes.len() % 2) as i64 - i64::from(was_on);
+        self.run("UPDATE tasks SET devices = devices + ? WHERE id = ?", (more, task.0))?;
+        let changes = Vec::from_iter(changes.into_iter().flat_map(u64::to_le_bytes));
+        self.run(
+            "REPLACE INTO devices VALUES (?, ?, ?, ?)",
+            (task.0, id.0, pair_key.expose(), changes),
+        )
+    }
+
+    fn write_round(
+        &self,
+        task: i64,
+        RoundRecord { round, roster_version, phase }: RoundRecord,
+    ) -> Result<()> {
+        let (phase, list, ended) = match phase {
+            Phase::Open => (0, None, None),
+            Phase::Frozen(list) => (1, Some(list.to_bytes()), None),
+            Phase::Released(list) => (2, Some(list.to_bytes()), Some(self.now)),
+            Phase::Abandoned => (3, None, Some(self.now)),
+        };
+        self.run(
+            "INSERT INTO rounds (task, number, message, roster_version, phase, list, ended, devices)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, (SELECT devices FROM tasks WHERE id = ?1))
+             ON CONFLICT DO UPDATE SET phase = ?5, list = ?6, ended = ?7",
+            (task, round.number(), round.bytes(), roster_version as i64, phase, list, ended),
+        )
+    }
+
+    /// A report reaches each stage once, so its round counts it then.
+    fn write_report(
+        &self,
+        task: i64,
+        ReportRecord { round, device, nonce, tags, stage }: ReportRecord,
+    ) -> Result<()> {
+        let tags = Vec::from_iter(tags.into_iter().flat_map(|tag| tag.0));
+        self.run(
+            "INSERT INTO reports VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE SET stage = ?6",
+            (task, round, device.0, nonce, tags, stage_number(stage)),
+        )?;
+        let count = match stage {
+            Stage::Stored => {
+                "UPDATE rounds SET reports = reports + 1 WHERE task = ? AND number = ?"
+            }
+            Stage::Admitted => return Ok(()),
+            Stage::Summed => "UPDATE rounds SET summed = summed + 1 WHERE task = ? AND number = ?",
+            Stage::Refused => {
+                "UPDATE rounds SET refused = refused + 1 WHERE task = ? AND number = ?"
+            }
+        };
+        self.run(count, (task, round))
+    }
+
+    fn write_partial(&self, task: i64, partial: PartialReport) -> Result<()> {
+        let PartialReport { round, device, handle, header, clock, segments, missing, later } =
+            partial;
+        let later = Vec::from_iter(later.into_iter().flat_map(u32::to_le_bytes));
+        self.run(
+            "INSERT INTO partials VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+             ON CONFLICT (task, round, device) DO UPDATE SET missing = ?8, later = ?9, touched = ?10",
+            (task, round, device.0, handle.0, header, clock.cast_signed(), segments, missing, later, self.now),
+        )
+    }
+
+    fn write_blob(&mut self, task: TaskId, round: u32, blob: Blob, bytes: &[u8]) -> Result<()> {
+        let mut spool = self.store.spool();
+        spool.push(bytes)?;
+        self.attach(task, round, blob, spool.finish()?)
+    }
+
+    fn drop_blob(&mut self, task: i64, round: u32, blob: Blob) -> Result<()> {
+        let (kind, device) = blob_key(&blob);
+        let sql = "DELETE FROM blobs WHERE task = ? AND round = ? AND kind = ? AND device = ? RETURNING file";
+        self.drop_blobs(sql, (task, round, kind, device))
+    }
+
+    fn drop_blobs(&mut self, sql: &str, params: impl Params) -> Result<()> {
+        let files = self.all(sql, params, |row| row.get::<_, Option<String>>(0))?;
+        self.dropped.extend(files.into_iter().flatten());
+        Ok(())
+    }
+}
