@@ -1,0 +1,259 @@
+openapi: 3.1.0
+info:
+  title: hushsum
+  version: "1"
+  description: >-
+    The routes of `hushsum serve`, on three ports. Binary bodies are the messages of protocol.md.
+    Any route may answer 429 or 503, with Retry-After.
+tags:
+  - name: devices
+    description: The leader's port `[http] listen`. Packets and reports authenticate themselves.
+  - name: hosts
+    description: >-
+      The port `listen`, in TLS 1.3 with raw Ed25519 public keys on both sides. A key that has no
+      role in any task fails the handshake. Every call can be repeated.
+  - name: monitor
+    description: The port `monitor`.
+
+paths:
+  /v1/packets:
+    post:
+      tags: [devices]
+      summary: One packet of a device, of at most 65,565 bytes
+      requestBody: { $ref: "#/components/requestBodies/Bytes" }
+      responses:
+        "200": { $ref: "#/components/responses/Bytes", description: The answer packet. }
+        "204": { description: A frame that does not ask was taken. }
+        "403": { $ref: "#/components/responses/Problem", description: "Its device, handle or tag is unknown or wrong." }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/reports:
+    post:
+      tags: [devices]
+      summary: One whole report
+      description: >-
+        The answer may come before the body has ended. Only HTTPS vouches for it; a begin packet
+        with the same header gets the reply under the leader's tag.
+      requestBody: { $ref: "#/components/requestBodies/Bytes" }
+      responses:
+        "200":
+          description: A report from this device is durable.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [reply]
+                properties:
+                  reply: { enum: [stored, counted] }
+        "400": { $ref: "#/components/responses/Problem", description: begin-again }
+        "403": { $ref: "#/components/responses/Problem", description: refused }
+        "404": { $ref: "#/components/responses/Problem", description: unknown-task }
+        "409": { $ref: "#/components/responses/Problem", description: wrong-model or full }
+        "410": { $ref: "#/components/responses/Problem", description: late }
+        default: { $ref: "#/components/responses/Problem" }
+  /healthz:
+    get:
+      tags: [devices, monitor]
+      summary: Whether the store works
+      responses:
+        "200": { description: It does. }
+        "503": { $ref: "#/components/responses/Problem" }
+  /metrics:
+    get:
+      tags: [monitor]
+      summary: For Prometheus
+      responses:
+        "200":
+          description: The metrics of operating.md.
+          content: { application/openmetrics-text: {} }
+
+  /v1/tasks/{task}:
+    parameters: [$ref: "#/components/parameters/Task"]
+    get:
+      tags: [hosts]
+      summary: Where a task stands; for its collector, and the server's own identity
+      responses:
+        "200":
+          description: Its status.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Status" }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/tasks/{task}/rounds/{round}:
+    parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
+    get:
+      tags: [hosts]
+      summary: Where a round stands; for the same
+      responses:
+        "200":
+          description: Its status.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Round" }
+        default: { $ref: "#/components/responses/Problem" }
+    put:
+      tags: [hosts]
+      summary: Open a round; for the collector, at the leader last
+      description: A part with the round, and for the leader then the model's bytes.
+      parameters:
+        - name: seconds
+          in: query
+          required: true
+          description: What devices are told of its length. Only the collector closes it.
+          schema: { type: integer, minimum: 0, maximum: 4294967295 }
+      requestBody: { $ref: "#/components/requestBodies/Bytes" }
+      responses:
+        "200": { description: It is open. }
+        "409": { $ref: "#/components/responses/Problem", description: "round-conflict, not-open or too-many-rounds" }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/tasks/{task}/rounds/{round}/absent:
+    parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
+    get:
+      tags: [hosts]
+      summary: At the leader, up to 1,000 devices that a round lacks; for the collector, and its own identity
+      parameters:
+        - name: after
+          in: query
+          schema: { $ref: "#/components/schemas/Device" }
+      responses:
+        "200":
+          description: By rising id.
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  required: [device, reason]
+                  properties:
+                    device: { $ref: "#/components/schemas/Device" }
+                    reason: { enum: [missing, unfinished, refused] }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/tasks/{task}/rounds/{round}/close:
+    parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
+    post:
+      tags: [hosts]
+      summary: At the leader, sum, freeze and release a round at every aggregator; for the collector
+      responses:
+        "200": { $ref: "#/components/responses/Bytes", description: The MemberList. }
+        "409": { $ref: "#/components/responses/Problem", description: "below-minimum, abandoned, or another aggregator's refusal" }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/tasks/{task}/rounds/{round}/abandon:
+    parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
+    post:
+      tags: [hosts]
+      summary: End a round without a release; for the collector
+      responses:
+        "200": { description: It is abandoned. }
+        "409": { $ref: "#/components/responses/Problem", description: released }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/tasks/{task}/rounds/{round}/share:
+    parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
+    get:
+      tags: [hosts]
+      summary: This aggregator's share; for the collector
+      responses:
+        "200": { $ref: "#/components/responses/Bytes", description: The SealedShare. }
+        "409": { $ref: "#/components/responses/Problem", description: not-released }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/tasks/{task}/rounds/{round}/vet:
+    parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
+    post:
+      tags: [hosts]
+      summary: Which of some reports this aggregator would count; for the leader
+      description: A part with Members.
+      requestBody: { $ref: "#/components/requestBodies/Bytes" }
+      responses:
+        "200": { $ref: "#/components/responses/Bytes", description: The Verdicts. }
+        "409": { $ref: "#/components/responses/Problem", description: not-open }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/tasks/{task}/rounds/{round}/release:
+    parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
+    post:
+      tags: [hosts]
+      summary: Seal and store this aggregator's share; for the leader
+      description: A part with the MemberList, and then parts with its Members.
+      requestBody: { $ref: "#/components/requestBodies/Bytes" }
+      responses:
+        "200": { description: The share is durable. }
+        "409":
+          $ref: "#/components/responses/Problem"
+          description: other-list, bad-list, not-admitted, below-minimum, above-maximum or abandoned
+        default: { $ref: "#/components/responses/Problem" }
+
+components:
+  parameters:
+    Task:
+      name: task
+      in: path
+      required: true
+      description: The task's digest.
+      schema: { type: string, pattern: "^[0-9a-fA-F]{64}$" }
+    Round:
+      name: round
+      in: path
+      required: true
+      schema: { type: integer, minimum: 0, maximum: 4294967295 }
+  requestBodies:
+    Bytes:
+      required: true
+      content: { application/octet-stream: {} }
+  responses:
+    Bytes:
+      description: A message.
+      content: { application/octet-stream: {} }
+    Problem:
+      description: >-
+        A refusal. Beside those of each route, its name can be malformed (400), forbidden (403),
+        unknown-task or unknown-round (404), too-large (413), busy (429 or 503), unavailable (503)
+        or internal (500).
+      headers:
+        Retry-After:
+          description: With 429 and 503, the seconds to wait.
+          schema: { type: integer }
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error, message]
+            properties:
+              error: { type: string, description: Its name. }
+              message: { type: string, description: For people; the words may change. }
+  schemas:
+    Device:
+      type: string
+      pattern: "^[0-9a-fA-F]{32}$"
+    Round:
+      type: object
+      required: [number, phase, devices, waiting, counted, refused, seconds_left]
+      properties:
+        number: { type: integer }
+        phase: { enum: [open, frozen, released, abandoned] }
+        devices: { type: integer, description: On the roster that it pinned. }
+        waiting: { type: integer, description: Reports that wait for the other aggregators. }
+        counted: { type: integer }
+        refused: { type: integer }
+        seconds_left: { type: integer }
+    Status:
+      type: object
+      required: [aggregator, devices, last_round, rounds, refusals, trouble]
+      properties:
+        aggregator: { type: integer, description: Its place in the task. }
+        devices: { type: integer, description: On its roster. }
+        last_round: { type: [integer, "null"] }
+        rounds:
+          description: Those that have not ended, and the last ten that have.
+          type: array
+          items: { $ref: "#/components/schemas/Round" }
+        refusals:
+          description: The last hundred since the server started. A device may be only a claim.
+          type: array
+          items:
+            type: object
+            required: [device, round, reason]
+            properties:
+              device: { $ref: "#/components/schemas/Device" }
+              round: { type: integer }
+              reason: { type: string }
+        trouble:
+          type: array
+          items: { type: string }

@@ -1,0 +1,51 @@
+"""A device that trains an ordinary PyTorch model through `hushsum fetch` and `hushsum submit`.
+
+Those find the leader, the task and this device's keys in HUSHSUM_LEADER, HUSHSUM_TASK and
+HUSHSUM_KEYS. The model is the one that `hushsum init` makes by default.
+"""
+
+import argparse
+import subprocess
+import tempfile
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+
+
+def train(model: torch.nn.Module, x: torch.Tensor, y: torch.Tensor) -> float:
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for _ in range(5):
+        optimizer.zero_grad()
+        loss = torch.nn.functional.mse_loss(model(x), y)
+        torch.autograd.backward(loss)
+        optimizer.step()
+    return loss.item()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0, help="picks this device's data")
+    parser.add_argument("--rounds", type=int, default=10)
+    args = parser.parse_args()
+
+    # This device's private data lie near the line y = 2a - b + 0.5.
+    torch.manual_seed(args.seed)
+    x = torch.randn(100, 2)
+    y = x @ torch.tensor([[2.0], [-1.0]]) + 0.5 + 0.01 * torch.randn(100, 1)
+    model = torch.nn.Linear(2, 1)
+
+    with tempfile.TemporaryDirectory() as folder:
+        base, trained = Path(folder, "base.safetensors"), Path(folder, "trained.safetensors")
+        for _ in range(args.rounds):
+            subprocess.run(["hushsum", "fetch", "--wait", "-o", base], check=True)
+            # A task's frozen tensors do not travel; with any, this needs strict=False.
+            model.load_state_dict(load_file(base))
+            loss = train(model, x, y)
+            save_file(model.state_dict(), trained)
+            # It fails if the round has closed meanwhile; the device then joins the next.
+            subprocess.run(["hushsum", "submit", trained, "--base", base, f"--metric=loss={loss}"])
+
+
+if __name__ == "__main__":
+    main()
