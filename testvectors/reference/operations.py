@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from . import packets, primitives, servers, session, shares
+from . import packets, primitives, servers, session, shares, slip
 from .context import Context
 from .dtypes import FLOATS, exact_values, join_bits, power_of_two, read_bound
 from .encoding import Encoder, split_push
@@ -12,10 +12,12 @@ from .keys import DeviceKeys, ReportKeys
 from .layout import Layout, Tensor
 from .messages import MemberList, Members, SealedShare, Verdicts
 from .orders import count_rounds, read_orders
+from .parts import read_parts
 from .record import Record, Value
 from .refusal import RefusalError
 from .report import Update, make_report
 from .ring import RING_64, Ring, Vector, add, matmul, multiply, negate, subtract
+from .roster import read_roster
 from .task import UPDATES, Round, Task, read_task_file
 from .wire import u64
 
@@ -313,6 +315,20 @@ def run_collect(given: Input) -> Json:
     return {"count": count, "sum": context.pack(total)}
 
 
+def run_slip(given: Input) -> Json:
+    found = slip.read_packets(given.hex("line"))
+    return {"packets": found, "framed": [slip.frame(packet) for packet in found]}
+
+
+def run_parts(given: Input) -> Json:
+    return {"parts": read_parts(given.hex("body"))}
+
+
+def run_roster(given: Input) -> Json:
+    keys = read_roster(given["text"])
+    return {"keys": list(keys.values()), "lines": list(keys)}
+
+
 def transcript_fields(ring: Ring, transcript: shares.Transcript) -> Json:
     return {
         "correction": ring.pack(transcript.correction),
@@ -404,6 +420,9 @@ OPERATIONS: dict[str, Callable[[Input], Json]] = {
     "lead": run_lead,
     "release": run_release,
     "collect": run_collect,
+    "slip": run_slip,
+    "parts": run_parts,
+    "roster": run_roster,
     "product": run_product,
     "division": run_division,
     "orders": run_orders,
