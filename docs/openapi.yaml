@@ -45,7 +45,7 @@ paths:
                 properties:
                   reply: { enum: [stored, counted] }
         "400": { $ref: "#/components/responses/Problem", description: begin-again }
-        "403": { $ref: "#/components/responses/Problem", description: refused }
+        "403": { $ref: "#/components/responses/Problem", description: "refused, also for a header that fails its tag" }
         "404": { $ref: "#/components/responses/Problem", description: unknown-task }
         "409": { $ref: "#/components/responses/Problem", description: wrong-model or full }
         "410": { $ref: "#/components/responses/Problem", description: late }
@@ -53,7 +53,7 @@ paths:
   /healthz:
     get:
       tags: [devices, monitor]
-      summary: Whether the store works
+      summary: Whether the store works, and has room for reports
       responses:
         "200": { description: It does. }
         "503": { $ref: "#/components/responses/Problem" }
@@ -224,11 +224,12 @@ components:
       pattern: "^[0-9a-fA-F]{32}$"
     Round:
       type: object
-      required: [number, phase, devices, waiting, counted, refused, seconds_left]
+      required: [number, phase, devices, roster_changed, waiting, counted, refused, seconds_left]
       properties:
         number: { type: integer }
         phase: { enum: [open, frozen, released, abandoned] }
         devices: { type: integer, description: On the roster that it pinned. }
+        roster_changed: { type: boolean, description: Since it opened. }
         waiting: { type: integer, description: Reports that wait for the other aggregators. }
         counted: { type: integer }
         refused: { type: integer }

@@ -124,7 +124,8 @@ fn matmul(shape @ [rows, inner, columns]: [usize; 3], data: &[u8]) {
     let [a, b, start] = [rows * inner, inner * columns, rows * columns]
         .map(|len| Vec::from_iter(words.by_ref().take(len)));
     let expected = Vec::from_iter((0..rows * columns).map(|at| {
-        let term = |k: usize| a[at / columns * inner + k].wrapping_mul(b[k * columns + at % columns]);
+        let term =
+            |k: usize| a[at / columns * inner + k].wrapping_mul(b[k * columns + at % columns]);
         (0..inner).map(term).fold(start[at], u64::wrapping_add)
     }));
     for kernels in &*CPUS {

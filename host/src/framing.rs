@@ -36,6 +36,7 @@ pub struct Unslip {
 }
 
 impl Unslip {
+    /// Returns the packet that `byte` ends.
     pub fn push(&mut self, byte: u8) -> Option<Vec<u8>> {
         let byte = match (std::mem::take(&mut self.is_escaped), byte) {
             (was_escaped, END) => {

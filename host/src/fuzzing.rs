@@ -6,3 +6,5 @@ pub fn orders(bytes: &[u8]) -> Option<Vec<u8>> {
     orders.iter().for_each(|(_, order)| _ = (order.rounds(), order.values()));
     postcard::to_allocvec(&(hushsum_core::wire::VERSION, orders)).ok()
 }
+
+pub use crate::framing::{Unslip, part, read_part, slip};

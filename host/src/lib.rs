@@ -11,6 +11,7 @@
 
 pub mod config;
 pub mod conformance;
+#[cfg_attr(not(feature = "service"), allow(dead_code, reason = "the vectors use only part of it"))]
 mod framing;
 #[cfg(fuzzing)]
 pub mod fuzzing;

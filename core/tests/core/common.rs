@@ -63,3 +63,21 @@ pub fn round_fields() -> RoundFields<'static> {
 pub fn bytes(message: &impl serde::Serialize) -> Vec<u8> {
     wire::encode(message, &mut [0; 1024]).unwrap().to_vec()
 }
+
+/// Checks that `value` holds `secret`, and that the place where it lay does not once it is dropped.
+/// The kernel reads that place, since safe Rust may not.
+#[cfg(target_os = "linux")]
+#[track_caller]
+pub fn assert_wiped<T>(value: T, secret: &[u8]) {
+    use std::os::unix::fs::FileExt;
+    let (memory, mut place) = (std::fs::File::open("/proc/self/mem").unwrap(), vec![value]);
+    let address = std::hint::black_box(&mut place).as_ptr().addr() as u64;
+    let holds = || {
+        let mut bytes = vec![0; size_of::<T>()];
+        memory.read_exact_at(&mut bytes, address).unwrap();
+        bytes.windows(secret.len()).any(|bytes| bytes == secret)
+    };
+    assert!(holds());
+    place.clear();
+    assert!(!holds());
+}

@@ -106,6 +106,12 @@ fn the_weight_applies_before_the_only_rounding() {
 }
 
 #[test]
+fn bulk_kernels_are_given_the_weight() {
+    let scale = Scale::new(DType::F32, 0, Bound::new(1.0).unwrap(), 4);
+    assert_eq!([None, Some(7)].map(|weight| Encoder::new(scale, weight).expose_weight()), [1, 7]);
+}
+
+#[test]
 fn subnormals_and_zeros_are_exact() {
     let (least32, least64) = (f32::from_bits(1), f64::from_bits(1));
     assert_eq!([PLAIN.encode(least32), PLAIN.encode(-0.0f32), PLAIN.encode(-least64)], [0; 3]);

@@ -188,6 +188,20 @@ fn only_what_the_leader_lacks_is_sent_again() {
 }
 
 #[test]
+fn a_segment_goes_as_soon_as_its_last_byte_is_written() {
+    let (credentials, window, report) = (credentials(), &mut [0; 8 * SLOT], report(2 * SLOT));
+    let (upload, mut sent) = (&mut Upload::new(&credentials, window), Vec::new());
+    for (written, byte) in (1..).zip(report) {
+        assert_eq!(upload.write(&[byte]), Ok(1));
+        if let Some(packet) = next(upload) {
+            upload.receive(&progress(sent.len() as u32, 0, &packet)).unwrap();
+            sent.push(written);
+        }
+    }
+    assert_eq!(sent, [0, 1, 2].map(|segments| Header::LEN + segments * SLOT));
+}
+
+#[test]
 fn only_progress_that_is_new_restores_an_uploads_patience() {
     for (missing, held, is_new) in [(0, 0, false), (1, 0, true), (0, 2, true)] {
         let (credentials, window) = (credentials(), &mut [0; 8 * SLOT]);

@@ -7,4 +7,5 @@ mod messages;
 mod mpc;
 mod report;
 mod ring;
+mod secrets;
 mod vectors;

@@ -2,10 +2,10 @@
 
 use crate::common::{aggregator, aggregators, bytes, metrics, round_fields, task_fields};
 use hushsum_core::dtype::DType;
-use hushsum_core::keys::{Credentials, DeviceId, PublicKey, SecretKey};
+use hushsum_core::keys::{Credentials, DeviceId, PublicKey};
 use hushsum_core::layout::{self, Entry, Layout, Role, Span};
-use hushsum_core::mask::Seed;
-use hushsum_core::ring::{Element, Ring};
+
+use hushsum_core::ring::Ring;
 use hushsum_core::round::{Round, RoundFields};
 use hushsum_core::task::{Task, TaskFields, UpdateKind};
 use hushsum_core::wire::{self, Digest};
@@ -207,10 +207,23 @@ fn a_device_id_starts_the_digest_of_its_key() {
 }
 
 #[test]
-fn secrets_are_not_printed() {
-    let key = SecretKey::from_bytes([77; 32]);
-    let pair = key.pair_with_device(&aggregator(0).public()).unwrap();
-    let printed =
-        format!("{key:?} {pair:?} {:?} {:?}", Seed::from_bytes([77; 32]), Element::new(77u32));
-    assert_eq!(printed, "SecretKey(..) PairKey(..) Seed(..) Element(..)");
+fn a_task_says_how_much_room_and_precision_it_has() {
+    let fields = task_fields();
+    assert_eq!((fields.clip.get(), fields.room_per_device()), (8.0, 214_748_364));
+    let limit = |max_devices| TaskFields { max_devices, ..fields }.max_norm_bound();
+    assert_eq!([limit(10), limit(1000)], [17_179_869, 1_073_741]);
+    assert_eq!(fields.clip.most_frac_bits(1, u64::MAX / 2), Some(59));
+
+    // A value of weight 1 has 2 units.
+    let light = bytes(&TaskFields { frac_bits: -2, max_weight: 100, ..fields });
+    assert_eq!(
+        [7, 8].map(|weight| Task::parse(&light).unwrap().is_precise_at(weight)),
+        [false, true]
+    );
+}
+
+#[test]
+fn types_have_the_names_of_the_protocol() {
+    let names = DType::ALL.map(|dtype| dtype.to_string()).join(" ");
+    assert_eq!(names, "f16 bf16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64 bool");
 }

@@ -211,6 +211,15 @@ fn wrong_lengths_and_seats_are_errors() {
             masked.combine(&vec![0; opened], &vec![0; correction], &mut { pair }[..result]);
         assert_eq!(outcome, Err(Error::Length));
     }
+    for (opened, result) in [(8, 2), (16, 1)] {
+        let ((draw, seat), divisor) = (table.draw().1.remove(0), prepared(3));
+        let masked = Truncation::<u64>::new(draw, seat, divisor).mask(&pair, &mut [0; 16]).unwrap();
+        assert_eq!(
+            masked.combine(&vec![0; opened], &[], &mut { pair }[..result]),
+            Err(Error::Length)
+        );
+    }
+    assert_eq!(Seat::new(1, 3).map(|seat| (seat.index(), seat.parties())), Ok((1, 3)));
     assert_eq!(Triple::<u64>::deal(&[], product, &mut [0; 8]), Err(Error::Parties));
     assert_eq!(open::<u64>(&mut [0; 8], &[0; 16]), Err(Error::Length));
     assert_eq!([Seat::new(2, 2), Seat::new(0, 5)], [Err(Error::Seat), Err(Error::Parties)]);

@@ -50,23 +50,28 @@ impl Setup {
         metrics: &[f32],
         push: impl FnOnce(&mut Report<'_>, Sink<'_>),
     ) -> (Vec<u8>, Result<(), Error>) {
+        let mut sent = Vec::new();
+        let sink = &mut |bytes: &[u8]| sent.extend_from_slice(bytes);
+        let outcome = self.with_draft(|draft| {
+            let expected_len = draft.geometry().report();
+            let mut report = Report::begin(draft, sink);
+            push(&mut report, sink);
+            report.finish(metrics, sink).map(|()| expected_len)
+        });
+        let outcome =
+            outcome.flatten().map(|expected_len| assert_eq!(sent.len() as u64, expected_len));
+        (sent, outcome)
+    }
+
+    /// Its nonce is always the same.
+    fn with_draft<T>(&self, work: impl FnOnce(Draft<'_>) -> T) -> Result<T, Error> {
         let keys: Vec<_> = (0..self.provisioned).map(|index| aggregator(index).public()).collect();
         let credentials = device().credentials(&keys).unwrap();
         let (task, round) = (bytes(&self.task), Round::parse(&bytes(&self.round)).unwrap());
         let (task, layout) =
             (Task::parse(&task).unwrap(), Layout::new(&LAYOUT, &self.spans).unwrap());
         let nonces = &mut ChaCha8Rng::seed_from_u64(0);
-        let mut sent = Vec::new();
-        let sink = &mut |bytes: &[u8]| sent.extend_from_slice(bytes);
-        let outcome = Draft::new(&credentials, &task, layout, &round, self.options, nonces)
-            .and_then(|draft| {
-                let expected_len = draft.geometry().report();
-                let mut report = Report::begin(draft, sink);
-                push(&mut report, sink);
-                report.finish(metrics, sink).map(|()| expected_len)
-            });
-        let outcome = outcome.map(|expected_len| assert_eq!(sent.len() as u64, expected_len));
-        (sent, outcome)
+        Draft::new(&credentials, &task, layout, &round, self.options, nonces).map(work)
     }
 
     fn send_all(&self, values: &[f32]) -> (Vec<u8>, Result<(), Error>) {
@@ -387,4 +392,50 @@ fn a_device_sends_nothing_for_what_is_not_meant_for_it() {
     assert_eq!(refusal(|setup| setup.options.segment_size = 100), Error::SegmentSize);
     assert_eq!(refusal(|setup| setup.options.segment_size = (1 << 20) + 64), Error::SegmentSize);
     assert_eq!(refusal(|setup| setup.spans[0].len = 1 << 29), Error::SegmentSize);
+}
+
+#[test]
+fn a_draft_gives_bulk_kernels_what_the_stream_uses() {
+    let mut setup = Setup::new(1);
+    (setup.task.metrics, setup.task.rounding) = (metrics(&["loss"], 9.0), Rounding::Stochastic);
+    let (sent, outcome) = setup.send(&[2.5], |report, sink| _ = report.push(&[0f32; 3], sink));
+    let check = |draft: Draft<'_>| {
+        let mut trailer = Vec::new();
+        draft.trailer(&mut |_| Some(2.5), &mut |bytes| trailer.extend_from_slice(bytes)).unwrap();
+        assert_eq!(trailer, sent[Header::LEN + 12..sent.len() - 16]);
+        assert!(draft.rounding_seed().is_some());
+
+        assert_eq!(Header::verify(&sent, &draft.segment_key()), Ok(()));
+        let mut forged = sent.clone();
+        forged[60] ^= 1;
+        assert_eq!(Header::verify(&forged, &draft.segment_key()), Err(Error::Tag));
+    };
+    assert_eq!(outcome.and(setup.with_draft(check)), Ok(()));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_report_that_is_dropped_leaves_neither_weight_nor_value() {
+    use crate::common::assert_wiped;
+
+    let mut setup = Setup::new(20);
+    (setup.task.max_weight, setup.task.ring, setup.options.weight) =
+        (u32::MAX, Ring::Z64, 0x4d4d_4d4d);
+    setup.with_draft(|draft| assert_wiped(draft, &[0x4d; 4])).unwrap();
+    let check = |draft: Draft<'_>| {
+        let mut report = Report::begin(draft, &mut |_: &[u8]| ());
+        report.push(&[1f32], &mut |_: &[u8]| ()).unwrap();
+        assert_wiped(report, &(16 * 0x4d4d_4d4d_u64).to_le_bytes());
+    };
+    setup.with_draft(check).unwrap();
+}
+
+#[test]
+fn a_report_cannot_be_started_twice() {
+    let setup = Setup::new(1);
+    let again = setup.send(&[], |report, sink| {
+        report.start(sink);
+        _ = report.push(&[0f32; 3], sink);
+    });
+    assert_eq!(again, setup.send_all(&[0.0; 3]));
 }

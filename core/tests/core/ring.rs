@@ -146,6 +146,14 @@ fn shares_from_seeds_add_up_to_the_secret() {
 }
 
 #[test]
+fn explicit_shares_are_fresh_and_join_to_the_secret() {
+    let (secret, rng) = (Element::new(12_345u64), &mut ChaCha8Rng::seed_from_u64(0));
+    let [first, second] = [(); 2].map(|()| share::split(secret, 3, rng).unwrap());
+    assert_ne!(first[2].word(), second[2].word());
+    assert_eq!(share::join(&first).map(Element::word), Ok(12_345));
+}
+
+#[test]
 fn sharing_needs_two_to_four_parties() {
     let one = Element::new(1u32);
     for parties in [0, 1, 5] {

@@ -1,7 +1,7 @@
-//! A board as a child process. Its standard input and output are its serial port, with packets
-//! framed as in RFC 1055, and its standard error is its console.
+//! A board as a child process. Its standard input and output are its serial port, and its standard
+//! error is its console.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
@@ -10,13 +10,13 @@ use std::thread;
 
 use anyhow::Context;
 
-const END: u8 = 0xc0;
-const ESCAPE: u8 = 0xdb;
-const ESCAPED_END: u8 = 0xdc;
-const ESCAPED_ESCAPE: u8 = 0xdd;
+/// What ends a packet in SLIP.
+pub const END: u8 = 0xc0;
 
 pub enum Event {
+    /// From the board and from the relay, both still escaped.
     Packet(Vec<u8>),
+    Answer(Vec<u8>),
     Trained(Trained),
     Said(String),
     Stopped,
@@ -54,12 +54,7 @@ impl Device {
         let (serial, console) = child.stdout.take().zip(child.stderr.take()).context("no pipes")?;
 
         let (sender, power) = (events.clone(), Arc::new(()));
-        thread::spawn(move || {
-            let packets = BufReader::new(serial).split(END).map_while(Result::ok);
-            for packet in packets.filter(|packet| !packet.is_empty()) {
-                _ = sender.send((index, Event::Packet(unescape(&packet))));
-            }
-        });
+        listen(serial, index, sender, Event::Packet);
         let (sender, has_power) = (events.clone(), Arc::downgrade(&power));
         thread::spawn(move || {
             for line in BufReader::new(console).lines().map_while(Result::ok) {
@@ -82,14 +77,13 @@ impl Device {
         Ok(())
     }
 
-    pub fn send(&mut self, packet: &[u8]) -> anyhow::Result<()> {
-        let escaped = packet.iter().flat_map(|&byte| match byte {
-            END => vec![ESCAPE, ESCAPED_END],
-            ESCAPE => vec![ESCAPE, ESCAPED_ESCAPE],
-            _ => vec![byte],
-        });
-        let framed: Vec<_> = [END].into_iter().chain(escaped).chain([END]).collect();
-        Ok(self.child.stdin.as_mut().context("no pipe")?.write_all(&framed)?)
+    pub fn send(&mut self, escaped: &[u8]) -> anyhow::Result<()> {
+        Ok(self
+            .child
+            .stdin
+            .as_mut()
+            .context("no pipe")?
+            .write_all(&[&[END], escaped, &[END]].concat())?)
     }
 
     fn cut_power(&mut self) {
@@ -105,13 +99,19 @@ impl Drop for Device {
     }
 }
 
-fn unescape(escaped: &[u8]) -> Vec<u8> {
-    let mut bytes = escaped.iter().copied();
-    let next = || match bytes.next()? {
-        ESCAPE => bytes.next().map(|byte| if byte == ESCAPED_END { END } else { ESCAPE }),
-        byte => Some(byte),
-    };
-    std::iter::from_fn(next).collect()
+/// Makes an `event` of each packet on a `line`.
+pub fn listen(
+    line: impl Read + Send + 'static,
+    index: usize,
+    events: Sender<(usize, Event)>,
+    event: fn(Vec<u8>) -> Event,
+) {
+    thread::spawn(move || {
+        let packets = BufReader::new(line).split(END).map_while(Result::ok);
+        packets
+            .filter(|packet| !packet.is_empty())
+            .try_for_each(|packet| events.send((index, event(packet))).ok())
+    });
 }
 
 fn trained(line: &str) -> Option<Trained> {

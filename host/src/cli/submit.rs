@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use hushsum::round::{Layout, Round, Task, Update};
-use hushsum::service::{Client, Error};
+use hushsum::service::Error;
 use hushsum::tensor::{Tensor, TensorFile, Tensors, UNNAMED};
 use hushsum_core::layout::Role;
 use hushsum_core::report::Reply;
@@ -28,7 +28,7 @@ pub struct Args {
     /// With --base in a task of deltas, the trained model; else the update itself
     file: PathBuf,
     /// The fetched model that it was trained from, which also picks the round. Without it, the
-    /// newest round is taken on trust
+    /// report is for the newest round
     #[arg(long, value_name = "MODEL")]
     base: Option<PathBuf>,
     /// How much the update counts, such as its number of examples
@@ -53,7 +53,24 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         read(&args.file, &layout)?.tensors,
         args.base.as_deref().map(|path| read(path, &layout)).transpose()?,
     );
-    let (task, round) = task_and_round(&client, &layout, base.as_ref())?;
+    let (task, round) =
+        match base.as_ref().map(|base| remembered(base, &layout)).transpose()?.flatten() {
+            Some(remembered) => remembered,
+            None => {
+                let work = client
+                    .fetch(Duration::ZERO)?
+                    .context("no round wants a report from this device")?;
+                let lacks_base = base.is_none()
+                    && work.task.fields().update == UpdateKind::Delta
+                    && is_a_model(&tensors, &work.model, &layout);
+                ensure!(
+                    !lacks_base,
+                    "{}: this is a model and not a delta; give the fetched one with --base",
+                    args.file.display()
+                );
+                (work.task, work.round)
+            }
+        };
     let mut model = round.model();
     if let Some((base, path)) = base.zip(args.base.as_ref()) {
         model = layout.publish(&base.tensors).with_context(|| path.display().to_string())?.digest();
@@ -80,6 +97,20 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     {
         console.warn(format_args!("tensor {:?}: {} clipped", entry.name, count(clipped, "value")));
     }
+    for metric in task.core().metrics() {
+        let is_beyond = |(name, value): &&(&str, f32)| {
+            name.as_bytes() == metric.name && value.abs() > metric.bound.get()
+        };
+        if let Some((name, _)) = metrics.iter().find(is_beyond) {
+            console.warn(format_args!("metric {name:?}: clipped to {}", metric.bound.get()));
+        }
+    }
+    if receipt.is_repeat {
+        console.warn(format_args!(
+            "this device has already reported in round {}, so this update is not used",
+            round.number()
+        ));
+    }
     let mut fate = Reply::Stored;
     while args.wait && fate == Reply::Stored {
         std::thread::sleep(Duration::from_millis(250));
@@ -93,7 +124,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     };
     console.say(format_args!("The report for round {} is {state}", round.number()));
     Ok(
-        json!({ "round": round.number(), "reply": state, "bytes_sent": receipt.bytes, "clipped": receipt.clipped.iter().sum::<u64>() }),
+        json!({ "round": round.number(), "reply": state, "repeat": receipt.is_repeat, "bytes_sent": receipt.bytes, "clipped": receipt.clipped.iter().sum::<u64>() }),
     )
 }
 
@@ -111,23 +142,27 @@ fn read(path: &Path, layout: &Layout) -> anyhow::Result<TensorFile> {
 }
 
 /// Those that `base` was fetched for, so that a late device reports in the round that it trained for.
-fn task_and_round(
-    client: &Client,
-    layout: &Layout,
-    base: Option<&TensorFile>,
-) -> anyhow::Result<(Task, Round)> {
-    let Some((task, round)) =
-        base.and_then(|base| base.metadata.get(TASK_KEY).zip(base.metadata.get(ROUND_KEY)))
-    else {
-        return client.newest()?.context("no round is open for this device");
-    };
-    let parse = || {
+fn remembered(base: &TensorFile, layout: &Layout) -> anyhow::Result<Option<(Task, Round)>> {
+    let parse = |(task, round)| {
         anyhow::Ok((
             Task::parse(hex::decode(task)?, layout.clone())?,
             Round::parse(hex::decode(round)?)?,
         ))
     };
-    parse().context("--base: its metadata is damaged")
+    base.metadata
+        .get(TASK_KEY)
+        .zip(base.metadata.get(ROUND_KEY))
+        .map(parse)
+        .transpose()
+        .context("--base: its metadata is damaged")
+}
+
+/// Whether `tensors` are far nearer to `model` than to zero, as no delta is.
+fn is_a_model(tensors: &Tensors, model: &Tensors, layout: &Layout) -> bool {
+    let trained = layout.entries().iter().filter(|entry| entry.role == Role::Trained);
+    let pairs =
+        trained.flat_map(|entry| tensors[&entry.name].values().zip(model[&entry.name].values()));
+    pairs.map(|(value, model)| value * value - 4.0 * (value - model).powi(2)).sum::<f64>() > 0.0
 }
 
 /// In f64, where the difference of two nearby floats is exact. Buffers travel as their values.

@@ -9,6 +9,7 @@ mod parties;
 mod primitives;
 mod servers;
 mod shares;
+mod transports;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -101,6 +102,9 @@ operations! {
     "lead" => servers::lead, kernels;
     "release" => servers::release, kernels;
     "collect" => servers::collect;
+    "slip" => transports::slip;
+    "parts" => transports::parts;
+    "roster" => transports::roster;
     "product" => shares::product;
     "division" => shares::division;
     "orders" => parties::orders;

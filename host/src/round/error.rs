@@ -83,7 +83,7 @@ pub enum Error {
     ShareSet,
     #[error("the share of aggregator {0} is damaged, forged, or for another round")]
     BadShare(u8),
-    #[error("the saved state is not this optimizer's: it has {0:?}")]
+    #[error("the saved state has {0:?}, so it is another optimizer's; go on with that one")]
     OptimizerState(String),
     #[error("all weights are 0, so there is nothing to combine")]
     ZeroWeight,

@@ -59,12 +59,12 @@ impl Leader<'_> {
     /// Takes a frame of the partial report in `standing`, and answers if the frame asks. `kept` gives
     /// that report's stored segments in order; it is read only for the frame that
     /// [completes](PartialReport::lacks_only) it. A frame that fails its tag is an error.
-    pub fn frame<'s>(
+    pub fn frame(
         self,
         packet: &[u8],
         device: &DeviceRecord,
         Standing { round, report, partial, held }: Standing<'_>,
-        kept: impl IntoIterator<Item = &'s [u8]>,
+        kept: impl IntoIterator<Item: AsRef<[u8]>>,
         kernels: &Kernels,
     ) -> Result<Step<Option<Vec<u8>>>, Error> {
         let (Request::Frame(frame), Some(partial)) = (Request::peek(packet)?, partial) else {
@@ -90,9 +90,9 @@ impl Leader<'_> {
             let (mut body, mut kept) = (partial.header.to_vec(), kept.into_iter());
             kept.by_ref()
                 .take(frame.index as usize)
-                .for_each(|segment| body.extend_from_slice(segment));
+                .for_each(|segment| body.extend_from_slice(segment.as_ref()));
             body.extend_from_slice(frame.tagged);
-            kept.for_each(|segment| body.extend_from_slice(segment));
+            kept.for_each(|segment| body.extend_from_slice(segment.as_ref()));
             let Ok(verified) = upload.verify(body, kernels) else {
                 // The store has lost or damaged a segment.
                 return step(vec![drop_partial], Answer::Reply(Reply::BeginAgain));

@@ -12,7 +12,7 @@ use crate::tensor::{Tensor, Tensors};
 
 /// What the collector does with a round's sum.
 pub trait Rule {
-    /// Moves the model.
+    /// Moves the model, or fails and leaves it as it was.
     fn apply(&mut self, model: &mut Model, aggregate: &Aggregate) -> Result<(), Error>;
 
     /// What it must remember to go on after a restart.

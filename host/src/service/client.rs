@@ -68,6 +68,8 @@ pub struct Receipt {
     pub bytes: u64,
     /// How many values of each tensor were clipped, in the layout's order.
     pub clipped: Vec<u64>,
+    /// Whether the leader already had a report from this device, so that this one is not used.
+    pub is_repeat: bool,
     header: [u8; Header::LEN],
 }
 
@@ -104,12 +106,6 @@ impl Client {
         }
     }
 
-    /// The task and the newest round, without its model.
-    pub fn newest(&self) -> Result<Option<(Task, Round)>, Error> {
-        let (caller, news) = self.poll()?;
-        news.round.map(|_| self.task_and_round(caller, &news)).transpose()
-    }
-
     /// Reports `update`, and returns once the leader has made a report from this device durable.
     pub fn submit(
         &self,
@@ -118,10 +114,16 @@ impl Client {
         update: &Update<'_>,
     ) -> Result<Receipt, Error> {
         let mut update = *update;
-        update.options.clock = self.poll()?.1.clock;
+        let (_, news) = self.poll()?;
+        update.options.clock = news.clock;
         let report = self.device.report(task, round, &update, &self.kernels, &mut rand::rng())?;
         let header = *report.bytes.first_chunk().expect("a report starts with its header");
         let (bytes, clipped) = (Shared(Arc::new(report.bytes)), report.clipped);
+        let earlier = match news.round.filter(|open| open.digest == round.digest()) {
+            Some(open) => open.reply,
+            None => self.retry(|| self.ask_about(&header))?,
+        };
+        let is_repeat = matches!(earlier, Some(Reply::Stored | Reply::Counted));
         self.retry(|| {
             let sent = self.leader.upload(bytes.clone());
             if let Err(busy @ Error::Unavailable { retry_after: Some(_), .. }) = sent {
@@ -135,7 +137,7 @@ impl Client {
                 _ => Err(http::unavailable(self.leader.name(), &Error::Reply(Reply::BeginAgain))),
             }
         })?;
-        Ok(Receipt { bytes: bytes.0.len() as u64, clipped, header })
+        Ok(Receipt { bytes: bytes.0.len() as u64, clipped, is_repeat, header })
     }
 
     /// What has become of a report: stored, counted, refused by another aggregator, or late if its

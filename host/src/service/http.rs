@@ -38,10 +38,14 @@ pub fn send(request: RequestBuilder, host: &str) -> Result<Response, Error> {
     let problem = serde_json::from_slice(&read(response, 4096, host).unwrap_or_default());
     let Problem { error: code, message } =
         problem.unwrap_or(Problem { error: String::new(), message: format!("HTTP {status}") });
-    let (host, message) = (host.into(), message.replace(char::is_control, " "));
+    let message = message.replace(char::is_control, " ");
     Err(match status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
-        true => Error::Unavailable { host, cause: message, retry_after },
-        false => Error::Refused { host, code, message },
+        true => {
+            // The leader may be speaking of another aggregator.
+            let (host, cause) = message.split_once(" is unavailable: ").unwrap_or((host, &message));
+            Error::Unavailable { host: host.into(), cause: cause.into(), retry_after }
+        }
+        false => Error::Refused { host: host.into(), code, message },
     })
 }
 

@@ -11,6 +11,7 @@ use crate::framing::{Unslip, slip};
 
 /// Two full bursts of frames. Packets beyond that are lost, and the device sends them again.
 const QUEUE: usize = 64;
+const QUEUE_BYTES: usize = 256 << 10;
 
 /// Carries devices' packets, framed as in RFC 1055, to the leader and its answers back. It has no
 /// keys, and can neither read nor forge any.
@@ -42,7 +43,11 @@ impl Relay {
                 };
                 for packet in bytes.iter().filter_map(|&byte| unslip.push(byte)) {
                     let mut pending = lock(pending);
-                    if !pending.contains(&packet) && queue.try_send(packet.clone()).is_ok() {
+                    let has_room = pending.iter().map(Vec::len).sum::<usize>() < QUEUE_BYTES;
+                    if has_room
+                        && !pending.contains(&packet)
+                        && queue.try_send(packet.clone()).is_ok()
+                    {
                         pending.insert(packet);
                     }
                 }

@@ -30,6 +30,8 @@ pub struct RoundStatus {
     pub phase: Phase,
     /// How many devices are on the roster that it pinned.
     pub devices: u64,
+    /// Whether this aggregator's roster has changed since.
+    pub roster_changed: bool,
     /// Reports that wait for the other aggregators' verdicts.
     pub waiting: u32,
     /// Reports in the sum.

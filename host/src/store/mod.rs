@@ -25,7 +25,7 @@ pub enum Error {
     InUse,
     #[error("it has schema {0}, from a later version of hushsum, and was left untouched")]
     Newer(u32),
-    #[error("it is the store of an aggregator with another key")]
+    #[error("it was made with another `key`; a new key needs a new `data` folder")]
     OtherKey,
     #[error("{0}")]
     Failed(String),
@@ -122,6 +122,9 @@ pub trait Store: Send + Sync {
 
 /// Lists are in the order of their ids or numbers, and go on `after` an id.
 pub trait Records {
+    /// Whether devices may store more, if any one step can take `needed` bytes of the disk.
+    fn has_room(&self, needed: u64) -> Result<bool>;
+
     fn tasks(&self) -> Result<Vec<TaskId>>;
     fn task(&self, task: TaskId) -> Result<StoredTask>;
     fn device(&self, task: TaskId, id: &DeviceId) -> Result<Option<DeviceRecord>>;

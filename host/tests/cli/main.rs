@@ -130,6 +130,14 @@ fn every_command_has_an_example() {
         "layout",
         "provision",
         "conformance",
+        "init",
+        "serve",
+        "train",
+        "status",
+        "fetch",
+        "submit",
+        "relay",
+        "bench service",
     ] {
         let help = Folder::new().run(&format!("{command} --help")).stdout;
         assert!(

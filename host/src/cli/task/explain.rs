@@ -67,6 +67,12 @@ pub fn explain(task: &Task, out: Option<&Path>, console: &Console) -> Value {
             f64::from(fields.max_devices).log2()
         ),
     );
+    if fields.max_weight > 1 {
+        console.row(
+            "",
+            "that and the steps below are at the greatest weight; each halving costs one bit",
+        );
+    }
     console.row(
         "upload",
         format_args!("{} bytes, to {} aggregators", HumanCount(upload), fields.aggregators.len()),

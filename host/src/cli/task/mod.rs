@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use hushsum::round::{Plan, Task};
+use hushsum::round::{Entry, Plan, Task};
 use hushsum::tensor::{TensorFile, Tensors};
 use hushsum_core::encode::Rounding;
 use hushsum_core::keys::{PublicKey, SecretKey};
@@ -83,6 +83,10 @@ pub struct Choices {
     /// Clip every trained value to this magnitude [default: 4 to 8 times each tensor's peak in the samples]
     #[arg(long, value_name = "C", value_parser = options::bound, allow_negative_numbers = true)]
     pub clip: Option<f32>,
+    /// Leave room for float buffers, such as batch-norm statistics, up to this magnitude [default: 16 to
+    /// 32 times each one's peak in the model and the samples, which hold a buffer's values]
+    #[arg(long, value_name = "C", value_parser = options::bound, allow_negative_numbers = true)]
+    buffer_clip: Option<f32>,
     /// Bits in a ring word
     #[arg(long, value_name = "BITS", default_value = "32", value_parser = options::ring())]
     ring: Ring,
@@ -129,7 +133,13 @@ impl Choices {
             ring: self.ring,
             rounding: self.rounding,
             clip: self.clip,
-            peaks: samples::peaks(&layout, (model, model_path), &self.sample, self.update)?,
+            peaks: samples::peaks(
+                &layout,
+                (model, model_path),
+                &self.sample,
+                self.update,
+                self.buffer_clip,
+            )?,
             metrics: self.metric.clone(),
             ..Plan::new(self.min_devices.unwrap_or(self.max_devices.min(fewest)), self.max_devices)
         };
@@ -144,6 +154,14 @@ impl Choices {
         );
         } else if scaled_by_samples && self.sample.is_empty() {
             console.warn("without --sample or --clip, each trained value is taken to be within 1");
+        }
+        let is_unscaled = |entry: &&Entry| {
+            entry.role == Role::Buffer
+                && entry.dtype.is_float()
+                && plan.peaks.of(&entry.name) == 0.0
+        };
+        if let Some(entry) = task.layout().entries().iter().find(is_unscaled) {
+            console.warn(format_args!("buffers of zeros, such as {:?}, are taken to stay within 1; --buffer-clip says otherwise", entry.name));
         }
         if plan.min_devices < 3 {
             console.warn(

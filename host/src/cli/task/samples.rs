@@ -21,6 +21,7 @@ pub fn peaks(
     (model, model_path): (&Tensors, &Path),
     samples: &[PathBuf],
     update: UpdateKind,
+    buffer_clip: Option<f32>,
 ) -> anyhow::Result<Peaks> {
     let mut peaks = Peaks::default();
     for entry in layout.entries() {
@@ -35,6 +36,10 @@ pub fn peaks(
     for entry in layout.entries().iter().filter(|entry| entry.dtype.is_float()) {
         let is_trained = entry.role == Role::Trained;
         peaks.widen(&entry.name, if is_trained { TRAINED_HEADROOM } else { BUFFER_HEADROOM });
+        if let Some(clip) = buffer_clip.filter(|_| !is_trained) {
+            peaks.widen(&entry.name, 0.0);
+            peaks.observe(&Tensors::from([(entry.name.clone(), Tensor::new(&[], &[clip])?)]))?;
+        }
     }
     Ok(peaks)
 }

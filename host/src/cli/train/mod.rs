@@ -12,10 +12,12 @@ use hushsum::config::{Config, TaskConfig, parse_duration};
 use hushsum::round::Rule;
 use hushsum::service::{Event, Outcome, Owner, Pace, Training, read_config};
 use hushsum::tensor::TensorFile;
+use hushsum_core::layout::Role;
 use serde_json::{Value, json};
 
 use self::rule::RuleArgs;
 use super::console::Console;
+use super::task::explain::Range;
 use super::{files, options, shell};
 
 /// The exit status with which `--on-round` ends the training.
@@ -51,7 +53,8 @@ pub struct Args {
     #[arg(long, value_name = "K", default_value = "1", value_parser = value_parser!(u8).range(1..=8))]
     open_rounds: u8,
     /// A shell command to run after each round, with HUSHSUM_ROUND and HUSHSUM_MODEL set. Its exit
-    /// status 99 ends the training early, and any other but 0 is an error
+    /// status 99 ends the training early, and any other but 0 is an error. A training that is
+    /// resumed first runs it again for its last round
     #[arg(long, value_name = "CMD")]
     on_round: Option<String>,
     /// Up to 64 bytes for the devices' application, in hexadecimal
@@ -73,7 +76,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let mut goes_on = true;
     if let Some(last) = training.history().last() {
         console.say(format_args!(
-            "Going on from the checkpoint in {}, after round {}",
+            "Going on from the checkpoint in {}, after round {}; any --model is passed over",
             args.out.display(),
             last.round
         ));
@@ -81,9 +84,13 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         goes_on = args.conclude(&training, &model, console)?;
     }
     while goes_on {
-        let progress = console.progress("reports", 1);
+        let (done, progress, mut newest) =
+            (training.history().len(), console.progress("reports", 1), 0);
         let observer = &mut |event: Event<'_>| match event {
             Event::Waiting(round) => {
+                if std::mem::replace(&mut newest, round.number) != round.number {
+                    progress.set_message(format!("round {} waits for reports", round.number));
+                }
                 progress.set_length(args.devices.map_or(round.devices, u64::from));
                 progress.set_position((round.counted + round.waiting).into());
             }
@@ -92,7 +99,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         };
         let Some(outcome) = training.advance(args.rounds as usize, observer)? else { break };
         drop(progress);
-        console.say(line(outcome));
+        console.say(format_args!("{:>4} of {}  {}", done + 1, args.rounds, line(outcome)));
         goes_on = args.conclude(&training, &model, console)?;
     }
     if let Err(error) = training.abandon_open_rounds() {
@@ -137,7 +144,8 @@ impl Args {
             (self.devices, self.deadline, self.open_rounds);
         (pace.shift, pace.settings) =
             (self.shift, self.settings.clone().unwrap_or_default().into());
-        let rule = self.rule.rule(task)?;
+        let (rule, description) = self.rule.rule(task)?;
+        console.say(description);
         Ok(Training::resume(owner, &self.out, start.map(|file| file.tensors), rule, pace)?)
     }
 
@@ -171,6 +179,7 @@ impl Args {
         TensorFile::from(training.model().clone()).write(model)?;
         files::write(&self.out.join("rounds.csv"), &history::csv(history)?)?;
         files::write(&self.out.join("rounds.svg"), history::svg(history)?.as_bytes())?;
+        warn_of_full_buffers(training, console);
         let (Some(line), Some(last)) = (&self.on_round, history.last()) else { return Ok(true) };
         let mut command = shell(line);
         command
@@ -190,10 +199,21 @@ impl Args {
     }
 }
 
+/// Only the devices know what they clip, but a mean at the bound shows that all of them do.
+fn warn_of_full_buffers(training: &Training<impl Rule>, console: &Console) {
+    let is_full = |Range { entry, clip, .. }: &Range<'_>| {
+        entry.role == Role::Buffer
+            && training.model()[&entry.name].peak().is_ok_and(|peak| peak >= 0.999 * clip)
+    };
+    if let Some(Range { entry, clip, .. }) = Range::all(training.task()).find(is_full) {
+        console.warn(format_args!("buffer {:?} has reached its bound of {clip:e}; go on under a task with more room for it", entry.name));
+    }
+}
+
 fn line(Outcome { round, devices, roster, refused, seconds, metrics, .. }: &Outcome) -> String {
     let refused = if *refused == 0 { String::new() } else { format!(", {refused} refused") };
     let metrics = String::from_iter(
         metrics.iter().map(|(name, mean)| format!("  {} {mean:.4}", name.escape_debug())),
     );
-    format!("round {round:>4}  {devices} of {roster} devices{refused}  {seconds:.1} s{metrics}")
+    format!("round {round}: {devices} of {roster} devices{refused}  {seconds:.1} s{metrics}")
 }

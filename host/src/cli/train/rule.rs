@@ -42,7 +42,8 @@ enum Kind {
 }
 
 impl RuleArgs {
-    pub fn rule(&self, task: &Task) -> anyhow::Result<Box<dyn Rule>> {
+    /// The rule, and a line that describes it.
+    pub fn rule(&self, task: &Task) -> anyhow::Result<(Box<dyn Rule>, String)> {
         let Self { optimizer, lr, momentum, betas, eps, .. } = *self;
         ensure!(momentum.is_none() || optimizer == Kind::Sgd, "--momentum is for --optimizer sgd");
         ensure!(
@@ -54,15 +55,17 @@ impl RuleArgs {
             lr.is_some() || !needs_rate,
             "devices send gradients in this task, so it needs --lr"
         );
-        Ok(match optimizer {
-            Kind::Fedavg => self.with(Sgd::new(lr.unwrap_or(1.0), 0.0)),
-            Kind::Sgd => self.with(Sgd::new(lr.unwrap_or(1.0), momentum.unwrap_or(0.9))),
-            Kind::Adam => self.with(Adam::new(
-                lr.unwrap_or(1e-3),
-                betas.unwrap_or([0.9, 0.999]),
-                eps.unwrap_or(1e-8),
-            )),
-        })
+        let rate = lr.unwrap_or(if optimizer == Kind::Adam { 1e-3 } else { 1.0 });
+        let (rule, name) = match optimizer {
+            Kind::Fedavg => (self.with(Sgd::new(rate, 0.0)), "FedAvg"),
+            Kind::Sgd => (self.with(Sgd::new(rate, momentum.unwrap_or(0.9))), "SGD with momentum"),
+            Kind::Adam => (
+                self.with(Adam::new(rate, betas.unwrap_or([0.9, 0.999]), eps.unwrap_or(1e-8))),
+                "Adam",
+            ),
+        };
+        let of = if matches!(self.rule, Of::Sum) { "sum" } else { "mean" };
+        Ok((rule, format!("Each round's {of} goes to {name}, at a rate of {rate}")))
     }
 
     fn with(&self, optimizer: impl Optimizer + 'static) -> Box<dyn Rule> {

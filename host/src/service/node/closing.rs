@@ -124,6 +124,8 @@ impl Node {
     pub fn close(self: &Arc<Self>, served: &Arc<Served>, number: u32) -> Result<MemberList, Error> {
         let list = {
             let _turn = lock(&served.vector_work);
+            // While another aggregator hangs, this fails before any report is turned away.
+            self.settle_batch(served, number)?;
             lock(&served.closing).insert(number);
             let list = self.freeze(served, number);
             lock(&served.closing).remove(&number);

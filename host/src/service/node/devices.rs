@@ -160,14 +160,13 @@ impl Node {
             served.round(transaction, partial.round)?,
             &device.id,
         )?;
-        let kept = if partial.lacks_only(frame.index) {
-            transaction.segments(&frame.handle)?
-        } else {
-            Vec::new()
-        };
-        let kept = kept.iter().map(Vec::as_slice);
+        // They are loaded only for a frame that is authentic and the last.
+        let mut failure = Ok(());
+        let load = || transaction.segments(&frame.handle).map_err(|error| failure = Err(error));
+        let kept = std::iter::once_with(load).flatten().flatten();
         let step =
             served.leader()?.frame(packet, &device, loaded.standing(), kept, &self.kernels)?;
+        failure?;
         served.commit(transaction, step)
     }
 
@@ -215,10 +214,20 @@ impl Node {
         let earlier = records.report(served.id, header.round, &header.device)?;
         let upload =
             leader.upload(start, round.as_ref().map(|round| &round.record), device.as_ref());
-        let early =
-            round.and_then(|round| leader.answer(&round.record, earlier.as_ref(), round.held()));
-        let outcome = upload.and_then(|upload| early.map_or(Ok((served.clone(), upload)), Err));
-        Ok(outcome.inspect_err(|&reply| served.note_reply(&header, reply)))
+        // Until a header is authentic, the reply must not depend on who is on the roster.
+        let outcome = match round {
+            None => Err(Reply::Late),
+            Some(round) if round.record.round.digest().prefix() != header.round_digest => {
+                Err(Reply::WrongModel)
+            }
+            Some(round) => upload.map_err(|_| Reply::Refused).and_then(|upload| {
+                leader
+                    .answer(&round.record, earlier.as_ref(), round.held())
+                    .map_or(Ok((served.clone(), upload)), Err)
+            }),
+        };
+        Ok(outcome
+            .inspect_err(|&reply| device.iter().for_each(|_| served.note_reply(&header, reply))))
     }
 }
 
@@ -248,6 +257,9 @@ impl Served {
         if step.writes.iter().any(is_too_late) {
             return Err(Error::Busy("work, since the round is closing"));
         }
+        if step.writes.iter().any(|write| matches!(write, Write::Report(_) | Write::Partial(_))) {
+            self.expect_room(transaction)?;
+        }
         transaction.apply(self.id, step.writes)?;
         Ok(step.output)
     }
@@ -275,7 +287,9 @@ impl Served {
             Reply::WrongModel => "it was made from another model",
             Reply::UnknownTask => "it was for another task",
             Reply::Full => "its round was full",
-            Reply::Refused => "its device was not on every roster when the round opened",
+            Reply::Refused => {
+                "its device was not on every roster when the round opened, or its header was wrong"
+            }
         };
         self.note_refusal(header.device, header.round, reason);
     }

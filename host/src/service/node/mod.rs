@@ -83,8 +83,8 @@ impl Node {
         settings: Settings,
         kernels: Kernels,
         clock: impl Fn() -> u64 + Send + Sync + 'static,
-    ) -> Result<Self, Error> {
-        let node = Self {
+    ) -> Self {
+        Self {
             store,
             kernels,
             metrics: Metrics::default(),
@@ -94,9 +94,7 @@ impl Node {
             tasks: Mutex::default(),
             store_trouble: Mutex::default(),
             config_trouble: Mutex::default(),
-        };
-        node.transact(|transaction| Ok(transaction.claim(&node.key.public())?))?;
-        Ok(node)
+        }
     }
 
     pub fn tasks(&self) -> Arc<[Arc<Served>]> {
@@ -126,8 +124,17 @@ impl Node {
         }
     }
 
+    pub fn last_failure(&self) -> Option<Error> {
+        lock(&self.store_trouble).clone().map(Error::Store)
+    }
+
     pub fn health(&self) -> Result<(), Error> {
-        lock(&self.store_trouble).clone().map_or(Ok(()), |cause| Err(Error::Store(cause)))
+        self.last_failure().map_or(Ok(()), Err)?;
+        let records = &*self.store.read()?;
+        self.tasks()
+            .iter()
+            .filter(|served| served.leader().is_ok())
+            .try_for_each(|served| served.expect_room(records))
     }
 }
 
@@ -147,6 +154,12 @@ impl Served {
 
     fn round(&self, records: &dyn Records, number: u32) -> Result<StoredRound, Error> {
         Ok(records.round(self.id, number)?.ok_or(round::Error::UnknownRound(number))?)
+    }
+
+    /// Reports must not fill the disk, since only a new sum lets their bodies go.
+    fn expect_room(&self, records: &dyn Records) -> Result<(), Error> {
+        let has_room = records.has_room(2 * self.aggregator.task().sum_len() as u64)?;
+        has_room.then_some(()).ok_or(Error::Busy("disk space"))
     }
 
     fn note_refusal(&self, device: DeviceId, round: u32, reason: &str) {

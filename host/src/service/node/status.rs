@@ -5,19 +5,19 @@ use hushsum_core::keys::DeviceId;
 use super::{Node, PAGE, Served};
 use crate::round::record::{self, Stage};
 use crate::service::{Absence, Absent, Error, Phase, RoundStatus, Status, lock};
-use crate::store::StoredRound;
+use crate::store::{StoredRound, StoredTask};
 
 const MAX_ABSENT: usize = 1000;
 
 impl Node {
     pub fn status(&self, served: &Served) -> Result<Status, Error> {
-        let records = self.store.read()?;
+        let (health, records) = (self.health(), self.store.read()?);
         let (task, mut rounds) =
             (records.task(served.id)?, records.ended_rounds(served.id, u64::MAX, 10)?);
         rounds.extend(records.live_rounds(served.id)?);
         rounds.sort_by_key(|stored| stored.record.round.number());
         let trouble = [
-            self.health().err().map(|error| error.to_string()),
+            health.err().map(|error| error.to_string()),
             lock(&served.trouble).as_ref().map(|cause| format!("reports have to wait: {cause}")),
             lock(&self.config_trouble)
                 .as_ref()
@@ -27,17 +27,18 @@ impl Node {
             aggregator: served.aggregator.index(),
             devices: task.devices,
             last_round: task.record.last_round,
-            rounds: rounds.iter().map(|round| self.describe(round)).collect(),
+            rounds: rounds.iter().map(|round| self.describe(&task, round)).collect(),
             refusals: lock(&served.refusals).iter().cloned().collect(),
             trouble: trouble.into_iter().flatten().collect(),
         })
     }
 
     pub fn round_status(&self, served: &Served, number: u32) -> Result<RoundStatus, Error> {
-        Ok(self.describe(&served.round(&*self.store.read()?, number)?))
+        let records = &*self.store.read()?;
+        Ok(self.describe(&records.task(served.id)?, &served.round(records, number)?))
     }
 
-    fn describe(&self, round: &StoredRound) -> RoundStatus {
+    fn describe(&self, task: &StoredTask, round: &StoredRound) -> RoundStatus {
         let (phase, counted) = match round.record.phase {
             record::Phase::Open => (Phase::Open, round.summed),
             record::Phase::Frozen(list) => (Phase::Frozen, list.count),
@@ -49,6 +50,7 @@ impl Node {
             number: round.record.round.number(),
             phase,
             devices: round.devices,
+            roster_changed: task.record.roster_version != round.record.roster_version,
             waiting: if is_open { round.waiting() } else { 0 },
             counted,
             refused: round.refused,

@@ -1,1 +1,400 @@
+//! Two aggregators on real stores, with seeded loss, repeats, reordering and restarts.
+//!
+//! Device `i` reports a 1 in place `i`, so a sum shows who was counted.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use hushsum_core::keys::Credentials;
+use hushsum_core::link::{Answer, Exchange, PACKET_SIZE, Request, Upload};
+use hushsum_core::report::{Header, Reply};
+use hushsum_core::wire::Digest;
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+use tempfile::TempDir;
+
+use super::*;
+use crate::round::message::{Message, SealedShare};
+use crate::round::{Collector, Device, Layout, Plan, Round, Task, Update};
+use crate::store::Sqlite;
+use crate::tensor::{Tensor, Tensors};
+
+/// The other aggregator lacks the last one.
+const DEVICES: usize = 7;
+const MINIMUM: usize = 3;
+const VALUES: usize = 60;
+const SEGMENTS: usize = 4;
+const MODEL: &[u8] = b"model";
+const KEEP: Duration = Duration::from_secs(7200);
+
+fn key(index: usize) -> SecretKey {
+    SecretKey::from_bytes([index as u8 + 1; 32])
+}
+
+fn one_hot(place: usize) -> Tensors {
+    let values: [f32; VALUES] = std::array::from_fn(|i| f32::from(i == place));
+    Tensors::from([("w".into(), Tensor::new(&[VALUES], &values).unwrap())])
+}
+
+/// The way to the other aggregator, on which a request or its answer may be lost.
+#[derive(Clone)]
+struct Wire(Arc<Mutex<WireState>>);
+
+struct WireState {
+    other: Option<Arc<Node>>,
+    rng: ChaCha8Rng,
+    loss: f64,
+}
+
+impl Wire {
+    fn call<T>(
+        &self,
+        request: impl FnOnce(&Node, &Served) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let WireState { other, rng, loss } = &mut *lock(&self.0);
+        let lost =
+            || Error::Unavailable { host: "it".into(), cause: "lost".into(), retry_after: None };
+        let other = other.as_ref().filter(|_| !rng.random_bool(*loss)).ok_or_else(lost)?;
+        let answer = request(other, &other.tasks()[0]);
+        if rng.random_bool(*loss) { Err(lost()) } else { answer }
+    }
+}
+
+impl Other for Wire {
+    fn vet(&self, batch: &Members) -> Result<Verdicts, Error> {
+        self.call(|node, served| node.vet(served, batch))
+    }
+
+    fn release(&self, list: MemberList, batches: Batches) -> Result<(), Error> {
+        self.call(|node, served| node.release(served, list, batches))
+    }
+}
+
+/// A report on its way.
+struct Sending {
+    device: usize,
+    round: u32,
+    bytes: Vec<u8>,
+    upload: Upload<'static>,
+    /// The frames that have reached the leader.
+    arrived: BTreeSet<u32>,
+}
+
+struct World {
+    folder: TempDir,
+    task: Task,
+    keys: &'static [Credentials],
+    leader: Option<Arc<Node>>,
+    wire: Wire,
+    clock: Arc<AtomicU64>,
+    rng: ChaCha8Rng,
+    rounds: Vec<Round>,
+    sending: Vec<Sending>,
+    /// Packets in the air, each with its report and whether it is for the leader.
+    air: Vec<(usize, bool, Vec<u8>)>,
+    /// The round and the device of each acknowledgement that the leader has sent.
+    acknowledged: BTreeSet<(u32, usize)>,
+    sums: BTreeMap<u32, Vec<usize>>,
+}
+
+impl World {
+    fn new(seed: u64) -> Self {
+        let (mut rng, aggregators) =
+            (ChaCha8Rng::seed_from_u64(seed), [key(100).public(), key(101).public()]);
+        let plan = Plan { clip: Some(1.0), ..Plan::new(MINIMUM as u32, 100) };
+        let task =
+            plan.task(Layout::of(&one_hot(0)).unwrap(), &aggregators, key(102).public(), &mut rng);
+        let mut world = Self {
+            folder: tempfile::tempdir().unwrap(),
+            task: task.unwrap(),
+            keys: Vec::from_iter(
+                (0..DEVICES).map(|index| key(index).credentials(&aggregators).unwrap()),
+            )
+            .leak(),
+            leader: None,
+            wire: Wire(Arc::new(Mutex::new(WireState {
+                other: None,
+                rng: ChaCha8Rng::seed_from_u64(!seed),
+                loss: 0.0,
+            }))),
+            clock: Arc::new(AtomicU64::new(1 << 40)),
+            rng,
+            rounds: Vec::new(),
+            sending: Vec::new(),
+            air: Vec::new(),
+            acknowledged: BTreeSet::new(),
+            sums: BTreeMap::new(),
+        };
+        (0..2).for_each(|index| world.restart(index));
+        world
+    }
+
+    fn restart(&mut self, index: usize) {
+        let (wire, clock) = (self.wire.clone(), self.clock.clone());
+        let slot = if index == 0 { &mut self.leader } else { &mut lock(&self.wire.0).other };
+        *slot = None;
+        let store = Box::new(Sqlite::open(&self.folder.path().join(index.to_string())).unwrap());
+        let settings = Settings { keep: KEEP, poll: Duration::ZERO, partial_reports: 20 };
+        let node = Node::new(store, key(100 + index), settings, Kernels::default(), move || {
+            clock.load(Ordering::Relaxed)
+        });
+        let roster = String::from_iter(
+            (0..DEVICES - index).map(|device| hex::encode(key(device).public().0) + "\n"),
+        );
+        let hosts = Hosts {
+            collector: IdentityKey([0; 32]),
+            leader: IdentityKey([1; 32]),
+            others: vec![Box::new(wire)],
+        };
+        node.serve(vec![(
+            node.role(self.task.clone()).unwrap(),
+            hosts,
+            Roster::parse(&roster).unwrap(),
+        )])
+        .unwrap();
+        *slot = Some(Arc::new(node));
+    }
+
+    /// The leader first.
+    fn nodes(&self) -> [(Arc<Node>, Arc<Served>); 2] {
+        [self.leader.clone(), lock(&self.wire.0).other.clone()]
+            .map(Option::unwrap)
+            .map(|node| (node.clone(), node.tasks()[0].clone()))
+    }
+
+    fn open(&mut self) -> Result<(), Error> {
+        let round = Round::new(self.rounds.len() as u32 + 1, Digest::of(MODEL), 0, &[])?;
+        self.nodes()
+            .iter()
+            .rev()
+            .try_for_each(|(node, served)| node.open(served, &round, 60, &mut { MODEL }))?;
+        self.rounds.push(round);
+        Ok(())
+    }
+
+    fn make(&mut self, device: usize, round: usize) {
+        let (round, tensors) = (&self.rounds[round], one_hot(device));
+        let mut update = Update::new(round.model(), &tensors);
+        (update.options.segment_size, update.options.clock) =
+            (64, self.clock.fetch_add(1, Ordering::Relaxed));
+        let sender = Device::new(Credentials::from_bytes(self.keys[device].expose()).unwrap());
+        let bytes = sender
+            .report(&self.task, round, &update, &Kernels::default(), &mut self.rng)
+            .unwrap()
+            .bytes;
+        let mut upload = Upload::new(&self.keys[device], vec![0; 1024].leak());
+        assert_eq!(upload.write(&bytes), Ok(bytes.len()));
+        upload.end();
+        self.sending.push(Sending {
+            device,
+            round: round.number(),
+            bytes,
+            upload,
+            arrived: BTreeSet::new(),
+        });
+    }
+
+    fn transmit(&mut self, report: usize) {
+        let (upload, packet, before) =
+            (&mut self.sending[report].upload, &mut [0; PACKET_SIZE], self.air.len());
+        while let Some(len) = upload.transmit(packet).unwrap() {
+            self.air.push((report, true, packet[..len].into()));
+        }
+        if self.air.len() == before {
+            _ = upload.timeout();
+        }
+    }
+
+    fn deliver(&mut self, (report, is_for_leader, packet): (usize, bool, Vec<u8>)) {
+        if !is_for_leader {
+            _ = self.sending[report].upload.receive(&packet);
+            return self.transmit(report);
+        }
+        let [(leader, _), _] = self.nodes();
+        if let Ok(Request::Frame(frame)) = Request::peek(&packet) {
+            self.sending[report].arrived.insert(frame.index);
+        }
+        if let Ok(Some(answer)) = leader.transact(|transaction| leader.take(transaction, &packet)) {
+            if let Ok(Answer::Reply(reply)) = Answer::peek(&answer) {
+                self.note(report, reply);
+            }
+            self.air.push((report, false, answer));
+        }
+    }
+
+    fn send_body(&mut self, report: usize) -> Reply {
+        let ([(leader, _), _], bytes) = (self.nodes(), &self.sending[report].bytes);
+        let reply = leader.begin_upload(bytes).unwrap().map(|(served, upload)| {
+            let (header, mut intake, mut spool) =
+                (*upload.header(), upload.in_pieces(), leader.store.spool());
+            let first = intake.verify_next(&bytes[Header::LEN..][..200], &leader.kernels).unwrap();
+            intake.verify_next(&bytes[Header::LEN + first..], &leader.kernels).unwrap();
+            spool.push(bytes).unwrap();
+            let (verified, body) = (intake.finish().unwrap(), spool.finish().unwrap());
+            leader
+                .transact(|transaction| served.store(transaction, &header, verified, body))
+                .unwrap()
+        });
+        let (Ok(reply) | Err(reply)) = reply;
+        self.note(report, reply);
+        reply
+    }
+
+    fn note(&mut self, report: usize, reply: Reply) {
+        if matches!(reply, Reply::Stored | Reply::Counted) {
+            self.acknowledged.insert((self.sending[report].round, self.sending[report].device));
+        }
+    }
+
+    fn due(&self, round: u32) -> Vec<usize> {
+        (0..DEVICES - 1).filter(|&device| self.acknowledged.contains(&(round, device))).collect()
+    }
+
+    fn close(&mut self, round: &Round) -> Result<(), Error> {
+        let (nodes, number) = (self.nodes(), round.number());
+        nodes[0].0.close(&nodes[0].1, number)?;
+        let shares = nodes.map(|(node, served)| {
+            SealedShare::from_bytes(&node.share(&served, number).unwrap().into_bytes().unwrap())
+                .unwrap()
+        });
+        let sum = Collector::new(self.task.clone(), key(102))?.collect(round, &shares)?.sum()?;
+        assert!(sum["w"].values().all(|count| count == 0.0 || count == 1.0));
+        let counted = Vec::from_iter(
+            (0..).zip(sum["w"].values()).filter(|(_, count)| *count == 1.0).map(|(place, _)| place),
+        );
+        // A report whose last frame to arrive did not ask is stored without an answer.
+        let is_whole = |device| {
+            self.sending.iter().any(|sent| {
+                (sent.round, sent.device, sent.arrived.len()) == (number, device, SEGMENTS)
+            })
+        };
+        let due = self.due(number);
+        assert!(counted.len() >= MINIMUM && due.iter().all(|device| counted.contains(device)));
+        assert!(
+            counted
+                .iter()
+                .all(|&device| device < DEVICES - 1 && (due.contains(&device) || is_whole(device)))
+        );
+        assert_eq!(*self.sums.entry(number).or_insert(counted.clone()), counted);
+        Ok(())
+    }
+
+    fn step(&mut self) {
+        let (rounds, sending, air) = (self.rounds.len(), self.sending.len(), self.air.len());
+        let mut recent =
+            |len: usize, last: usize| self.rng.random_range(len.saturating_sub(last)..len.max(1));
+        let (round, report, packet, device) =
+            (recent(rounds, 2), recent(sending, 8), recent(air, 12), recent(DEVICES, DEVICES));
+        match self.rng.random_range(0..400) {
+            0..2 => _ = self.open(),
+            2..8 => _ = self.close(&self.rounds[round].clone()),
+            8 if self.rng.random_bool(0.3) => {
+                let [(leader, served), _] = self.nodes();
+                _ = leader.abandon(&served, round as u32 + 1);
+            }
+            9..13 => self.restart(device % 2),
+            13..25 => {
+                let [(leader, served), _] = self.nodes();
+                _ = leader.settle(&served);
+            }
+            25..50 => self.make(device, round),
+            50..56 if sending != 0 => _ = self.send_body(report),
+            56..110 if sending != 0 => self.transmit(report),
+            110..140 if air != 0 => _ = self.air.remove(packet),
+            140..170 if air != 0 => self.deliver(self.air[packet].clone()),
+            170.. if air != 0 => {
+                let packet = self.air.remove(packet);
+                self.deliver(packet);
+            }
+            _ => (),
+        }
+    }
+}
+
+#[test]
+fn every_acknowledged_report_is_counted_once_or_its_device_can_learn_why_not() {
+    let (mut sums, mut by_frames) = (0, 0);
+    for seed in 0..12 {
+        let mut world = World::new(seed);
+        world.open().unwrap();
+        lock(&world.wire.0).loss = 0.25;
+        (0..1200).for_each(|_| world.step());
+
+        lock(&world.wire.0).loss = 0.0;
+        for round in world.rounds.clone() {
+            let ([(leader, served), _], number) = (world.nodes(), round.number());
+            match world.close(&round).as_ref().map_err(|error| error.code().0) {
+                Ok(()) => sums += 1,
+                Err("below-minimum") => {
+                    assert!(world.due(number).len() < MINIMUM, "seed {seed}");
+                    leader.abandon(&served, number).unwrap();
+                }
+                Err(code) => assert_eq!(code, "abandoned", "seed {seed}"),
+            }
+        }
+        for report in 0..world.sending.len() {
+            let Sending { device, round, ref upload, .. } = world.sending[report];
+            by_frames += usize::from(upload.outcome() == Some(Ok(())));
+            let is_in_sum = world.sums.get(&round).is_some_and(|sum| sum.contains(&device));
+            match world.send_body(report) {
+                Reply::Counted => assert!(is_in_sum, "seed {seed}"),
+                reply => assert!(
+                    !is_in_sum && matches!(reply, Reply::Late | Reply::Refused),
+                    "seed {seed}"
+                ),
+            }
+        }
+        assert_eq!(world.nodes()[0].0.store.read().unwrap().partial_count().unwrap(), 0);
+    }
+    assert!(
+        sums > 20 && by_frames > 100,
+        "{sums} sums and {by_frames} reports are too few to show much"
+    );
+}
+
+#[test]
+fn what_is_old_is_cleared_and_its_round_numbers_stay_used() {
+    let mut world = World::new(0);
+    (0..2).for_each(|_| world.open().unwrap());
+    for device in 0..MINIMUM {
+        world.make(device, 0);
+        world.send_body(device);
+    }
+    world.close(&world.rounds[0].clone()).unwrap();
+    world.make(0, 1);
+    world.transmit(MINIMUM);
+    world.deliver(world.air[0].clone());
+
+    let [(leader, served), _] = world.nodes();
+    let after = |wait: Duration| {
+        world.clock.fetch_add(wait.as_millis() as u64, Ordering::Relaxed);
+        leader.tidy().unwrap();
+        let status = leader.status(&served).unwrap();
+        (leader.store.read().unwrap().partial_count().unwrap(), status.rounds.len(), status.devices)
+    };
+    let hour = Duration::from_secs(3600);
+    assert_eq!([after(hour / 2), after(hour), after(hour)], [(1, 2, 7), (0, 2, 7), (0, 1, 7)]);
+
+    leader.serve(Vec::new()).unwrap();
+    let (poll, packet) = (
+        Request::Poll { device: world.keys[0].id(), layout: [0; 8], nonce: [0; 16] },
+        &mut [0; PACKET_SIZE],
+    );
+    let len = poll.write(&key(100).pair_with_device(&key(0).public()).unwrap(), packet).unwrap();
+    assert_eq!(
+        Answer::peek(&leader.answer(&packet[..len]).unwrap()),
+        Ok(Answer::Reply(Reply::UnknownTask))
+    );
+    assert_eq!([after(KEEP / 2), after(KEEP)], [(0, 1, 7), (0, 0, 0)]);
+
+    drop((leader, served));
+    world.restart(0);
+    let [(leader, served), _] = world.nodes();
+    for round in &world.rounds {
+        assert_eq!(
+            leader.open(&served, round, 1, &mut { MODEL }).unwrap_err().code().0,
+            "round-conflict"
+        );
+    }
+    assert_eq!(leader.status(&served).unwrap().devices, 7);
+}

@@ -42,8 +42,10 @@ impl Node {
     pub fn serve(&self, tasks: Vec<(Aggregator, Hosts, Roster)>) -> Result<(), Error> {
         let (before, mut after) = (self.tasks(), Vec::new());
         for (aggregator, hosts, roster) in tasks {
-            let id =
-                self.transact(|transaction| Ok(transaction.serve(&aggregator.task().digest())?))?;
+            let id = self.transact(|transaction| {
+                transaction.claim(&self.key.public())?;
+                Ok(transaction.serve(&aggregator.task().digest())?)
+            })?;
             let (hosts, known) = (Arc::new(hosts), before.iter().find(|served| served.id == id));
             let served = known.cloned().unwrap_or_else(|| {
                 let (vector_work, closing, refusals, trouble) = Default::default();
@@ -158,14 +160,13 @@ impl Node {
         }
         self.transact(|transaction| {
             for id in transaction.tasks()? {
-                let task = transaction.task(id)?;
-                if task.retired.is_some_and(|since| since <= old) && task.roster.is_some() {
+                if transaction.task(id)?.retired.is_some_and(|since| since <= old) {
                     transaction.clear(id)?;
                 }
             }
             Ok(transaction.drop_idle_partials(now.saturating_sub(PARTIAL_LIFE))?)
         })?;
-        if self.health().is_err() {
+        if self.last_failure().is_some() {
             let mut probe = self.store.spool();
             probe.push(&vec![0; 1 << 20]).and_then(|()| probe.finish())?;
             *lock(&self.store_trouble) = None;

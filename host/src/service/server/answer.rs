@@ -25,7 +25,7 @@ impl IntoResponse for Error {
         let seconds = match self {
             Self::Busy(limit) => {
                 response.extensions_mut().insert(Limit(limit));
-                if limit == "partial reports" { 10 } else { 1 }
+                if matches!(limit, "partial reports" | "disk space") { 10 } else { 1 }
             }
             Self::Store(_) => 5,
             // The caller's own pauses suit a host that restarts.

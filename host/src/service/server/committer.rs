@@ -60,7 +60,7 @@ impl Committer {
         async move {
             queued?;
             let failure =
-                || node.health().err().unwrap_or(Error::Store("a write was broken off".into()));
+                || node.last_failure().unwrap_or(Error::Store("a write was broken off".into()));
             receiver.await.unwrap_or_else(|_| Err(failure()))
         }
     }

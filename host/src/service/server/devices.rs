@@ -19,6 +19,7 @@ use hyper::body::Body as _;
 use super::answer::{blocking, problem};
 use super::committer::Committer;
 use super::gate::Pass;
+use super::monitor;
 use crate::framing::MAX_PACKET;
 use crate::round::Upload;
 use crate::service::error::reply_code;
@@ -26,10 +27,10 @@ use crate::service::node::{Node, Served};
 use crate::service::{Error, lock};
 use crate::store::Spool;
 
-/// How many bodies one device may have under way.
+/// How many bodies one device may have under way in a round.
 const MAX_UPLOADS: u8 = 4;
 
-/// A body makes progress with this many bytes, and is checked and written with that many.
+/// A body makes progress with this many bytes, and is written with that many.
 const PROGRESS: usize = 1024;
 const PIECE: usize = 256 << 10;
 
@@ -37,7 +38,7 @@ const PIECE: usize = 256 << 10;
 pub struct Front {
     pub node: Arc<Node>,
     committer: Committer,
-    uploads: Mutex<HashMap<DeviceId, u8>>,
+    uploads: Mutex<HashMap<(DeviceId, u32), u8>>,
 }
 
 type Answered = Result<Option<Vec<u8>>, Error>;
@@ -85,7 +86,7 @@ impl Front {
             Err(reply) => return Ok(reply),
         };
         let header = *upload.header();
-        let _turn = Turn::take(self, header.device)?;
+        let _turn = Turn::take(self, (header.device, header.round))?;
         let reply = match stated.is_none_or(|len| len == upload.geometry().report()) {
             true => self.receive(served.clone(), upload, bytes, body, pass).await?,
             false => Reply::BeginAgain,
@@ -106,22 +107,27 @@ impl Front {
         let (header, blocks) = (*upload.header(), Spool::blocks_at(upload.geometry().report()));
         let (mut intake, mut spool) = (upload.in_pieces(), self.node.store.spool());
         spool.push(bytes.drain(..Header::LEN).as_slice())?;
-        let mut is_over = false;
-        while !is_over {
-            // The piece may end within a segment, whose start then stays.
-            let (wanted, mut noted) = (bytes.len() + PIECE, bytes.len());
-            pass.note_progress();
-            while bytes.len() < wanted && !is_over {
-                is_over = !read_more(&mut body, &mut bytes).await?;
-                if bytes.len() >= noted + PROGRESS {
-                    noted = bytes.len();
-                    pass.note_progress();
-                }
+        let (mut verified, mut unnoted, mut is_over) = (0, PROGRESS, false);
+        loop {
+            if unnoted >= PROGRESS {
+                pass.note_progress();
+                unnoted = 0;
             }
-            let Ok(len) = intake.verify_next(&bytes, &self.node.kernels) else {
+            let Ok(more) = intake.verify_next(&bytes[verified..], &self.node.kernels) else {
                 return Ok(Reply::BeginAgain);
             };
-            self.write(blocks, || spool.push(bytes.drain(..len).as_slice()))?;
+            verified += more;
+            if verified >= PIECE || is_over {
+                self.write(blocks, || {
+                    spool.push(bytes.drain(..std::mem::take(&mut verified)).as_slice())
+                })?;
+            }
+            if is_over {
+                break;
+            }
+            let before = bytes.len();
+            is_over = !read_more(&mut body, &mut bytes).await?;
+            unnoted += bytes.len() - before;
         }
         let Some(report) = intake.finish().ok().filter(|_| bytes.is_empty()) else {
             return Ok(Reply::BeginAgain);
@@ -143,16 +149,16 @@ impl Front {
     }
 }
 
-/// One of a device's uploads.
-struct Turn<'a>(&'a Front, DeviceId);
+/// One of a device's uploads in a round.
+struct Turn<'a>(&'a Front, (DeviceId, u32));
 
 impl<'a> Turn<'a> {
-    fn take(front: &'a Front, device: DeviceId) -> Result<Self, Error> {
-        match lock(&front.uploads).entry(device).or_default() {
+    fn take(front: &'a Front, of: (DeviceId, u32)) -> Result<Self, Error> {
+        match lock(&front.uploads).entry(of).or_default() {
             &mut MAX_UPLOADS => return Err(Error::Busy("uploads from one device")),
             count => *count += 1,
         }
-        Ok(Self(front, device))
+        Ok(Self(front, of))
     }
 }
 
@@ -175,7 +181,7 @@ async fn read_more(body: &mut Body, bytes: &mut Vec<u8>) -> Result<bool, Error> 
 }
 
 pub fn router(front: Arc<Front>) -> Router {
-    let health = async |State(front): State<Arc<Front>>| front.node.health().map(|()| "ok\n");
+    let health = async |State(front): State<Arc<Front>>| monitor::health(front.node.clone()).await;
     Router::new()
         .route("/v1/packets", post(packet))
         .route("/v1/reports", post(report))
@@ -198,7 +204,7 @@ async fn packet(
         }
     }
     let answer = front.packet(bytes.into()).await?;
-    pass.note_progress();
+    pass.note_request();
     Ok(answer.map_or_else(|| StatusCode::NO_CONTENT.into_response(), IntoResponse::into_response))
 }
 

@@ -1,7 +1,8 @@
 //! Who gets a connection, and how often they may ask.
 //!
-//! Only authentic bytes count as progress. When there is no room, the connection that has gone
-//! longest without any gives up its place, so that slow senders cannot keep others out.
+//! When there is no room, the connection that has gone longest without progress gives up its place,
+//! so that slow senders cannot keep others out. Only a report's body is progress, since anyone can
+//! replay a packet.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -42,8 +43,10 @@ struct Table {
 }
 
 struct Place {
-    /// In nanoseconds; `u64::MAX` for a host that has shown its key.
+    /// In nanoseconds, as is the next.
     progress: AtomicU64,
+    /// The last progress or authentic packet; `u64::MAX` for a host that has shown its key.
+    activity: AtomicU64,
     displaced: Notify,
 }
 
@@ -85,8 +88,9 @@ impl Gate {
                 table.taken < self.limits.connections.get() as usize || table.displace(None, stale)
             }
         };
-        let place =
-            has_room.then(|| Arc::new(Place { progress: now.into(), displaced: Notify::new() }));
+        let place = has_room.then(|| {
+            Arc::new(Place { progress: now.into(), activity: now.into(), displaced: Notify::new() })
+        });
         match &place {
             Some(place) => {
                 table.places.entry(address).or_default().push(place.clone());
@@ -156,16 +160,25 @@ impl Pass {
     }
 
     pub fn note_progress(&self) {
-        self.set_progress(self.gate.now());
+        self.place
+            .iter()
+            .for_each(|place| place.progress.store(self.gate.now(), Ordering::Relaxed));
+        self.note_request();
     }
 
-    /// From now on it keeps its place, however long its requests take.
+    /// Keeps it from being idle.
+    pub fn note_request(&self) {
+        self.place
+            .iter()
+            .for_each(|place| _ = place.activity.fetch_max(self.gate.now(), Ordering::Relaxed));
+    }
+
+    /// From now on it takes no place, and may take as long as it likes.
     pub fn trust(&self) {
-        self.set_progress(u64::MAX);
-    }
-
-    fn set_progress(&self, at: u64) {
-        self.place.iter().for_each(|place| _ = place.progress.fetch_max(at, Ordering::Relaxed));
+        if let Some(place) = &self.place {
+            place.activity.store(u64::MAX, Ordering::Relaxed);
+            lock(&self.gate.table).free(self.address, place);
+        }
     }
 
     /// Ends when the connection must.
@@ -173,9 +186,9 @@ impl Pass {
         let Some(place) = &self.place else { return tokio::time::sleep(GRACE).await };
         let idle = async {
             let limit = self.gate.limits.idle.max(GRACE);
-            while let Some(left) = limit
-                .checked_sub(Duration::from_nanos(self.gate.now().saturating_sub(place.progress())))
-            {
+            while let Some(left) = limit.checked_sub(Duration::from_nanos(
+                self.gate.now().saturating_sub(place.activity.load(Ordering::Relaxed)),
+            )) {
                 tokio::time::sleep(left).await;
             }
         };

@@ -82,15 +82,14 @@ impl Installer {
         let fault = |cause: &str| {
             Error::in_file(&self.path, format!("the task {}: {cause}", config.file.display()))
         };
-        let aggregator = self
-            .node
-            .role(task.clone())
-            .ok_or_else(|| fault("this server's key is not among its aggregators"))?;
+        let aggregator = self.node.role(task.clone()).ok_or_else(|| {
+            fault("it does not name this server's `key`, the one from `keygen --x25519`")
+        })?;
         let index = usize::from(aggregator.index());
         if config.aggregators[index].identity != self.identity.public() {
             let own = self.identity.public();
             return Err(fault(&format!(
-                "this server is its aggregator {index}, so that entry needs the identity {own}"
+                "by its `key` this server is its aggregator {index}, but that entry lacks its identity, {own}"
             )));
         }
         let collector =

@@ -11,6 +11,7 @@ mod monitor;
 mod mqtt;
 
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -33,6 +34,9 @@ use crate::store::Sqlite;
 /// How long requests under way get to finish at a stop.
 const GRACE: Duration = Duration::from_secs(10);
 
+/// How many connections that have shown no key the ports for hosts and for monitoring each have.
+const STRANGERS: NonZeroU32 = NonZeroU32::new(256).unwrap();
+
 /// Where a server listens.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -51,7 +55,7 @@ pub fn serve(config: &Path, kernels: Kernels, ready: impl FnOnce(Listening)) -> 
     let (path, config) = (config, keys::read_config(config)?);
     let (key, identity) = (keys::secret_key(&config)?, Arc::new(keys::identity(&config)?));
     let Config { keep, poll, limits, .. } = config;
-    let wanted = u64::from(limits.connections.get()) * 2 + 1024;
+    let wanted = u64::from(limits.connections.get()) * 2 + 2048;
     if let Ok(allowed) = rlimit::increase_nofile_limit(wanted)
         && allowed < wanted
     {
@@ -60,8 +64,7 @@ pub fn serve(config: &Path, kernels: Kernels, ready: impl FnOnce(Listening)) -> 
 
     let store = Sqlite::open(&config.data).map_err(|error| Error::in_file(&config.data, error))?;
     let settings = Settings { keep, poll, partial_reports: limits.partial_reports.get() };
-    let node = Node::new(Box::new(store), key, settings, kernels, now);
-    let node = Arc::new(node.map_err(|error| Error::in_file(&config.data, error))?);
+    let node = Arc::new(Node::new(Box::new(store), key, settings, kernels, now));
     let mut installer = Installer::new(path, &config, node.clone(), identity.clone());
     installer.load()?;
 
@@ -111,17 +114,15 @@ async fn start(
     };
     // Each port has a gate of its own, so that no crowd at one shuts the others.
     let gate = |limits| Arc::new(Gate::new(limits));
+    let few = Limits { connections: STRANGERS, ..Limits::default() };
     let (crowd, front) = (gate(config.limits), Arc::new(Front::new(node.clone())));
     let port = |router, gate, tls| Port { router, gate, tls, node: node.clone() };
 
     let (known, own) = (node.clone(), identity.public());
     let tls =
         tls::server_for(identity, move |key| hosts::is_known(&known, own, key), tls::HTTP.into());
-    let hosts = open(
-        config.listen,
-        port(hosts::router(node.clone(), own), gate(Limits::default()), Some(tls)),
-    )
-    .await?;
+    let hosts =
+        open(config.listen, port(hosts::router(node.clone(), own), gate(few), Some(tls))).await?;
     let mut listening = Listening { hosts, devices: None, monitor: None };
     if let Some(http) = &config.http {
         let tls = http
@@ -138,7 +139,7 @@ async fn start(
     }
     if let Some(address) = config.monitor {
         let router = monitor::router(node.clone(), crowd.clone());
-        listening.monitor = Some(open(address, port(router, gate(Limits::default()), None)).await?);
+        listening.monitor = Some(open(address, port(router, gate(few), None)).await?);
     }
     if let Some(broker) = &config.mqtt {
         running.spawn(mqtt::bridge(

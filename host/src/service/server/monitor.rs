@@ -8,19 +8,24 @@ use axum::{Extension, Router};
 
 use super::answer::blocking;
 use super::gate::{Gate, Pass};
+use crate::service::Error;
 use crate::service::node::Node;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub async fn health(node: Arc<Node>) -> Result<&'static str, Error> {
+    blocking(move || node.health()).await.map(|()| "ok\n")
+}
 
 /// `crowd` is the gate of the devices.
 pub fn router(node: Arc<Node>, crowd: Arc<Gate>) -> Router {
     let scraped = node.clone();
     let metrics = async move |Extension(pass): Extension<Arc<Pass>>| {
-        pass.note_progress();
+        pass.note_request();
         let text = blocking(move || scraped.scrape(crowd.connections())).await;
         text.map(|text| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
     };
     Router::new()
-        .route("/healthz", get(async move || node.health().map(|()| "ok\n")))
+        .route("/healthz", get(async move || health(node).await))
         .route("/metrics", get(metrics))
 }

@@ -14,13 +14,14 @@ use tokio::sync::{Semaphore, watch};
 use super::devices::Front;
 use super::gate::Gate;
 use crate::config::{Mqtt, read_text};
+use crate::framing::MAX_PACKET;
 use crate::service::Error;
 use crate::service::http::Backoff;
 
 /// How many packets wait for their answers at once. Further ones are lost, as on any link.
 const IN_FLIGHT: usize = 1024;
 
-/// A longer message makes the client connect again, so the broker should refuse those.
+/// A longer message makes the client connect again, so the broker must refuse those.
 const MAX_MESSAGE: usize = 2 << 20;
 
 pub fn options(config: &Mqtt) -> Result<MqttOptions, Error> {
@@ -120,7 +121,9 @@ impl Bridge {
             format!("{}/down/{name}", self.topic),
         );
         tokio::spawn(async move {
-            if let Ok(Some(answer)) = answer.await {
+            if let Ok(Some(answer)) = answer.await
+                && answer.len() <= MAX_PACKET
+            {
                 _ = client.try_publish(down, answer, PublishOptions::new(QoS::AtMostOnce));
             }
             drop(place);

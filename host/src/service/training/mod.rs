@@ -2,7 +2,7 @@
 
 mod folder;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use self::folder::{Checkpoint, Folder, Planned};
 use super::http::Backoff;
-use super::{Error, Owner, Phase, RoundStatus, now};
-use crate::round::{self, Aggregate, Model, Round, Rule};
+use super::{Error, Owner, Phase, Remote, RoundStatus, now};
+use crate::round::{self, Aggregate, Model, Round, Rule, Task};
 use crate::tensor::Tensors;
 
 /// When rounds close, and what they announce.
@@ -109,6 +109,8 @@ pub struct Training<R> {
     planned: Vec<Planned>,
     /// The highest number that has been used, once the aggregators have been asked.
     last_round: Option<u32>,
+    /// A round that is in the model and not yet in the checkpoint.
+    unsaved: Option<u32>,
 }
 
 type Observer<'a> = &'a mut dyn FnMut(Event<'_>);
@@ -148,11 +150,17 @@ impl<R: Rule> Training<R> {
             history,
             planned,
             last_round: None,
+            unsaved: None,
         };
         if training.history.is_empty() {
             training.folder.save(training.model(), training.rule.state(), &[], None)?;
         }
         Ok(training)
+    }
+
+    /// The task.
+    pub fn task(&self) -> &Task {
+        self.owner.task()
     }
 
     /// The model so far.
@@ -172,6 +180,7 @@ impl<R: Rule> Training<R> {
         rounds: usize,
         observer: Observer<'_>,
     ) -> Result<Option<&Outcome>, Error> {
+        self.save()?;
         let Some(left @ 1..) = rounds.checked_sub(self.history.len()) else { return Ok(None) };
         let (mut backoff, mut failing_since, mut told) = (Backoff::default(), None, String::new());
         loop {
@@ -195,20 +204,20 @@ impl<R: Rule> Training<R> {
 
     /// Ends the rounds that are still open, as after an early stop.
     pub fn abandon_open_rounds(&mut self) -> Result<(), Error> {
-        self.planned.iter().try_for_each(|planned| self.owner.abandon(planned.round.number()))?;
-        self.planned.clear();
-        self.folder.plan(&self.planned)
+        self.save()?;
+        self.folder.plan(&[])?;
+        self.planned.drain(..).try_for_each(|planned| self.owner.abandon(planned.round.number()))
     }
 
     /// Returns whether a round was applied. Any part of it can be repeated.
     fn step(&mut self, open_rounds: usize, observer: Observer<'_>) -> Result<bool, Error> {
         if self.last_round.is_none() {
-            self.take_over()?;
+            self.take_over(observer)?;
         }
-        if let Some(newest) = self.planned.last().cloned() {
-            if let Err(error) = self.open(&newest).and_then(|()| self.wait(&newest, observer)) {
-                return self.give_up(&newest, error, observer);
-            }
+        if let Some(newest) = self.planned.last().cloned()
+            && let Err(error) = self.open(&newest).and_then(|()| self.wait(&newest, observer))
+        {
+            return self.give_up(&newest, error, observer);
         }
         if self.planned.len() < open_rounds {
             return self.plan().map(|()| false);
@@ -222,22 +231,44 @@ impl<R: Rule> Training<R> {
     }
 
     /// Abandons the rounds that no checkpoint here would apply, and finds the next free number.
-    fn take_over(&mut self) -> Result<(), Error> {
-        let mut last = self.planned.last().map_or(0, |planned| planned.round.number());
-        for aggregator in self.owner.aggregators() {
-            let status = aggregator.status()?;
-            last = last.max(status.last_round.unwrap_or(0));
-            for round in status
-                .rounds
-                .iter()
-                .filter(|round| matches!(round.phase, Phase::Open | Phase::Frozen))
-            {
-                if self.planned.iter().all(|planned| planned.round.number() != round.number) {
-                    self.owner.abandon(round.number)?;
-                }
+    fn take_over(&mut self, observer: Observer<'_>) -> Result<(), Error> {
+        let aggregators = self.owner.aggregators();
+        let statuses = aggregators.iter().map(Remote::status).collect::<Result<Vec<_>, _>>()?;
+        for (index, (aggregator, status)) in aggregators.iter().zip(&statuses).enumerate() {
+            if usize::from(status.aggregator) != index {
+                let name = aggregator.name();
+                return Err(Error::Setup(format!(
+                    "{name} is the task's aggregator {}; list them in the task's order",
+                    status.aggregator
+                )));
+            }
+            if status.devices != statuses[0].devices {
+                let (own, leaders) = (status.devices, statuses[0].devices);
+                observer(Event::Trouble(&format!(
+                    "{} has {own} devices on its roster, and the leader {leaders}",
+                    aggregator.name()
+                )));
             }
         }
-        self.last_round = Some(last);
+        let live = statuses
+            .iter()
+            .flat_map(|status| &status.rounds)
+            .filter(|round| matches!(round.phase, Phase::Open | Phase::Frozen));
+        let planned = || self.planned.iter().map(|planned| planned.round.number());
+        for number in BTreeSet::from_iter(live.map(|round| round.number)) {
+            if planned().all(|planned| planned != number) {
+                self.owner.abandon(number)?;
+                observer(Event::Trouble(&format!(
+                    "round {number} was open but not planned here, so it is abandoned"
+                )));
+            }
+        }
+        self.last_round = statuses
+            .iter()
+            .filter_map(|status| status.last_round)
+            .chain(planned())
+            .max()
+            .or(Some(0));
         Ok(())
     }
 
@@ -251,7 +282,7 @@ impl<R: Rule> Training<R> {
             at: now(),
         });
         self.last_round = Some(number);
-        self.folder.plan(&self.planned)
+        self.folder.plan(&self.planned).inspect_err(|_| _ = self.planned.pop())
     }
 
     fn open(&mut self, Planned { round, .. }: &Planned) -> Result<(), Error> {
@@ -287,10 +318,12 @@ impl<R: Rule> Training<R> {
             {
                 return Ok(());
             }
-            if status.devices - u64::from(status.refused) < fields.min_devices.into()
-                && status.seconds_left == 0
+            let is_hopeless =
+                status.devices - u64::from(status.refused) < fields.min_devices.into();
+            if status.seconds_left == 0
+                && (status.roster_changed || (status.refused != 0 && is_hopeless))
             {
-                // No wait can help, but the next round may pin a longer roster.
+                // The next round pins the rosters as they are now.
                 return Err(round::Error::BelowMinimum {
                     count: held,
                     minimum: fields.min_devices,
@@ -318,10 +351,24 @@ impl<R: Rule> Training<R> {
     fn finish(&mut self, Planned { round, at }: &Planned) -> Result<(), Error> {
         let aggregate = self.owner.close(round)?;
         let status = self.owner.aggregators()[0].round(round.number())?;
-        self.rule.apply(&mut self.model, &aggregate)?;
+        let before = self.rule.state();
+        if let Err(error) = self.rule.apply(&mut self.model, &aggregate) {
+            self.rule.restore(before)?;
+            return Err(error.into());
+        }
+        drop(before);
         self.history.push(self.outcome(&aggregate, &status, now().saturating_sub(*at)));
         self.planned.remove(0);
-        self.folder.save(self.model(), self.rule.state(), &self.history, Some(round.number()))
+        self.unsaved = Some(round.number());
+        self.save()
+    }
+
+    fn save(&mut self) -> Result<(), Error> {
+        if self.unsaved.is_some() {
+            self.folder.save(self.model(), self.rule.state(), &self.history, self.unsaved)?;
+        }
+        self.unsaved = None;
+        Ok(())
     }
 
     fn outcome(&self, aggregate: &Aggregate, status: &RoundStatus, millis: u64) -> Outcome {
@@ -346,8 +393,9 @@ impl<R: Rule> Training<R> {
         error: Error,
         observer: Observer<'_>,
     ) -> Result<bool, Error> {
+        use round::Error::{BadShare, Tensor, TooLight, ZeroWeight};
         let is_final =
-            matches!(error, Error::Round(round::Error::ZeroWeight | round::Error::TooLight(_)))
+            matches!(error, Error::Round(ZeroWeight | TooLight(_) | Tensor(_) | BadShare(_)))
                 || matches!(
                     error.code().0,
                     "unknown-round"
@@ -363,10 +411,16 @@ impl<R: Rule> Training<R> {
             return Err(error);
         }
         let number = lost.round.number();
-        self.owner.abandon(number)?;
-        observer(Event::Trouble(&format!("round {number} is left out: {error}")));
         self.planned.retain(|planned| planned.round.number() != number);
         self.last_round = None;
-        self.folder.plan(&self.planned).map(|()| false)
+        self.folder.plan(&self.planned)?;
+        // A round leaves the plan before this training abandons it, so another must have.
+        if error.code().0 == "abandoned" {
+            return Err(Error::Setup(format!(
+                "{error}; another training has taken this task over"
+            )));
+        }
+        observer(Event::Trouble(&format!("round {number} is left out: {error}")));
+        self.owner.abandon(number).map(|()| false)
     }
 }

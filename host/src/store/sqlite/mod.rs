@@ -18,6 +18,9 @@ use super::{Error, Records, Result, Spool, Store, Transaction};
 /// Schema `n` is made by the first `n` of these. One that has been released never changes.
 const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
 
+/// The database's log is cut back to this, and written over from about half of it.
+const MAX_LOG: u64 = 64 << 20;
+
 pub struct Sqlite {
     database: PathBuf,
     blobs: Arc<Path>,
@@ -52,9 +55,9 @@ impl Sqlite {
 
         let mut writer = connect(&database)?;
         migrate(&mut writer, migrations)?;
-        writer.execute_batch(
-            "PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 67108864",
-        )?;
+        writer.pragma_update(None, "cache_size", -65_536)?;
+        writer.pragma_update(None, "journal_size_limit", MAX_LOG as i64)?;
+        writer.pragma_update(None, "wal_autocheckpoint", MAX_LOG as i64 / 2 / 4096)?;
         sweep(&writer, &blobs)?;
         let (readers, writer) = (Mutex::default(), Mutex::new(writer));
         Ok(Self { database, blobs: blobs.into(), readers, writer, _lock: lock })

@@ -11,7 +11,7 @@ use hushsum_core::wire::Digest;
 use rusqlite::types::FromSqlError;
 use rusqlite::{Connection, Row};
 
-use super::Open;
+use super::{MAX_LOG, Open};
 use crate::round::Round;
 use crate::round::message::{MemberList, Message};
 use crate::round::record::{
@@ -50,6 +50,15 @@ macro_rules! select {
 }
 
 impl<C: Deref<Target = Connection>> Records for Open<'_, C> {
+    fn has_room(&self, needed: u64) -> Result<bool> {
+        let (needed, free) = (needed + MAX_LOG, fs4::available_space(&self.store.blobs)?);
+        // The database never shrinks, so its free pages stand in for half of the reserve.
+        let spare =
+            "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size";
+        Ok(free >= 2 * needed
+            || free + self.one(spare, [], |row| wide(row, 0))?.min(needed) >= 2 * needed)
+    }
+
     fn tasks(&self) -> Result<Vec<TaskId>> {
         self.all("SELECT id FROM tasks", [], |row| row.get(0).map(TaskId))
     }

@@ -42,7 +42,7 @@ fn a_store_has_one_server_and_one_key() {
     let store = Sqlite::open(folder.path()).unwrap();
     assert!(matches!(Sqlite::open(folder.path()), Err(Error::InUse)));
     let mut transaction = store.write(0).unwrap();
-    [1, 1].map(|byte| transaction.claim(&PublicKey([byte; 32])).unwrap());
+    (0..2).for_each(|_| transaction.claim(&PublicKey([1; 32])).unwrap());
     assert!(matches!(transaction.claim(&PublicKey([2; 32])), Err(Error::OtherKey)));
 }
 

@@ -4,7 +4,7 @@ use std::sync::MutexGuard;
 
 use hushsum_core::keys::PublicKey;
 use hushsum_core::wire::Digest;
-use rusqlite::{Connection, Params};
+use rusqlite::{Connection, Params, ffi};
 
 use super::Open;
 use super::read::{blob_key, stage_number};
@@ -42,7 +42,8 @@ impl Transaction for Writer<'_> {
         }
         self.drop_blobs("DELETE FROM blobs WHERE task = ? RETURNING file", [task])?;
         self.run(
-            "UPDATE tasks SET open_rounds = 0, devices = 0, roster = NULL WHERE id = ?",
+            "UPDATE tasks SET open_rounds = 0, devices = 0, roster = NULL
+             WHERE id = ? AND (open_rounds OR devices OR roster NOT NULL)",
             [task],
         )
     }
@@ -83,9 +84,14 @@ impl Transaction for Writer<'_> {
     }
 
     fn commit(mut self: Box<Self>) -> Result<()> {
-        let outcome = self.run("COMMIT", []);
+        let outcome = self.connection.execute_batch("COMMIT");
+        let code = outcome
+            .as_ref()
+            .err()
+            .and_then(rusqlite::Error::sqlite_error)
+            .map(|error| error.extended_code.get());
         // After any other failure the commit may yet have reached the disk, and need its files.
-        if !matches!(outcome, Err(Error::Full)) {
+        if !matches!(code, Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE)) {
             self.added.drain(..).for_each(|file| file.keep());
         }
         outcome?;

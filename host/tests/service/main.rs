@@ -1,0 +1,13 @@
+//! The service, as real processes on loopback. Unless a test says otherwise, device `i` reports a 1 in
+//! place `i`: a 2 in a sum is a replay, a 0 a lost report, and noise a disagreement.
+#![cfg(unix)]
+
+mod cases;
+mod crashes;
+mod firmware;
+mod limits;
+mod operating;
+mod raw;
+mod site;
+mod training;
+mod transports;
