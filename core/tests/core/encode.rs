@@ -106,6 +106,21 @@ fn the_weight_applies_before_the_only_rounding() {
 }
 
 #[test]
+fn two_equal_words_below_a_tie_do_not_cancel() {
+    // Their product is 2^64 + 2^32 + 1, so the result is a half, 2^-33 and 2^-65.
+    let (value, weight) = (0x1_0001_0001_u64 as f64 * 2f64.powi(-69), 0xffff_0001);
+    let encoder =
+        Encoder::new(Scale::new(DType::F64, 0, Bound::new(1.0).unwrap(), 4), Some(weight));
+    assert_eq!(encoder.encode(value.to_bits(), None).word, 1);
+}
+
+#[test]
+fn an_infinity_is_clipped_also_by_a_bound_just_beyond_its_type() {
+    let encoder = Encoder::new(Scale::new(DType::F16, 0, Bound::new(65_536.0).unwrap(), 4), None);
+    assert!(bool::from(encoder.encode(0x7c00, None).clipped));
+}
+
+#[test]
 fn bulk_kernels_are_given_the_weight() {
     let scale = Scale::new(DType::F32, 0, Bound::new(1.0).unwrap(), 4);
     assert_eq!([None, Some(7)].map(|weight| Encoder::new(scale, weight).expose_weight()), [1, 7]);

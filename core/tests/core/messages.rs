@@ -213,6 +213,7 @@ fn a_task_says_how_much_room_and_precision_it_has() {
     let limit = |max_devices| TaskFields { max_devices, ..fields }.max_norm_bound();
     assert_eq!([limit(10), limit(1000)], [17_179_869, 1_073_741]);
     assert_eq!(fields.clip.most_frac_bits(1, u64::MAX / 2), Some(59));
+    assert_eq!(fields.clip.most_frac_bits(u32::MAX, 1), Some(-35));
 
     // A value of weight 1 has 2 units.
     let light = bytes(&TaskFields { frac_bits: -2, max_weight: 100, ..fields });

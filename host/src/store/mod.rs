@@ -122,8 +122,8 @@ pub trait Store: Send + Sync {
 
 /// Lists are in the order of their ids or numbers, and go on `after` an id.
 pub trait Records {
-    /// Whether devices may store more, if any one step can take `needed` bytes of the disk.
-    fn has_room(&self, needed: u64) -> Result<bool>;
+    /// Whether devices may store `more` bytes, if any one step can take `needed` bytes of the disk.
+    fn has_room(&self, more: u64, needed: u64) -> Result<bool>;
 
     fn tasks(&self) -> Result<Vec<TaskId>>;
     fn task(&self, task: TaskId) -> Result<StoredTask>;

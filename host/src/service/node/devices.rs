@@ -226,6 +226,9 @@ impl Node {
                     .map_or(Ok((served.clone(), upload)), Err)
             }),
         };
+        if outcome.is_ok() {
+            served.expect_room(&*records, 1)?;
+        }
         Ok(outcome
             .inspect_err(|&reply| device.iter().for_each(|_| served.note_reply(&header, reply))))
     }
@@ -258,7 +261,7 @@ impl Served {
             return Err(Error::Busy("work, since the round is closing"));
         }
         if step.writes.iter().any(|write| matches!(write, Write::Report(_) | Write::Partial(_))) {
-            self.expect_room(transaction)?;
+            self.expect_room(transaction, 0)?;
         }
         transaction.apply(self.id, step.writes)?;
         Ok(step.output)

@@ -134,7 +134,7 @@ impl Node {
         self.tasks()
             .iter()
             .filter(|served| served.leader().is_ok())
-            .try_for_each(|served| served.expect_room(records))
+            .try_for_each(|served| served.expect_room(records, 1))
     }
 }
 
@@ -157,9 +157,12 @@ impl Served {
     }
 
     /// Reports must not fill the disk, since only a new sum lets their bodies go.
-    fn expect_room(&self, records: &dyn Records) -> Result<(), Error> {
-        let has_room = records.has_room(2 * self.aggregator.task().sum_len() as u64)?;
-        has_room.then_some(()).ok_or(Error::Busy("disk space"))
+    fn expect_room(&self, records: &dyn Records, more_reports: u64) -> Result<(), Error> {
+        let vector = self.aggregator.task().sum_len() as u64;
+        records
+            .has_room(more_reports * vector, 2 * vector)?
+            .then_some(())
+            .ok_or(Error::Busy("disk space"))
     }
 
     fn note_refusal(&self, device: DeviceId, round: u32, reason: &str) {

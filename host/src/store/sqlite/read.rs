@@ -50,8 +50,9 @@ macro_rules! select {
 }
 
 impl<C: Deref<Target = Connection>> Records for Open<'_, C> {
-    fn has_room(&self, needed: u64) -> Result<bool> {
-        let (needed, free) = (needed + MAX_LOG, fs4::available_space(&self.store.blobs)?);
+    fn has_room(&self, more: u64, needed: u64) -> Result<bool> {
+        let (needed, free) =
+            (needed + MAX_LOG, fs4::available_space(&self.store.blobs)?.saturating_sub(more));
         // The database never shrinks, so its free pages stand in for half of the reserve.
         let spare =
             "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size";
