@@ -228,3 +228,13 @@ fn types_have_the_names_of_the_protocol() {
     let names = DType::ALL.map(|dtype| dtype.to_string()).join(" ");
     assert_eq!(names, "f16 bf16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64 bool");
 }
+
+#[test]
+fn a_list_may_have_any_length_around_the_edges_of_its_varint() {
+    for len in [126, 128, 130, 16_382, 16_384, 16_512] {
+        let (fields, buffer) =
+            (TaskFields { prescales: vec![0; len].leak(), ..task_fields() }, &mut [0; 17_000]);
+        let task = Task::parse(wire::encode(&fields, buffer).unwrap());
+        assert_eq!(task.map(|task| task.fields().prescales.len()), Ok(len));
+    }
+}
