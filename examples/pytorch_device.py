@@ -20,7 +20,7 @@ def train(model: torch.nn.Module, x: torch.Tensor, y: torch.Tensor) -> float:
         loss = torch.nn.functional.mse_loss(model(x), y)
         torch.autograd.backward(loss)
         optimizer.step()
-    return loss.item()
+    return float(loss.item())
 
 
 def main() -> None:

@@ -26,6 +26,7 @@ fn files_work_as_people_save_them() {
         .flat_map(u16::to_le_bytes)
         .collect::<Vec<_>>();
     site.write("leader.toml", utf16);
+    assert_eq!(site.json("inspect leader.toml")["tasks"][0]["file"], "task.bin");
     let _leader = site.serve("leader");
     assert_eq!(site.json("status leader.toml")["tasks"][0]["aggregators"][0]["devices"], 3);
 }

@@ -109,3 +109,11 @@ pub fn config(
         "hosts": hosts.collect::<Map<_, _>>(),
     })
 }
+
+pub fn server_config(config: &hushsum::config::Config) -> Value {
+    let tasks = config.tasks.iter().map(|task| {
+        let aggregators = task.aggregators.iter().map(|host| json!({ "address": host.address.to_string(), "identity": host.identity.to_string() }));
+        json!({ "file": task.file.to_string_lossy(), "aggregators": aggregators.collect::<Value>() })
+    });
+    json!({ "kind": "server-config", "tasks": tasks.collect::<Value>() })
+}

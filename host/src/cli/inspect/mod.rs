@@ -3,7 +3,7 @@
 mod files;
 mod messages;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::ValueEnum;
@@ -56,6 +56,9 @@ impl Args {
                 Ok(key) => Ok(files::x25519_key(&key, self.secrets)),
                 Err(_) => Ok(files::key(&Identity::from_pem(&text)?, self.secrets)),
             },
+            Ok(text) if text.to_lowercase().contains("[[task]]") => {
+                Ok(files::server_config(&hushsum::config::Config::parse(&text, Path::new(""))?))
+            }
             Ok(text) if text.contains("dealer") || text.contains("[[party]]") => {
                 Ok(files::config(&Config::parse(&text)?))
             }

@@ -13,7 +13,7 @@ use hushsum::round::{Device, Layout, Plan, Round};
 use hushsum::service::{Owner, read_config};
 use hushsum::tensor::{Tensor, Tensors};
 use hushsum_core::keys::{Credentials, DeviceId, PublicKey};
-use indicatif::{HumanBytes, HumanCount};
+use indicatif::HumanBytes;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
@@ -133,10 +133,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         count(values.into(), "value")
     ));
     console.row("enrolling", format_args!("{enroll_seconds:.1} s"));
-    console.row(
-        "reporting",
-        format_args!("{seconds:.1} s: {} durable reports a second", HumanCount(rate as u64)),
-    );
+    console.row("reporting", format_args!("{seconds:.1} s: {rate:.1} durable reports a second"));
     console.row(
         "peer",
         format_args!("{:.2} of the rate of a handler that only reads the body", rate / peer_rate),
