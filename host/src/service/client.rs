@@ -25,7 +25,7 @@ const MAX_MESSAGE: u32 = 16 << 20;
 /// use hushsum::round::Update;
 /// use hushsum::service::{Client, LeaderLink, read_task};
 /// use hushsum_core::keys::Credentials;
-/// # fn train(model: &hushsum::tensor::Tensors) -> hushsum::tensor::Tensors { unimplemented!() }
+/// # fn train(model: &hushsum::tensor::Tensors) -> hushsum::tensor::Tensors { model.clone() }
 ///
 /// let keys = Credentials::from_bytes(&std::fs::read("device-0001.keys")?)?;
 /// let layout = read_task("task.bin".as_ref())?.layout().clone();

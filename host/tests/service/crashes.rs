@@ -71,6 +71,7 @@ fn kill_each_host(times: usize) {
             drop(victim);
             (hosts[host], left[host]) = (Some(start(host)), left[host] - 1);
         }
+        until(|| site.owner().aggregators()[1].status().ok()?.last_round);
         hosts[2] = None;
         // One round more than any that was opened, so that all are applied.
         let last = until(|| site.owner().aggregators()[1].status().ok()).last_round.unwrap();

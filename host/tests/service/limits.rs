@@ -22,11 +22,15 @@ fn slow_senders_make_way_and_idle_ones_are_dropped() {
         let site = Site::new(40, "");
         site.configure(&format!("[limits]\n{limit} = 4\nidle = 6"));
         let (_servers, round) = (site.servers(), site.open(1));
-        let mut slow = [(); 4].map(|()| raw::connect(site.port + 2));
-        slow.iter_mut().for_each(|stream| {
-            stream.write_all(raw::head("POST /v1/packets", 60_000).as_bytes()).unwrap()
+        // If this machine stalls, they are old enough to make way at once.
+        let (mut slow, answer) = until(|| {
+            let mut slow = [(); 4].map(|()| raw::connect(site.port + 2));
+            slow.iter_mut().for_each(|stream| {
+                _ = stream.write(raw::head("POST /v1/packets", 60_000).as_bytes())
+            });
+            Some((slow, site.ask("GET /healthz", &[]))).filter(|(_, answer)| answer.status != 200)
         });
-        assert_says_when_to_retry(&site.ask("GET /healthz", &[]), 503);
+        assert_says_when_to_retry(&answer, 503);
 
         // Their trickle is no progress.
         let report = site.report(0, &round, 0).unwrap();
@@ -78,7 +82,7 @@ fn partial_reports_and_one_devices_uploads_are_limited() {
     assert!(begin(1, 1).is_ok());
 
     let report = site.report(2, &round, 0).unwrap();
-    let unfinished = [(); 4].map(|()| {
+    let unfinished = [(); 5].map(|()| {
         let mut stream = raw::connect(site.port + 2);
         stream
             .write_all(
@@ -88,12 +92,10 @@ fn partial_reports_and_one_devices_uploads_are_limited() {
             .unwrap();
         stream
     });
-    assert_says_when_to_retry(
-        &until(|| {
-            Some(site.ask("POST /v1/reports", &report[..200])).filter(|answer| answer.status != 400)
-        }),
-        503,
-    );
+    unfinished.iter().for_each(|stream| stream.set_nonblocking(true).unwrap());
+    let refused = until(|| unfinished.iter().find(|stream| stream.peek(&mut [0]).is_ok()));
+    refused.set_nonblocking(false).unwrap();
+    assert_says_when_to_retry(&raw::answer(refused).unwrap(), 503);
     drop(unfinished);
     until(|| (site.post(&report) == "stored").then_some(()));
     assert_eq!(site.ask("POST /v1/packets", &[1; 65_566]).status, 413);

@@ -165,7 +165,7 @@ fn a_round_that_lacks_its_minimum_gives_way_once_a_dead_device_is_replaced() {
     site.submit(0, &site.client(0).fetch(PATIENCE).unwrap().unwrap().round).unwrap();
     let roster = site.text("devices/roster.txt");
     site.write("leader.txt", Vec::from_iter(roster.lines().skip(1).step_by(2)).join("\n"));
-    let round = site.client(0).fetch(PATIENCE).unwrap().unwrap().round;
+    let round = until(|| site.client(2).fetch(PATIENCE).ok()?).round;
     [0, 2].into_iter().for_each(|device| _ = site.submit(device, &round).unwrap());
     assert_eq!(crate::site::ones(&site.trained(training)), [0, 2]);
 }

@@ -2,8 +2,9 @@
 //! There are no sockets here, so that seeded simulations can drive it.
 
 mod closing;
-mod devices;
 mod metrics;
+mod packets;
+mod reports;
 mod rounds;
 mod status;
 mod upkeep;

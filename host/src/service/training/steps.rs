@@ -1,0 +1,231 @@
+//! The way of one round: planned, opened, waited for, closed and applied.
+
+use std::collections::BTreeSet;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use super::folder::Planned;
+use super::{Event, Observer, Outcome, Training};
+use crate::round::{self, Aggregate, Round, Rule};
+use crate::service::{Error, Phase, Remote, RoundStatus, now};
+
+impl<R: Rule> Training<R> {
+    /// Returns whether a round was applied. Any part of it can be repeated.
+    pub(super) fn step(
+        &mut self,
+        open_rounds: usize,
+        observer: Observer<'_>,
+    ) -> Result<bool, Error> {
+        if self.last_round.is_none() {
+            self.take_over(observer)?;
+        }
+        if let Some(newest) = self.planned.last().cloned()
+            && let Err(error) = self.open(&newest).and_then(|()| self.wait(&newest, observer))
+        {
+            return self.give_up(&newest, error, observer);
+        }
+        if self.planned.len() < open_rounds {
+            return self.plan().map(|()| false);
+        }
+        let oldest = self.planned[0].clone();
+        match self.finish(&oldest) {
+            Err(error) if error.code().0 == "below-minimum" && self.planned.len() == 1 => Ok(false),
+            Err(error) => self.give_up(&oldest, error, observer),
+            Ok(()) => Ok(true),
+        }
+    }
+
+    /// Abandons the rounds that no checkpoint here would apply, and finds the next free number.
+    fn take_over(&mut self, observer: Observer<'_>) -> Result<(), Error> {
+        let aggregators = self.owner.aggregators();
+        let statuses = aggregators.iter().map(Remote::status).collect::<Result<Vec<_>, _>>()?;
+        for (index, (aggregator, status)) in aggregators.iter().zip(&statuses).enumerate() {
+            if usize::from(status.aggregator) != index {
+                let name = aggregator.name();
+                return Err(Error::Setup(format!(
+                    "{name} is the task's aggregator {}; list them in the task's order",
+                    status.aggregator
+                )));
+            }
+            if status.devices != statuses[0].devices {
+                let (own, leaders) = (status.devices, statuses[0].devices);
+                observer(Event::Trouble(&format!(
+                    "{} has {own} devices on its roster, and the leader {leaders}",
+                    aggregator.name()
+                )));
+            }
+        }
+        let live = statuses
+            .iter()
+            .flat_map(|status| &status.rounds)
+            .filter(|round| matches!(round.phase, Phase::Open | Phase::Frozen));
+        let planned = || self.planned.iter().map(|planned| planned.round.number());
+        for number in BTreeSet::from_iter(live.map(|round| round.number)) {
+            if planned().all(|planned| planned != number) {
+                self.owner.abandon(number)?;
+                observer(Event::Trouble(&format!(
+                    "round {number} was open but not planned here, so it is abandoned"
+                )));
+            }
+        }
+        self.last_round = statuses
+            .iter()
+            .filter_map(|status| status.last_round)
+            .chain(planned())
+            .max()
+            .or(Some(0));
+        Ok(())
+    }
+
+    fn plan(&mut self) -> Result<(), Error> {
+        let number = self.last_round.unwrap_or(0).checked_add(1);
+        let number =
+            number.ok_or_else(|| Error::Setup("the task has used its last round number".into()))?;
+        let model = self.owner.task().layout().publish(self.model())?.digest();
+        self.planned.push(Planned {
+            round: Round::new(number, model, self.pace.shift, &self.pace.settings)?,
+            at: now(),
+        });
+        self.last_round = Some(number);
+        self.folder.plan(&self.planned).inspect_err(|_| _ = self.planned.pop())
+    }
+
+    fn open(&mut self, Planned { round, .. }: &Planned) -> Result<(), Error> {
+        match self.owner.aggregators()[0].round(round.number()) {
+            Err(error) if error.code().0 == "unknown-round" => {
+                let model = self.owner.task().layout().publish(self.model())?;
+                if model.digest() != round.model() {
+                    return Err(error);
+                }
+                self.owner.open(round, model, self.pace.deadline.as_secs_f64().ceil() as u32)
+            }
+            known => known.map(drop),
+        }
+    }
+
+    /// Until a round is ready to close.
+    fn wait(&self, Planned { round, .. }: &Planned, observer: Observer<'_>) -> Result<(), Error> {
+        let (leader, fields) = (&self.owner.aggregators()[0], self.owner.task().fields());
+        let wanted =
+            self.pace.devices.unwrap_or(u32::MAX).clamp(fields.min_devices, fields.max_devices);
+        let (started, mut told, mut checks) = (Instant::now(), Vec::new(), 0);
+        loop {
+            let status = leader.round(round.number())?;
+            observer(Event::Waiting(&status));
+            let (held, has_minimum) = (
+                status.counted + status.waiting,
+                status.counted + status.waiting >= fields.min_devices,
+            );
+            let has_all = u64::from(held) + u64::from(status.refused) >= status.devices;
+            if status.phase != Phase::Open
+                || status.counted >= wanted
+                || (has_minimum && (has_all || status.seconds_left == 0))
+            {
+                return Ok(());
+            }
+            let is_hopeless =
+                status.devices - u64::from(status.refused) < fields.min_devices.into();
+            if status.seconds_left == 0
+                && (status.roster_changed || (status.refused != 0 && is_hopeless))
+            {
+                // The next round pins the rosters as they are now.
+                return Err(round::Error::BelowMinimum {
+                    count: held,
+                    minimum: fields.min_devices,
+                }
+                .into());
+            }
+            if started.elapsed().as_secs() / 5 > checks {
+                checks += 1;
+                let mut trouble = leader.status()?.trouble;
+                trouble.extend((status.seconds_left == 0).then(|| {
+                    format!("round {} is past its deadline, and waits for the task's minimum of {} devices", status.number, fields.min_devices)
+                }));
+                trouble
+                    .iter()
+                    .filter(|line| !told.contains(*line))
+                    .for_each(|line| observer(Event::Trouble(line)));
+                told = trouble;
+            }
+            sleep(
+                (started.elapsed() / 20).clamp(Duration::from_millis(10), Duration::from_secs(1)),
+            );
+        }
+    }
+
+    fn finish(&mut self, Planned { round, at }: &Planned) -> Result<(), Error> {
+        let aggregate = self.owner.close(round)?;
+        let status = self.owner.aggregators()[0].round(round.number())?;
+        let before = self.rule.state();
+        if let Err(error) = self.rule.apply(&mut self.model, &aggregate) {
+            self.rule.restore(before)?;
+            return Err(error.into());
+        }
+        drop(before);
+        self.history.push(self.outcome(&aggregate, &status, now().saturating_sub(*at)));
+        self.planned.remove(0);
+        self.unsaved = Some(round.number());
+        self.save()
+    }
+
+    pub(super) fn save(&mut self) -> Result<(), Error> {
+        if self.unsaved.is_some() {
+            self.folder.save(self.model(), self.rule.state(), &self.history, self.unsaved)?;
+        }
+        self.unsaved = None;
+        Ok(())
+    }
+
+    fn outcome(&self, aggregate: &Aggregate, status: &RoundStatus, millis: u64) -> Outcome {
+        let mean = |name: &str| {
+            Some((name.into(), aggregate.metric(name)? / f64::from(aggregate.devices())))
+        };
+        Outcome {
+            round: status.number,
+            devices: aggregate.devices(),
+            roster: status.devices,
+            refused: status.refused,
+            weight: aggregate.weight(),
+            seconds: millis as f64 / 1e3,
+            metrics: self.owner.task().metric_names().filter_map(|name| mean(&name)).collect(),
+        }
+    }
+
+    /// Passes over a round that `error` shows can never be applied. Any other error is returned.
+    fn give_up(
+        &mut self,
+        lost: &Planned,
+        error: Error,
+        observer: Observer<'_>,
+    ) -> Result<bool, Error> {
+        use round::Error::{BadShare, Tensor, TooLight, ZeroWeight};
+        let is_final =
+            matches!(error, Error::Round(ZeroWeight | TooLight(_) | Tensor(_) | BadShare(_)))
+                || matches!(
+                    error.code().0,
+                    "unknown-round"
+                        | "round-conflict"
+                        | "not-open"
+                        | "abandoned"
+                        | "below-minimum"
+                        | "other-list"
+                        | "bad-list"
+                        | "not-admitted"
+                );
+        if !is_final {
+            return Err(error);
+        }
+        let number = lost.round.number();
+        self.planned.retain(|planned| planned.round.number() != number);
+        self.last_round = None;
+        self.folder.plan(&self.planned)?;
+        // A round leaves the plan before this training abandons it, so another must have.
+        if error.code().0 == "abandoned" {
+            return Err(Error::Setup(format!(
+                "{error}; another training has taken this task over"
+            )));
+        }
+        observer(Event::Trouble(&format!("round {number} is left out: {error}")));
+        self.owner.abandon(number).map(|()| false)
+    }
+}
