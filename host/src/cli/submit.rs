@@ -31,6 +31,9 @@ pub struct Args {
     /// report is for the newest round
     #[arg(long, value_name = "MODEL")]
     base: Option<PathBuf>,
+    /// FILE is already trained minus model
+    #[arg(long)]
+    delta: bool,
     /// How much the update counts, such as its number of examples
     #[arg(long, value_name = "N", default_value = "1")]
     weight: u32,
@@ -53,24 +56,29 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         read(&args.file, &layout)?.tensors,
         args.base.as_deref().map(|path| read(path, &layout)).transpose()?,
     );
-    let (task, round) =
-        match base.as_ref().map(|base| remembered(base, &layout)).transpose()?.flatten() {
-            Some(remembered) => remembered,
-            None => {
-                let work = client
-                    .fetch(Duration::ZERO)?
-                    .context("no round wants a report from this device")?;
-                let lacks_base = base.is_none()
-                    && work.task.fields().update == UpdateKind::Delta
-                    && is_a_model(&tensors, &work.model, &layout);
-                ensure!(
-                    !lacks_base,
-                    "{}: this is a model and not a delta; give the fetched one with --base",
-                    args.file.display()
-                );
-                (work.task, work.round)
-            }
-        };
+    let (task, round) = match base
+        .as_ref()
+        .map(|base| remembered(base, &layout))
+        .transpose()?
+        .flatten()
+    {
+        Some(remembered) => remembered,
+        None => {
+            let work = client.fetch(Duration::ZERO)?.context(
+                "no round wants a report from this device; it may have reported already",
+            )?;
+            let lacks_base = base.is_none()
+                && !args.delta
+                && work.task.fields().update == UpdateKind::Delta
+                && is_a_model(&tensors, &work.model, &layout);
+            ensure!(
+                !lacks_base,
+                "{}: this looks like a trained model; give the fetched one with --base, or else --delta",
+                args.file.display()
+            );
+            (work.task, work.round)
+        }
+    };
     let mut model = round.model();
     if let Some((base, path)) = base.zip(args.base.as_ref()) {
         model = layout.publish(&base.tensors).with_context(|| path.display().to_string())?.digest();
@@ -80,10 +88,14 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
             path.display(),
             round.number()
         );
-        if task.fields().update == UpdateKind::Delta {
+        if task.fields().update == UpdateKind::Delta && !args.delta {
             subtract(&layout, &mut tensors, &base.tensors)?;
         }
     }
+    ensure!(
+        !args.delta || task.fields().update == UpdateKind::Delta,
+        "--delta: this task takes no deltas"
+    );
     match task.fields().max_weight {
         0 => ensure!(args.weight == 1, "--weight: this task has no weights"),
         most => ensure!(args.weight <= most, "--weight: this task's maximum is {most}"),
@@ -157,7 +169,7 @@ fn remembered(base: &TensorFile, layout: &Layout) -> anyhow::Result<Option<(Task
         .context("--base: its metadata is damaged")
 }
 
-/// Whether `tensors` are far nearer to `model` than to zero, as no delta is.
+/// Whether `tensors` are far nearer to `model` than to zero, as a delta seldom is.
 fn is_a_model(tensors: &Tensors, model: &Tensors, layout: &Layout) -> bool {
     let trained = layout.entries().iter().filter(|entry| entry.role == Role::Trained);
     let pairs =

@@ -130,7 +130,7 @@ impl Client {
                 return Err(busy);
             }
             // Whatever HTTP said, only this answer has the leader's tag.
-            match (self.ask_about(&header)?, sent) {
+            match (self.retry(|| self.ask_about(&header))?, sent) {
                 (Some(Reply::Stored | Reply::Counted), _) => Ok(()),
                 (Some(refusal), _) if refusal != Reply::BeginAgain => Err(Error::Reply(refusal)),
                 (_, Err(error)) if error.code().0 != "begin-again" => Err(error),

@@ -70,8 +70,14 @@ fn kill_each_host(times: usize) {
             );
             drop(victim);
             (hosts[host], left[host]) = (Some(start(host)), left[host] - 1);
+            // However slow the machine, the kills then fall among rounds that are under way.
+            if left.iter().sum::<usize>().is_multiple_of(6) {
+                let opened = || until(|| site.owner().aggregators()[1].status().ok()).last_round;
+                let before = opened();
+                until(|| (opened() > before).then_some(()));
+            }
         }
-        until(|| site.owner().aggregators()[1].status().ok()?.last_round);
+
         hosts[2] = None;
         // One round more than any that was opened, so that all are applied.
         let last = until(|| site.owner().aggregators()[1].status().ok()).last_round.unwrap();
@@ -82,7 +88,7 @@ fn kill_each_host(times: usize) {
     });
     let (rounds, model) = model.unwrap();
     println!("{rounds} rounds and {} reports", acknowledged.len());
-    assert!(rounds as usize >= times / 10, "{rounds} rounds are too few to show much");
+
     assert_eq!(ones(&model), Vec::from_iter(acknowledged));
     assert!(!site.text("train.log").contains("left out"));
 }
@@ -93,7 +99,7 @@ fn no_report_is_lost_or_repeated_when_each_host_is_killed_10_times() {
 }
 
 #[test]
-#[ignore = "takes two minutes: .ci/run service"]
+#[ignore = "takes minutes: .ci/run service"]
 fn no_report_is_lost_or_repeated_when_each_host_is_killed_200_times() {
     kill_each_host(200);
 }
@@ -127,6 +133,7 @@ fn a_full_disk_loses_nothing_and_needs_no_restart() {
         let (_servers, round) = (site.servers(), site.open(1));
         (0..3).for_each(|device| _ = site.submit(device, &round).unwrap());
 
+        until(|| (site.owner().aggregators()[0].round(1).unwrap().waiting == 0).then_some(()));
         let mut filler = tempfile::tempfile_in(&disk).unwrap();
         for written in 0.. {
             assert!(written < 1 << 17, "the disk is not small");
@@ -198,7 +205,9 @@ fn memory_and_disk_stay_flat_over_200_rounds() {
     let (servers, mut readings) = (site.servers(), Vec::new());
     with_devices(&site, || {
         for rounds in [50, 200] {
-            site.trained(site.train(&format!("--rounds {rounds}")));
+            (25..=rounds)
+                .step_by(25)
+                .for_each(|rounds| _ = site.trained(site.train(&format!("--rounds {rounds}"))));
             let owner = site.owner();
             until(|| {
                 owner

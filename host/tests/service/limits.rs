@@ -17,10 +17,10 @@ fn assert_says_when_to_retry(answer: &Answer, status: u16) {
 }
 
 #[test]
-fn slow_senders_make_way_and_idle_ones_are_dropped() {
+fn slow_senders_make_way() {
     for limit in ["connections", "connections_per_address"] {
         let site = Site::new(40, "");
-        site.configure(&format!("[limits]\n{limit} = 4\nidle = 6"));
+        site.configure(&format!("[limits]\n{limit} = 4\nidle = 600"));
         let (_servers, round) = (site.servers(), site.open(1));
         // If this machine stalls, they are old enough to make way at once.
         let (mut slow, answer) = until(|| {
@@ -43,18 +43,21 @@ fn slow_senders_make_way_and_idle_ones_are_dropped() {
                 .text()
                 .contains("hushsum_turned_away_total{limit=\"connections\"}")
         );
-        for mut stream in slow {
-            assert!(
-                !matches!(stream.read(&mut [0]), Err(error) if error.kind() == std::io::ErrorKind::WouldBlock)
-            );
-        }
     }
+}
+
+#[test]
+fn an_idle_connection_is_closed() {
+    let site = Site::new(40, "");
+    site.configure("[limits]\nidle = 2");
+    let _leader = site.serve("leader");
+    assert_eq!(raw::connect(site.port + 2).read(&mut [0]).unwrap(), 0);
 }
 
 #[test]
 fn an_address_that_asks_too_often_is_told_to_wait_and_a_client_does() {
     let site = Site::new(40, "");
-    site.configure("[limits]\nrate = 2");
+    site.configure("[limits]\nrate = 1");
     let (_servers, round) = (site.servers(), site.open(1));
     assert_says_when_to_retry(
         &until(|| Some(site.ask("GET /healthz", &[])).filter(|answer| answer.status != 200)),

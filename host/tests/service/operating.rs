@@ -116,6 +116,8 @@ fn devices_and_tasks_come_and_go_while_it_runs() {
     site.trained(training);
     assert_eq!([site.close(&first).unwrap(), site.close(&second).unwrap()], [[0, 1], [1, 2]]);
 
+    // Without a task, the collector is known only on a connection that it already has.
+    status().unwrap();
     let text = site.text("leader.toml");
     site.write("leader.toml", text[..text.find("[[task]]").unwrap()].trim());
     until(|| {

@@ -171,6 +171,19 @@ fn a_round_that_lacks_its_minimum_gives_way_once_a_dead_device_is_replaced() {
 }
 
 #[test]
+fn it_also_gives_way_once_the_other_aggregators_roster_is_mended() {
+    let site = Site::new(40, "--devices 3 --min-devices 2");
+    site.shorten_roster("helper", 2);
+    let (_servers, training) = (site.servers(), site.train("--rounds 1 --deadline 0 --rule sum"));
+    let first = site.client(0).fetch(PATIENCE).unwrap().unwrap().round;
+    [0, 2].into_iter().for_each(|device| _ = site.submit(device, &first));
+    site.write("helper.txt", site.text("devices/roster.txt"));
+    let second = site.client(0).fetch(PATIENCE).unwrap().unwrap().round;
+    [0, 2].into_iter().for_each(|device| _ = site.submit(device, &second).unwrap());
+    assert_eq!(crate::site::ones(&site.trained(training)), [0, 2]);
+}
+
+#[test]
 fn a_sum_that_overflows_the_model_is_left_out_and_leaves_no_momentum() {
     let model = |value: f64| {
         Tensors::from([("w".into(), Tensor::from_f64(DType::F16, &[1], [value]).unwrap())])
@@ -204,6 +217,12 @@ fn a_model_is_not_taken_for_a_delta_and_a_buffer_at_its_bound_is_noticed() {
     assert_eq!(site.json("submit trained.safetensors --base base.safetensors")["clipped"], 1);
     assert_eq!(site.trained(training), model(1.25, 4.0));
     assert!(site.text("train.log").contains("\"bn.running_mean\" has reached its bound"));
+
+    let training = site.train("--rounds 2");
+    site.json("fetch --wait");
+    TensorFile::from(model(1.0, 2.0)).write(site.path("delta.safetensors")).unwrap();
+    site.json("submit delta.safetensors --delta --base base.safetensors");
+    assert_eq!(site.trained(training), model(2.25, 2.0));
 }
 
 #[test]

@@ -55,6 +55,11 @@ impl<R: Rule> Training<R> {
                 )));
             }
         }
+        // Another training may have run while this one did not.
+        let abandoned = statuses[0].rounds.iter().filter(|round| round.phase == Phase::Abandoned);
+        self.planned.retain(|planned| {
+            abandoned.clone().all(|round| round.number != planned.round.number())
+        });
         let live = statuses
             .iter()
             .flat_map(|status| &status.rounds)
@@ -123,11 +128,7 @@ impl<R: Rule> Training<R> {
             {
                 return Ok(());
             }
-            let is_hopeless =
-                status.devices - u64::from(status.refused) < fields.min_devices.into();
-            if status.seconds_left == 0
-                && (status.roster_changed || (status.refused != 0 && is_hopeless))
-            {
+            if status.seconds_left == 0 && self.is_stuck(&status)? {
                 // The next round pins the rosters as they are now.
                 return Err(round::Error::BelowMinimum {
                     count: held,
@@ -151,6 +152,18 @@ impl<R: Rule> Training<R> {
                 (started.elapsed() / 20).clamp(Duration::from_millis(10), Duration::from_secs(1)),
             );
         }
+    }
+
+    /// Whether a round that lacks its minimum would fare better as a new one.
+    fn is_stuck(&self, status: &RoundStatus) -> Result<bool, Error> {
+        if status.roster_changed || status.refused == 0 {
+            return Ok(status.roster_changed);
+        }
+        let others = self.owner.aggregators()[1..].iter().map(|other| other.round(status.number));
+        let is_hopeless = status.devices - u64::from(status.refused)
+            < self.owner.task().fields().min_devices.into();
+        Ok(is_hopeless
+            || others.collect::<Result<Vec<_>, _>>()?.iter().any(|round| round.roster_changed))
     }
 
     fn finish(&mut self, Planned { round, at }: &Planned) -> Result<(), Error> {
