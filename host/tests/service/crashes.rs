@@ -48,9 +48,9 @@ fn with_devices(site: &Site, work: impl FnOnce()) -> BTreeSet<usize> {
 
 /// Bodies, sums and shares are long enough to be files.
 fn kill_each_host(times: usize) {
-    let site = Site::new(20_000, &format!("--devices {DEVICES}"));
+    let site = Site::new(40_000, &format!("--devices {DEVICES}"));
     let start = |host| match host {
-        2 => site.train("--rule sum --devices 3 --rounds 3900"),
+        2 => site.train("--rule sum --devices 3 --rounds 7900"),
         _ => site.launch(["leader", "helper"][host]),
     };
     let (mut hosts, mut model) = ([0, 1, 2].map(|host| Some(start(host))), None);
