@@ -6,7 +6,7 @@ use std::time::Duration;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::cpu::MULTIPLY_ADDS_PER_MASK_BYTE;
-use super::{Backend, GpuError, Kernels, gpu};
+use super::{Backend, GpuError, Kernels, Work, gpu};
 
 /// If a matrix is thinner than this, moving it takes as long as the CPU would to multiply it.
 const SIDE_WORTH_SENDING: usize = 256;
@@ -56,7 +56,8 @@ impl Kernels {
         }
         let work =
             if thinnest < SIDE_WORTH_SENDING { 0.0 } else { a.len() as f64 * b.ncols() as f64 };
-        let Some(gpu) = self.gpu_for(work / MULTIPLY_ADDS_PER_MASK_BYTE as f64 / self.cpu_rate())
+        let Some(gpu) = self
+            .gpu_for(Work::Products, work / MULTIPLY_ADDS_PER_MASK_BYTE as f64 / self.cpu_rate())
         else {
             self.cpu.matmul(a, b, sum, wanted);
             return Ok(());

@@ -125,6 +125,13 @@ impl Dither<'_> {
     }
 }
 
+/// A GPU may be faster than the CPU at one and not at the other.
+#[derive(Clone, Copy)]
+enum Work {
+    Masks,
+    Products,
+}
+
 /// The kernels on one machine. Threads and the GPU start when they are first needed.
 pub struct Kernels {
     backend: Backend,
@@ -187,9 +194,12 @@ impl Kernels {
         self.cpu.threads
     }
 
-    /// The GPU's name, if one is open and working.
+    /// The GPU's name, if one is in use.
     pub fn gpu_name(&self) -> Option<&str> {
-        self.open_gpu().map(Gpu::name)
+        let is_faster = |gpu: &Gpu| {
+            [Work::Masks, Work::Products].iter().any(|&work| gpu.outruns(work, self.cpu_rate()))
+        };
+        self.open_gpu().filter(|gpu| self.backend == Backend::Gpu || is_faster(gpu)).map(Gpu::name)
     }
 
     /// Encodes little-endian `values` of the encoder's type into `words`.
@@ -321,7 +331,10 @@ impl Kernels {
 
     fn gpu_for_masks(&self, seeds: usize, len: usize) -> Option<&Gpu> {
         let seconds = seeds as f64 * len as f64 / self.cpu_rate();
-        self.gpu_for(if seeds < SEEDS_WORTH_SENDING * self.cpu.threads { 0.0 } else { seconds })
+        self.gpu_for(
+            Work::Masks,
+            if seeds < SEEDS_WORTH_SENDING * self.cpu.threads { 0.0 } else { seconds },
+        )
     }
 
     /// Roughly the bytes of mask that all cores expand in a second.
@@ -330,21 +343,17 @@ impl Kernels {
     }
 
     /// The GPU, if it should take work that would cost the CPU about `seconds`.
-    fn gpu_for(&self, seconds: f64) -> Option<&Gpu> {
+    fn gpu_for(&self, work: Work, seconds: f64) -> Option<&Gpu> {
         if self.backend != Backend::Auto || seconds < SECONDS_WORTH_SENDING {
             return self.required_gpu();
         }
         if seconds >= SECONDS_WORTH_OPENING {
-            let open = || {
-                let gpu = Gpu::open(Accept::Hardware)?;
-                Ok(gpu.outruns(self.cpu_rate())?.then_some(gpu))
-            };
-            self.gpu.get_or_init(|| match gpu::contain(open) {
+            self.gpu.get_or_init(|| match Gpu::open(Accept::Hardware) {
                 Err(GpuError::NotFound) => None,
-                opened => opened.inspect_err(|error| self.give_up_gpu(error)).ok().flatten(),
+                opened => opened.inspect_err(|error| self.give_up_gpu(error)).ok(),
             });
         }
-        self.open_gpu()
+        self.open_gpu().filter(|gpu| gpu.outruns(work, self.cpu_rate()))
     }
 
     fn open_gpu(&self) -> Option<&Gpu> {

@@ -7,10 +7,9 @@ use hushsum_core::mask::Seed;
 use hushsum_core::ring::Ring;
 use ndarray::{ArrayView2, ArrayViewMut2};
 
-use super::{Dither, GpuError, Projection, Tally};
+use super::{Dither, GpuError, Projection, Tally, Work};
 
 pub const TILE_VALUES: usize = 1;
-pub const PROJECTED_COLUMNS: usize = 1024;
 
 pub enum Accept {
     Hardware,
@@ -30,7 +29,7 @@ impl Gpu {
         match *self {}
     }
 
-    pub fn outruns(&self, _: f64) -> Outcome<bool> {
+    pub fn outruns(&self, _: Work, _: f64) -> bool {
         match *self {}
     }
 
@@ -50,6 +49,10 @@ impl Gpu {
     }
 
     pub fn add(&self, _: Ring, _: &mut [u8], _: &[u8]) -> Outcome {
+        match *self {}
+    }
+
+    pub fn shares_at_once(&self, _: usize) -> usize {
         match *self {}
     }
 

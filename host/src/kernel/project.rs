@@ -3,8 +3,7 @@
 use hushsum_core::mask::Seed;
 
 use super::cpu::PROJECTED_BYTE_COST;
-use super::gpu::{self, PROJECTED_COLUMNS, TILE_VALUES};
-use super::{Backend, GpuError, Kernels, SecretVec};
+use super::{Backend, GpuError, Kernels, SecretVec, Work, gpu};
 
 /// The rows of the matrix.
 pub const ROWS: usize = 256;
@@ -29,9 +28,9 @@ impl Kernels {
         assert!(shares.iter().all(|share| share.len() == len), "shares of one length");
         assert!(len.is_multiple_of(4) && u32::try_from(len / 4).is_ok(), "under 2^32 whole words");
         let cost = len.saturating_mul(shares.len().max(8) * PROJECTED_BYTE_COST);
-        if let Some(gpu) = self.gpu_for(cost as f64 / self.cpu_rate()) {
+        if let Some(gpu) = self.gpu_for(Work::Products, cost as f64 / self.cpu_rate()) {
             let mut sums = SecretVec::zeros(shares.len());
-            let at_once = (4 * TILE_VALUES / (len / 4).clamp(1024, PROJECTED_COLUMNS)).max(1);
+            let at_once = gpu.shares_at_once(len / 4);
             let mut tiles = shares.chunks(at_once).zip(sums.chunks_mut(at_once));
             match gpu::contain(|| {
                 tiles.try_for_each(|(shares, sums)| gpu.project(seed, shares, sums))

@@ -35,10 +35,53 @@ fn gpu_in_software_is_never_chosen_by_auto() {
 
 #[test]
 #[ignore = "needs a GPU or lavapipe"]
-fn gpu_that_is_not_discrete_must_win_a_trial() {
-    let gpu = Gpu::open(Accept::Any).unwrap();
-    assert!(gpu.outruns(0.0).unwrap());
-    assert_eq!(gpu.outruns(f64::INFINITY).unwrap(), gpu.device.discrete);
+fn gpu_of_any_kind_must_outrun_the_cpu_and_gets_short_dispatches() {
+    let (mut kernels, mut gpu) = (slow_auto(), Gpu::open(Accept::Any).unwrap());
+    assert!(gpu.speed.mask_bytes > 0.0 && gpu.speed.multiply_adds > 0.0);
+    (gpu.speed.mask_bytes, gpu.speed.multiply_adds) = (1e12, 3e7);
+    assert_eq!((gpu.matmul_side(), gpu.shares_at_once(1024)), (128, 11));
+    kernels.gpu = Some(gpu).into();
+    assert!(kernels.gpu_for(Work::Masks, 9.0).is_some());
+    assert!(kernels.gpu_for(Work::Products, 9.0).is_none());
+}
+
+/// One that `Auto` prefers, even if it is lavapipe.
+fn fast_gpu() -> Gpu {
+    let mut gpu = Gpu::open(Accept::Any).unwrap();
+    (gpu.speed.mask_bytes, gpu.speed.multiply_adds) = (1e10, 2e10);
+    gpu
+}
+
+#[test]
+#[ignore = "needs a GPU or lavapipe"]
+fn gpu_with_a_wrong_answer_is_refused() {
+    let error = fast_gpu().with_faulty_masks().unwrap().check_answers().unwrap_err();
+    assert_eq!(error.to_string(), "the GPU failed: it gives a wrong answer for a mask");
+}
+
+#[test]
+#[ignore = "needs a GPU or lavapipe"]
+fn gpu_dispatch_that_never_ran_is_noticed_in_every_shader() {
+    let gpu = fast_gpu();
+    // The known answers take 12 dispatches.
+    for dropped in 1..=12 {
+        gpu.device.drop_dispatch.store(dropped, Ordering::Relaxed);
+        assert!(
+            gpu.check_answers().unwrap_err().to_string().contains("left work undone"),
+            "{dropped}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU or lavapipe"]
+fn gpu_dispatch_that_never_ran_is_redone_on_the_cpu() {
+    let (mut kernels, gpu) = (slow_auto(), fast_gpu());
+    gpu.device.drop_dispatch.store(1, Ordering::Relaxed);
+    kernels.gpu = Some(gpu).into();
+    let [got, right] = [&kernels, &Kernels::default()]
+        .map(|kernels| kernels.mask_sum(Ring::Z32, &seeds(16), 1 << 20).unwrap());
+    assert!(*got == *right && kernels.gpu_failed.load(Ordering::Relaxed));
 }
 
 #[test]
@@ -114,7 +157,7 @@ fn gpu_lost_in_the_second_tile_costs_auto_only_a_warning() {
 
     let kernels = Arc::new_cyclic(|weak: &std::sync::Weak<Kernels>| {
         let (mut kernels, weak, calls) = (slow_auto(), weak.clone(), Mutex::new(0));
-        kernels.gpu = Some(Gpu::open(Accept::Any).unwrap()).into();
+        kernels.gpu = Some(fast_gpu()).into();
         kernels.on_progress(move |_| {
             let mut calls = calls.lock().unwrap();
             *calls += 1;
@@ -141,7 +184,7 @@ fn gpu_lost_in_the_second_tile_costs_auto_only_a_warning() {
 #[ignore = "needs a GPU or lavapipe"]
 fn gpu_lost_leaves_the_product_of_auto_to_the_cpu() {
     let mut kernels = slow_auto();
-    kernels.gpu = Some(Gpu::open(Accept::Any).unwrap()).into();
+    kernels.gpu = Some(fast_gpu()).into();
     kernels.open_gpu().unwrap().device.destroy();
     let mut sum = vec![1; 1100 * 256];
     kernels.matmul([1100, 256, 256], &[2; 1100 * 256], &[3; 256 * 256], &mut sum).unwrap();

@@ -1,5 +1,6 @@
 //! A wgpu device, with its failures turned into errors.
 
+use std::cell::Cell;
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
@@ -9,6 +10,9 @@ use crate::kernel::GpuError;
 
 /// No single submission comes near this, even in software.
 const TIMEOUT: Duration = Duration::from_secs(120);
+
+/// As in `receipt.wgsl`.
+const RECEIPT_BINDING: u32 = 7;
 
 fn failed(cause: impl ToString) -> GpuError {
     GpuError::Failed(cause.to_string())
@@ -22,14 +26,22 @@ pub enum Accept {
     Any,
 }
 
+/// Counts the workgroups that lead to one result: those that were sent, and those that ran.
+pub struct Receipt {
+    sent: Cell<u32>,
+    done: Buffer,
+}
+
 pub struct Device {
     pub name: String,
-    pub discrete: bool,
     pub has_u64: bool,
     device: wgpu::Device,
     queue: wgpu::Queue,
     /// wgpu reports most errors by callback. The first one condemns the device.
     failure: Arc<OnceLock<String>>,
+    /// Which dispatch from now to drop in silence, as a driver may.
+    #[cfg(test)]
+    pub drop_dispatch: std::sync::atomic::AtomicI64,
 }
 
 impl Device {
@@ -65,16 +77,18 @@ impl Device {
         let info = adapter.get_info();
         Ok(Self {
             name: info.name,
-            discrete: info.device_type == DeviceType::DiscreteGpu,
             has_u64: !required_features.is_empty(),
             device,
             queue,
             failure,
+            #[cfg(test)]
+            drop_dispatch: 0.into(),
         })
     }
 
     pub fn compile(&self, shader: &str) -> Result<ComputePipeline, GpuError> {
-        let source = wgpu::ShaderSource::Wgsl([include_str!("ring.wgsl"), shader].concat().into());
+        let source = [include_str!("ring.wgsl"), include_str!("receipt.wgsl"), shader].concat();
+        let source = wgpu::ShaderSource::Wgsl(source.into());
         let module =
             self.device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source });
         let pipeline = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
@@ -107,9 +121,14 @@ impl Device {
         buffer
     }
 
+    pub fn receipt(&self) -> Receipt {
+        Receipt { sent: Cell::new(0), done: self.zeros(4) }
+    }
+
     /// Queues one dispatch, with `params` at binding 0 and `buffers` after it.
     pub fn dispatch(
         &self,
+        receipt: &Receipt,
         pipeline: &ComputePipeline,
         params: &[u32],
         buffers: &[&Buffer],
@@ -120,6 +139,7 @@ impl Device {
         self.queue.write_buffer(&uniform, 0, bytemuck::cast_slice(params));
         let entries: Vec<_> = (0..)
             .zip([&uniform].into_iter().chain(buffers.iter().copied()))
+            .chain([(RECEIPT_BINDING, &receipt.done)])
             .map(|(binding, buffer)| wgpu::BindGroupEntry {
                 binding,
                 resource: buffer.as_entire_binding(),
@@ -134,6 +154,11 @@ impl Device {
         let mut pass = commands.begin_compute_pass(&Default::default());
         pass.set_pipeline(pipeline);
         pass.set_bind_group(0, &bindings, &[]);
+        receipt.sent.update(|sent| sent.wrapping_add(x * y));
+        #[cfg(test)]
+        let y = y * u32::from(
+            self.drop_dispatch.fetch_sub(1, std::sync::atomic::Ordering::Relaxed) != 1,
+        );
         pass.dispatch_workgroups(x, y, 1);
         drop(pass);
         self.submit(commands)
@@ -150,19 +175,29 @@ impl Device {
         self.check()
     }
 
-    /// Shows `buffer` to `read`, only if all work so far has succeeded.
-    pub fn read<T>(&self, buffer: &Buffer, read: impl FnOnce(&[u8]) -> T) -> Result<T, GpuError> {
-        let staging =
-            self.buffer(buffer.size() as usize, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
+    /// Shows `buffer` to `read`, only if every workgroup on the `receipt` has run.
+    pub fn read<T>(
+        &self,
+        receipt: &Receipt,
+        buffer: &Buffer,
+        read: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T, GpuError> {
+        let len = buffer.size() as usize;
+        let staging = self.buffer(len + 4, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
         let mut commands = self.device.create_command_encoder(&Default::default());
         commands.copy_buffer_to_buffer(buffer, 0, &staging, 0, buffer.size());
+        commands.copy_buffer_to_buffer(&receipt.done, 0, &staging, buffer.size(), 4);
         let submission = self.submit(commands)?;
         let (sender, mapped) = mpsc::channel();
         staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
         self.wait(submission)?;
         // Another thread's poll may be the one that runs the callback.
         mapped.recv_timeout(TIMEOUT).map_err(failed)?.map_err(failed)?;
-        Ok(read(&staging.get_mapped_range(..).map_err(failed)?))
+        let bytes = staging.get_mapped_range(..).map_err(failed)?;
+        match bytes[len..].starts_with(&receipt.sent.get().to_le_bytes()) {
+            true => Ok(read(&bytes[..len])),
+            false => Err(failed("it left work undone, and reported no error")),
+        }
     }
 
     fn submit(&self, commands: wgpu::CommandEncoder) -> Result<SubmissionIndex, GpuError> {

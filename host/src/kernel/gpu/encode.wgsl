@@ -128,4 +128,5 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(local_invocation_inde
         atomicAdd(&output.clipped, atomicLoad(&clipped_here));
         atomicAdd(&output.not_finite, atomicLoad(&not_finite_here));
     }
+    sign_off(local);
 }

@@ -74,11 +74,7 @@ fn sum_run(bits: u32, counter: u32, first: u32, end: u32) -> Block {
     return total;
 }
 
-@compute @workgroup_size(256)
-fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x >= params.blocks {
-        return;
-    }
+fn add_run(id: vec3u) {
     let counter = params.first_block + id.x;
     let first = id.y * params.seeds_per_run;
     let end = min(first + params.seeds_per_run, params.seeds);
@@ -92,4 +88,12 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     commit_row(16u * id.x + 4u, total.b);
     commit_row(16u * id.x + 8u, total.c);
     commit_row(16u * id.x + 12u, total.d);
+}
+
+@compute @workgroup_size(256)
+fn main(@builtin(global_invocation_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
+    if id.x < params.blocks {
+        add_run(id);
+    }
+    sign_off(local);
 }

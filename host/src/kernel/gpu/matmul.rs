@@ -10,7 +10,7 @@ use super::{Gpu, GpuError};
 use crate::kernel::SecretWords;
 
 /// The side of a workgroup's square, as in the shader.
-const GROUP_SIDE: usize = 64;
+pub const GROUP_SIDE: usize = 64;
 
 pub fn compile(device: &Device, has_u64: bool) -> Result<ComputePipeline, GpuError> {
     let words = if has_u64 { include_str!("word64.wgsl") } else { include_str!("word32.wgsl") };
@@ -18,10 +18,19 @@ pub fn compile(device: &Device, has_u64: bool) -> Result<ComputePipeline, GpuErr
 }
 
 impl Gpu {
-    /// The side of a tile. The larger one fills a binding of 128 MiB, and the smaller one keeps
-    /// a slow GPU's dispatch short.
+    /// The side of a tile. The largest fills a binding of 128 MiB.
     pub fn matmul_side(&self) -> usize {
-        if self.device.discrete { 4096 } else { 1024 }
+        1 << (self.speed.multiply_adds_per_dispatch().max(1).ilog2() / 3)
+            .clamp(GROUP_SIDE.ilog2(), 12)
+    }
+
+    /// Multiplies zeros, for the time that it takes.
+    pub(super) fn multiply_blanks(&self, side: usize) -> Result<(), GpuError> {
+        let ([a, b, sum], receipt) =
+            ([(); 3].map(|()| self.device.zeros(8 * side * side)), self.device.receipt());
+        let grid = [(side / GROUP_SIDE) as u32; 2];
+        self.device.dispatch(&receipt, &self.matmul, &[side as u32; 3], &[&a, &b, &sum], grid)?;
+        self.device.read(&receipt, &self.device.zeros(0), |_| ())
     }
 
     /// Adds `a * b` to `sum`, which is at most a tile. Returns the time in the shader.
@@ -32,7 +41,7 @@ impl Gpu {
         mut sum: ArrayViewMut2<'_, u64>,
     ) -> Result<Duration, GpuError> {
         let ((rows, columns), side) = (sum.dim(), self.matmul_side());
-        let product = self.device.zeros(8 * rows * columns);
+        let (product, receipt) = (self.device.zeros(8 * rows * columns), self.device.receipt());
         let grid = [columns, rows].map(|len| len.div_ceil(GROUP_SIDE) as u32);
         let mut busy = Duration::ZERO;
         for (a, b) in a.axis_chunks_iter(Axis(1), side).zip(b.axis_chunks_iter(Axis(0), side)) {
@@ -40,11 +49,12 @@ impl Gpu {
             let (a, b) = (self.upload(a), self.upload(b));
             self.device.finish_uploads()?;
             let started = Instant::now();
-            let queued = self.device.dispatch(&self.matmul, &params, &[&a, &b, &product], grid)?;
+            let queued =
+                self.device.dispatch(&receipt, &self.matmul, &params, &[&a, &b, &product], grid)?;
             self.device.wait(queued)?;
             busy += started.elapsed();
         }
-        self.device.read(&product, |product| {
+        self.device.read(&receipt, &product, |product| {
             for (mut sum, product) in sum.rows_mut().into_iter().zip(product.chunks(8 * columns)) {
                 for (sum, &word) in sum.iter_mut().zip(product.as_chunks().0) {
                     *sum = sum.wrapping_add(u64::from_le_bytes(word));

@@ -66,4 +66,5 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
     add_quad(row + 16u, column, sum1);
     add_quad(row + 32u, column, sum2);
     add_quad(row + 48u, column, sum3);
+    sign_off(16u * y + x);
 }

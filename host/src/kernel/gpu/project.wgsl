@@ -27,4 +27,5 @@ fn main(@builtin(workgroup_id) job: vec3u, @builtin(local_invocation_index) row:
     for (var i = 0u; i < 4u; i++) {
         atomicAdd(&sums[256u * (first_share + i) + row], sum[i]);
     }
+    sign_off(row);
 }
