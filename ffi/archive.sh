@@ -32,6 +32,10 @@ if has __ARM_ARCH_6M__; then
   fits=thumbv6m-none-eabi
 elif has __ARM_ARCH_7EM__ && [ "$target" != thumbv6m-none-eabi$float ]; then
   fits=thumbv7em-none-eabi$float
+elif has '__ARM_ARCH_PROFILE 77' && ! has __ARM_FEATURE_DSP; then
+  # A Cortex-M3 or M23 lacks some of the M4's instructions, and has all of the M0's.
+  case $target in thumbv7em*) fits=thumbv6m-none-eabi ;; esac
+  ! has __ARM_ARCH_8M_BASE__ || [ "$target" = thumbv8m.base-none-eabi ] || fits=thumbv6m-none-eabi
 elif has '__riscv_xlen 32' && ! { has __riscv_mul && has __riscv_compressed; }; then
   fail "the library needs RISC-V's M and C extensions"
 fi

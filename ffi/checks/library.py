@@ -78,6 +78,14 @@ def check_wrong_targets() -> None:
             require("hushsum: the " in str(failure), str(failure))
         else:
             raise SystemExit(f"{board}: it builds for {target}")
+    for cpu in ("cortex-m3", "cortex-m23"):
+        tools = ["false", "false", "arm-none-eabi-gcc", "-mthumb", f"-mcpu={cpu}"]
+        try:
+            output(HERE.parent / "archive.sh", TARGET / "unbuilt.a", "thumbv7em-none-eabi", *tools)
+        except SystemExit as failure:
+            require("need HUSHSUM_TARGET=thumbv6m-none-eabi" in str(failure), str(failure))
+        else:
+            raise SystemExit(f"{cpu}: it builds for thumbv7em-none-eabi")
 
 
 def check_cmake(board: Board) -> None:
