@@ -80,6 +80,23 @@ paths:
             application/json:
               schema: { $ref: "#/components/schemas/Status" }
         default: { $ref: "#/components/responses/Problem" }
+  /v1/tasks/{task}/marks:
+    parameters: [$ref: "#/components/parameters/Task"]
+    post:
+      tags: [hosts]
+      summary: Trade marks, by which a restored store is noticed; for the collector and the leader
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/Marks" }
+      responses:
+        "200":
+          description: The aggregator's own mark, and for the leader the one that it keeps for it.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Marks" }
+        default: { $ref: "#/components/responses/Problem" }
   /v1/tasks/{task}/rounds/{round}:
     parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
     get:
@@ -137,7 +154,7 @@ paths:
       summary: At the leader, sum, freeze and release a round at every aggregator; for the collector
       responses:
         "200": { $ref: "#/components/responses/Bytes", description: The MemberList. }
-        "409": { $ref: "#/components/responses/Problem", description: "below-minimum, abandoned, or another aggregator's refusal, such as second-verdict" }
+        "409": { $ref: "#/components/responses/Problem", description: "below-minimum, abandoned, damaged, second-sum, or another aggregator's refusal, such as second-verdict" }
         default: { $ref: "#/components/responses/Problem" }
   /v1/tasks/{task}/rounds/{round}/abandon:
     parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
@@ -199,7 +216,7 @@ paths:
         "200": { description: The share is durable. }
         "409":
           $ref: "#/components/responses/Problem"
-          description: other-list, bad-list, not-admitted, below-minimum, above-maximum or abandoned
+          description: other-list, bad-list, not-admitted, below-minimum, above-maximum, abandoned or damaged
         default: { $ref: "#/components/responses/Problem" }
 
 components:
@@ -258,6 +275,22 @@ components:
         refused: { type: integer }
         rejected: { type: integer, description: Reports that have failed the norm check. }
         seconds_left: { type: integer }
+        lost: { type: [string, "null"], description: Why this aggregator has abandoned it by itself. }
+    Mark:
+      type: [object, "null"]
+      required: [next_round, releases, abandoned, reveals, tag]
+      properties:
+        next_round: { type: integer }
+        releases: { type: integer }
+        abandoned: { type: integer }
+        reveals: { type: integer }
+        tag: { type: string, pattern: "^[0-9a-f]{32}$" }
+    Marks:
+      type: object
+      properties:
+        mine: { $ref: "#/components/schemas/Mark", description: "The sender's own. The collector has none." }
+        yours: { $ref: "#/components/schemas/Mark", description: "The receiver's, which the sender has kept." }
+        collected: { type: [integer, "null"], description: "From the collector: the last round whose sum it has saved." }
     Status:
       type: object
       required: [aggregator, roster, last_round, budget, rounds, refusals, trouble]

@@ -57,7 +57,7 @@ pub enum Error {
     WrongLayout,
     #[error("the round is for another model than the one this device holds")]
     WrongModel,
-    #[error("the weight is above the task's maximum, or is not 1 in a task without weights")]
+    #[error("a report's weight is from 1 to the task's maximum; with 0, a device abstains")]
     Weight,
     #[error("a segment is a multiple of 64 bytes up to 1 MiB, and a report has at most 2^24")]
     SegmentSize,

@@ -24,6 +24,7 @@ mod secret;
 
 pub mod dtype;
 pub mod encode;
+pub mod floor;
 pub mod keys;
 pub mod layout;
 pub mod link;

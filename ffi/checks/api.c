@@ -166,6 +166,32 @@ static void what_is_not_meant_for_the_device_is_refused(void) {
     EXPECT(HUSHSUM_ERROR_ORDER, begin());
 }
 
+static void a_task_below_the_floor_is_refused(void) {
+    const hushsum_floor weaker = {.min_devices = 1}, more_devices = {.min_devices = 1000},
+                        noise = {.min_devices = 1, .sigma = 9, .norm_bound = 9, .max_rounds = 1};
+    OK(hushsum_task_check_floor(&task, &weaker));
+    OK(begin());
+    set_up();
+    EXPECT(HUSHSUM_ERROR_WEAKER_TASK, hushsum_task_check_floor(&task, &more_devices));
+    EXPECT(HUSHSUM_ERROR_ORDER, begin());
+    set_up();
+    EXPECT(HUSHSUM_ERROR_WEAKER_TASK, hushsum_task_check_floor(&task, &noise));
+}
+
+static void a_weight_of_0_sends_nothing(void) {
+    static fixture weighted;
+    make_fixture(&weighted,
+                 (plan){.aggregators = 2, .ring = RING_32, .max_weight = 5, .values = 4});
+    weighted.options.write = device.options.write;
+    weighted.options.weight = 0;
+    sent_size = 0;
+    OK(hushsum_task_check(&task, weighted.task, weighted.task_size, &weighted.keys,
+                          &weighted.layout));
+    EXPECT(HUSHSUM_ERROR_WEIGHT,
+           hushsum_report_begin(&report, &task, &this_round, &weighted.options));
+    CHECK(sent_size == 0);
+}
+
 static int no_nonce(void *context, uint8_t *nonce) { return context || nonce; }
 
 static void bad_options_send_nothing(void) {
@@ -253,6 +279,7 @@ static void null_pointers_are_refused(void) {
     NO(task_check(&task, device.task, 9, NULL, &device.layout));
     NO(task_check(&task, device.task, 9, &device.keys, NULL));
     NO(task_check(&task, device.task, 9, &device.keys, &(hushsum_layout){.count = 1}));
+    NO(task_check_floor(&task, NULL));
     NO(round_check(NULL, device.round, 9));
     NO(round_check(&this_round, NULL, 9));
     set_up();
@@ -351,6 +378,8 @@ int main(void) {
         every_kind_of_push_gives_the_same_report,
         a_task_and_a_round_say_what_to_do,
         what_is_not_meant_for_the_device_is_refused,
+        a_task_below_the_floor_is_refused,
+        a_weight_of_0_sends_nothing,
         bad_options_send_nothing,
         a_failed_report_has_ended,
         a_copy_and_a_call_from_a_callback_are_refused,

@@ -41,7 +41,7 @@ static void choose_secrets(plan wanted) {
     make_fixture(&device, wanted);
     for (size_t i = 0; i < wanted.aggregators; i++) secret_bytes(pair_key(&device.keys, i), 32);
     seal_keys(&device.keys);
-    if (wanted.max_weight) device.options.weight = secret_number(wanted.max_weight);
+    if (wanted.max_weight) device.options.weight = 1 + secret_number(wanted.max_weight - 1);
     device.options.write = discard;
     OK(hushsum_task_check(&task, device.task, device.task_size, &device.keys, &device.layout));
     OK(hushsum_round_check(&this_round, device.round, device.round_size));

@@ -13,7 +13,7 @@ from boards import HERE, Board, declared_calls, output
 BOARDS = ["m0", "m4", "m4f", "rv32", "host"]
 PLANTED = 2
 # These see no secret.
-PUBLIC_CALLS = {"hushsum_result_text"}
+PUBLIC_CALLS = {"hushsum_result_text", "hushsum_task_check_floor"}
 
 
 def leaks_under_qemu(board: Board) -> dict[str, bool]:

@@ -21,6 +21,7 @@ static hushsum_result fetch_work(const hushsum_news *news) {
     }
     TRY(uplink_fetch(&news->task, task_bytes, news->task_size));
     TRY(hushsum_task_check(&task, task_bytes, news->task_size, &device_keys, &model_layout));
+    TRY(hushsum_task_check_floor(&task, &model_floor));
     TRY(uplink_fetch(&news->round, round_bytes, news->round_size));
     TRY(hushsum_round_check(&this_round, round_bytes, news->round_size));
     /* This firmware sends deltas, and its rounds' settings are a learning rate. */

@@ -119,6 +119,20 @@ typedef struct {
   size_t count;
 } hushsum_layout;
 
+// How well the task that a device was given protects it, as `hushsum layout --c` writes it.
+typedef struct {
+  // The fewest devices in a sum.
+  uint32_t min_devices;
+  // Each aggregator's noise, in ring units. With 0 there is none, and the rest does not count.
+  uint32_t sigma;
+  // The norm bound, in ring units.
+  uint32_t norm_bound;
+  // The most rounds that are released.
+  uint32_t max_rounds;
+  // Whether the servers may check norms beside the noise.
+  uint32_t checked;
+} hushsum_floor;
+
 // The private part of a `hushsum_round`.
 typedef struct {
   size_t opaque[20];
@@ -297,13 +311,16 @@ typedef struct {
 // The round is for another model than the one that this device trained from.
 #define HUSHSUM_ERROR_WRONG_MODEL 37
 
+// The task has a lower minimum of devices or less noise than the one that this device was given.
+#define HUSHSUM_ERROR_WEAKER_TASK 38
+
 // The nonce callback failed.
 #define HUSHSUM_ERROR_NONCE 50
 
 // The write callback failed.
 #define HUSHSUM_ERROR_WRITE 51
 
-// The weight is above the task's maximum, or is not 1 in a task without weights.
+// A report's weight is from 1 to the task's maximum; with 0, a device abstains.
 #define HUSHSUM_ERROR_WEIGHT 52
 
 // A value is NaN or infinite.
@@ -379,12 +396,17 @@ hushsum_result hushsum_hash_push(hushsum_hash *hash, const void *bytes, size_t s
 hushsum_result hushsum_hash_finish(hushsum_hash *hash, hushsum_digest *digest);
 
 // Checks that `bytes`, as they were fetched, are a sound task for this device and this layout.
-// `task` refers to `bytes`, `keys` and `layout` from then on.
+// `task` refers to `bytes`, `keys` and `layout` from then on. Call `hushsum_task_check_floor` next.
 hushsum_result hushsum_task_check(hushsum_task *task,
                                   const uint8_t *bytes,
                                   size_t size,
                                   const hushsum_keys *keys,
                                   const hushsum_layout *layout);
+
+// Checks that `task` protects this device at least as well as `floor` says. If it does not, no report
+// can begin with it.
+hushsum_result hushsum_task_check_floor(hushsum_task *task,
+                                        const hushsum_floor *floor);
 
 // Checks that `bytes` are a round. Only `settings` refers to them afterwards.
 hushsum_result hushsum_round_check(hushsum_round *round, const uint8_t *bytes, size_t size);

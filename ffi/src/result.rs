@@ -60,12 +60,14 @@ pub const HUSHSUM_ERROR_WRONG_AGGREGATORS: hushsum_result = 35;
 pub const HUSHSUM_ERROR_WRONG_LAYOUT: hushsum_result = 36;
 /// The round is for another model than the one that this device trained from.
 pub const HUSHSUM_ERROR_WRONG_MODEL: hushsum_result = 37;
+/// The task has a lower minimum of devices or less noise than the one that this device was given.
+pub const HUSHSUM_ERROR_WEAKER_TASK: hushsum_result = 38;
 
 /// The nonce callback failed.
 pub const HUSHSUM_ERROR_NONCE: hushsum_result = 50;
 /// The write callback failed.
 pub const HUSHSUM_ERROR_WRITE: hushsum_result = 51;
-/// The weight is above the task's maximum, or is not 1 in a task without weights.
+/// A report's weight is from 1 to the task's maximum; with 0, a device abstains.
 pub const HUSHSUM_ERROR_WEIGHT: hushsum_result = 52;
 /// A value is NaN or infinite.
 pub const HUSHSUM_ERROR_NOT_FINITE: hushsum_result = 53;
@@ -137,10 +139,13 @@ pub extern "C" fn hushsum_result_text(result: hushsum_result) -> *const c_char {
         HUSHSUM_ERROR_WRONG_MODEL => {
             c"the round is for another model than the one that this device trained from"
         }
+        HUSHSUM_ERROR_WEAKER_TASK => {
+            c"the task has a lower minimum of devices or less noise than the one that this device was given"
+        }
         HUSHSUM_ERROR_NONCE => c"the nonce callback failed",
         HUSHSUM_ERROR_WRITE => c"the write callback failed",
         HUSHSUM_ERROR_WEIGHT => {
-            c"the weight is above the task's maximum, or is not 1 in a task without weights"
+            c"a report's weight is from 1 to the task's maximum; with 0, a device abstains"
         }
         HUSHSUM_ERROR_NOT_FINITE => c"a value is NaN or infinite",
         HUSHSUM_ERROR_BEYOND_BOUND => c"a value is beyond its bound",

@@ -1,5 +1,6 @@
 //! `hushsum_layout` and `hushsum_task`
 
+use hushsum_core::floor::Floor;
 use hushsum_core::keys::Credentials;
 use hushsum_core::layout::{Layout, Role, Span};
 use hushsum_core::task::{Task, UpdateKind};
@@ -8,7 +9,9 @@ use crate::context::{self, Context};
 use crate::hash::hushsum_digest;
 use crate::keys::{self, hushsum_keys};
 use crate::pointer;
-use crate::result::{HUSHSUM_ERROR_LAYOUT, Outcome, hushsum_result, run};
+use crate::result::{
+    HUSHSUM_ERROR_LAYOUT, HUSHSUM_ERROR_WEAKER_TASK, Outcome, hushsum_result, run,
+};
 
 /// A tensor that the collector's optimizer moves.
 pub const HUSHSUM_TRAINED: u8 = 0;
@@ -40,6 +43,21 @@ pub struct hushsum_layout {
     pub count: usize,
 }
 
+/// How well the task that a device was given protects it, as `hushsum layout --c` writes it.
+#[repr(C)]
+pub struct hushsum_floor {
+    /// The fewest devices in a sum.
+    pub min_devices: u32,
+    /// Each aggregator's noise, in ring units. With 0 there is none, and the rest does not count.
+    pub sigma: u32,
+    /// The norm bound, in ring units.
+    pub norm_bound: u32,
+    /// The most rounds that are released.
+    pub max_rounds: u32,
+    /// Whether the servers may check norms beside the noise.
+    pub checked: u32,
+}
+
 /// A checked task.
 #[repr(C)]
 pub struct hushsum_task {
@@ -68,7 +86,7 @@ impl Context for hushsum_task_state {
 }
 
 /// Checks that `bytes`, as they were fetched, are a sound task for this device and this layout.
-/// `task` refers to `bytes`, `keys` and `layout` from then on.
+/// `task` refers to `bytes`, `keys` and `layout` from then on. Call `hushsum_task_check_floor` next.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_task_check(
     task: *mut hushsum_task,
@@ -96,6 +114,26 @@ pub unsafe extern "C" fn hushsum_task_check(
             _ => return Err(crate::HUSHSUM_ERROR_BAD_TASK.into()),
         };
         context::begin(&raw mut (*task).opaque, Checked { credentials, layout, task: *parsed })
+    })
+}
+
+/// Checks that `task` protects this device at least as well as `floor` says. If it does not, no report
+/// can begin with it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_task_check_floor(
+    task: *mut hushsum_task,
+    floor: *const hushsum_floor,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointers.
+    run(|| unsafe {
+        let &hushsum_floor { min_devices, sigma, norm_bound, max_rounds, checked: check } =
+            pointer::one(floor)?;
+        let floor = Floor { min_devices, sigma, norm_bound, max_rounds, is_checked: check != 0 };
+        if floor.check(&checked(task)?.task).is_ok() {
+            return Ok(());
+        }
+        context::clear(&raw mut (*task).opaque)?;
+        Err(HUSHSUM_ERROR_WEAKER_TASK.into())
     })
 }
 

@@ -75,5 +75,9 @@ pub mod service;
 #[cfg(feature = "service")]
 mod store;
 pub mod tensor;
+#[doc(hidden)]
+pub mod text;
+#[cfg(feature = "service")]
+mod trust;
 
 pub use {hushsum_core, rand};

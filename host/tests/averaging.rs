@@ -173,14 +173,13 @@ fn metrics_are_summed_by_name_and_without_weights() {
 }
 
 #[test]
-fn all_weights_zero_is_an_error() {
+fn devices_of_no_weight_abstain() {
     let updates = vec![vector(&[1.0f32]); 2];
     let mut fleet =
         Fleet::new(&updates[0], &Plan { max_weight: Some(5), ..fitted(&updates) }).unwrap();
-    let aggregate = fleet.round(0, plain(&updates).map(|update| update.weighted(0))).unwrap();
-    assert!(matches!(aggregate.mean(), Err(Error::ZeroWeight)));
-    let applied = Model::new(updates[0].clone()).apply(&aggregate, &mut Sgd::new(1.0, 0.0));
-    assert!(matches!(applied, Err(Error::ZeroWeight)));
+    let outcome =
+        fleet.round(0, plain(&updates).zip([5, 0]).map(|(update, weight)| update.weighted(weight)));
+    assert!(matches!(outcome, Err(Error::BelowMinimum { count: 1, minimum: 2 })));
 }
 
 #[test]

@@ -158,11 +158,17 @@ fn more_reports_than_one_check_holds_all_get_their_verdicts() {
 }
 
 #[test]
-fn an_unchecked_task_takes_its_devices_word() {
+fn an_unchecked_task_takes_its_devices_word_as_far_as_honest_ones_reach() {
     let mut fleet = start(1, &Plan { unchecked: true, ..bounded(1, 10) }, 2).unwrap();
-    let (device, round) = (fleet.enroll().unwrap(), fleet.open(MODEL, 0).unwrap());
-    send(&mut fleet, &device, &round, &[5.0], true).unwrap();
-    assert_eq!(fleet.close(&round).unwrap().sum().unwrap(), vector(&[5.0]));
+    let devices = enroll(&mut fleet, 2);
+    let [within, beyond] = [1.75, 5.0].map(|value| {
+        let round = fleet.open(MODEL, 0).unwrap();
+        send(&mut fleet, &devices[0], &round, &[value], true).unwrap();
+        send(&mut fleet, &devices[1], &round, &[0.0], false).unwrap();
+        fleet.close(&round).and_then(|aggregate| aggregate.sum())
+    });
+    assert_eq!(within.unwrap(), vector(&[1.75]));
+    assert!(matches!(beyond, Err(Error::OutOfReach)));
 }
 
 #[test]
@@ -204,8 +210,8 @@ fn a_task_stops_at_its_cap_and_an_abandoned_round_gives_its_place_back() {
 
 #[test]
 fn abandoned_rounds_cannot_give_verdicts_without_end() {
-    for (unchecked, most) in [(false, 10), (true, 100)] {
-        let mut fleet = start(1, &Plan { unchecked, ..noisy(1.0, 2, 10) }, 2).unwrap();
+    for (checked, most) in [(true, 10), (false, 100)] {
+        let mut fleet = start(1, &Plan { checked, ..noisy(1.0, 2, 10) }, 2).unwrap();
         let abandon =
             |_: &u32| fleet.open(MODEL, 0).and_then(|round| fleet.abandon(&round)).is_ok();
         assert_eq!((0..100).take_while(abandon).count(), most);

@@ -17,18 +17,22 @@ from .deployment import (
     COLLECTOR_SECRET,
     Deployment,
     Device,
+    trained,
 )
 from .draws import draw
 from .faults import flipped, framing_faults
 from .fleets import SMALL, WITH_BUFFERS, WITH_SCALARS, fleet, members_of, plain_sum
 from .keys import WEAK_POINTS
 from .releasing import unmasking
+from .safeguards import fields as safeguards
+from .safeguards import guarded
 from .suite import Suite
 
 
 def add_cases(suite: Suite) -> None:
     add_collections(suite)
     add_weak_collections(suite)
+    add_reach(suite)
 
 
 def sealed(
@@ -187,3 +191,33 @@ def add_weak_collections(suite: Suite) -> None:
     fields = collect_input(WITH_SCALARS, sealed_shares(devices))
     output = suite.valid("collect", "a total weight of 0", "Weight Limit", fields)
     assert output == {"count": 2, "sum": plain_sum(devices)}
+
+
+def add_reach(suite: Suite) -> None:
+    plain = Deployment([trained("w", 1)], clip=100, frac_bits=0, min_devices=2, max_devices=3)
+    bounded = replace(plain, norm_bound=30)
+    scalars = replace(plain, max_weight=5, metrics=[("loss", 1.0)])
+    unchecked, noisy = safeguards(0, 0.0, 0, 1), safeguards(7, 1e-6, 20, 1)
+    for name, deployment, limits in (
+        ("a word", plain, [200]),
+        ("a word that was checked", bounded, [120]),
+        ("a word that was not checked", guarded(unchecked, bounded), [60]),
+        ("a word with noise", guarded(noisy, bounded), [60 + 98]),
+        ("a weight", scalars, [0, 10, 0]),
+        ("a metric", scalars, [0, 0, -(2**32)]),
+    ):
+        context = deployment.context
+        member_list = replace(members_of(fleet(SMALL, 2), 0).summary(), round=context.round.number)
+        beyond = [word + (word > 0) - (word < 0) for word in limits]
+        inputs = [
+            collect_input(
+                deployment,
+                [
+                    sealed(deployment, 0, member_list, context.pack(words)),
+                    sealed(deployment, 1, member_list, bytes(context.words_size)),
+                ],
+            )
+            for words in (limits, beyond)
+        ]
+        suite.valid("collect", f"{name}, as far as 2 devices reach", "Limit", inputs[0])
+        suite.invalid("collect", f"{name}, 1 further", "Limit", inputs[1], "overflow")

@@ -1,7 +1,7 @@
 """Tasks, rounds and devices for the cases to use. Nothing here refuses a bad one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import frexp, prod
 
 from reference.context import Context
@@ -11,6 +11,8 @@ from reference.layout import ROLES, Layout, Tensor
 from reference.operations import Json, answer, to_json
 from reference.paillier import PublicKey
 from reference.primitives import public_key, sha256
+from reference.report import Header, assemble, content_of
+from reference.ring import add
 from reference.task import RINGS, ROUNDINGS, UPDATES, Round, Task
 from reference.wire import byte_list, list_of, message, u8, u32, u64, varint
 
@@ -227,6 +229,17 @@ class Device:
         }
 
     def report(self) -> bytes:
+        if self.weight == 0:
+            # A device must not send this, but no server can tell.
+            context, keys, sound = (
+                self.deployment.context,
+                self.report_keys,
+                replace(self, weight=1).report(),
+            )
+            words = context.pack(add(self.plain_words(), *map(context.mask, keys)))
+            return assemble(
+                keys[0].segment_key, Header.read(sound), words + content_of(sound)[len(words) :]
+            )
         return bytes.fromhex(answer("report", to_json(self.report_input()))["output"]["report"])
 
     def scaled_values(self) -> list[tuple[Scale, float]]:

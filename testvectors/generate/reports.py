@@ -103,7 +103,8 @@ def add_encoding_edges(suite: Suite) -> None:
                 "edges", "Stochastic Weight Clip", dtype, weighted_scale(dtype, ring), "stochastic"
             )
     for comment, flags, dtype, scale in EXTREME_SCALES:
-        edges(comment, flags, dtype, scale)
+        if scale.weight != 0:
+            edges(comment, flags, dtype, scale)
 
     for dtype, scale in (("f32", Scale(32, 1.0, 20)), ("f64", Scale(16, 1.0, 10))):
         # The seed does not depend on the values, so they can be chosen to suit it.
@@ -257,6 +258,7 @@ def add_structures(suite: Suite) -> None:
 def add_limits(suite: Suite) -> None:
     valid(suite, "the greatest weight", "Weight Limit", Device(WEIGHTED, weight=100))
     for deployment, weight in (
+        (WEIGHTED, 0),
         (WEIGHTED, 101),
         (WEIGHTED, 2**32 - 1),
         (ONE_VALUE, 0),
@@ -328,7 +330,6 @@ def add_bad_values(suite: Suite) -> None:
 
     for comment, device in {
         "a NaN in a buffer": Device(ONE_BUFFER, pushes=[push_of([nan])]),
-        "a NaN at weight 0": Device(WEIGHTED, pushes=[push_of([0, nan, 0, 0])], weight=0),
         "a NaN in the second segment": Device(
             Deployment([trained("w", 17)]), pushes=[push_of([0] * 16 + [nan])]
         ),

@@ -6,9 +6,8 @@ from .context import Context
 from .messages import MemberList, SealedShare
 from .packing import to_words
 from .paillier import PrivateKey
-from .refusal import require
 from .ring import RING_64, Vector, subtract
-from .servers import Leader, open_shares
+from .servers import Leader, check_sum, open_shares
 
 
 class PaillierLeader(Leader):
@@ -38,12 +37,3 @@ def collect(
     words = to_words(context, [key.decrypt(product) for product in key.public.read(share)])
     check_sum(context, count, words)
     return count, words
-
-
-def check_sum(context: Context, count: int, words: Vector) -> None:
-    task, split = context.task, context.layout.values
-    vector, metrics = words[:split], words[split + task.has_weights :]
-    require(all(abs(word) <= count * task.largest_word for word in vector), "overflow")
-    if task.has_weights:
-        require(0 <= words[split] <= count * task.max_weight, "overflow")
-    require(all(abs(word) <= count * 2**31 for word in metrics), "overflow")

@@ -128,7 +128,7 @@ def make_report(
     task, round_ = context.task, context.round
     device.check_masking(task)
     require(update.model == round_.model, "wrong-model")
-    require(update.weight <= task.max_weight if task.has_weights else update.weight == 1, "weight")
+    require(1 <= update.weight <= max(task.max_weight, 1), "weight")
     require(segment_size_fits(context, segment_size), "segment-size")
 
     seed = rounding_seed(device.pairs, task.digest, nonce, round_.digest)

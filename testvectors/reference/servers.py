@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from math import isqrt
 
 from cryptography.exceptions import InvalidTag
 
@@ -21,7 +22,8 @@ from .report import (
     segment_size_fits,
     tagged_header,
 )
-from .ring import Vector, add, negate
+from .ring import RING_64, Vector, add, negate
+from .safeguards import Safeguards
 from .wire import VERSION, pieces, u8, u32
 
 CHUNK_SIZE = 2**20
@@ -182,4 +184,20 @@ def open_shares(
 def collect(context: Context, collector: bytes, shares: list[SealedShare]) -> tuple[int, Vector]:
     """The number of devices, and their sum."""
     count, opened = open_shares(context, collector, shares)
-    return count, add(*map(context.unpack, opened))
+    words, split = add(*map(context.unpack, opened)), context.layout.values
+    signed = [*map(context.task.ring.signed, words[:split]), *map(RING_64.signed, words[split:])]
+    check_sum(context, count, signed)
+    return count, words
+
+
+def check_sum(context: Context, count: int, words: Vector) -> None:
+    """Refuses signed `words` that so many devices could not have sent."""
+    task, split = context.task, context.layout.values
+    vector, metrics = words[:split], words[split + task.has_weights :]
+    safeguards = Safeguards.of(task)
+    each = task.norm_bound * (1 if safeguards.unchecked else 2) or task.largest_word
+    noise = isqrt(100 * safeguards.sigma**2 * len(task.aggregators))
+    require(all(abs(word) <= count * each + noise for word in vector), "overflow")
+    if task.has_weights:
+        require(0 <= words[split] <= count * task.max_weight, "overflow")
+    require(all(abs(word) <= count * 2**31 for word in metrics), "overflow")

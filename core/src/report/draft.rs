@@ -27,7 +27,7 @@ pub type MetricValues<'a> = &'a mut dyn FnMut(&[u8]) -> Option<f32>;
 pub struct ReportOptions {
     /// The digest of the model that it trained from, as it computed that itself.
     pub model: Digest,
-    /// How much its update counts, such as its number of examples. This is secret.
+    /// How much its update counts, such as its number of examples. This is secret, and at least 1.
     pub weight: u32,
     /// The payload bytes in a segment: a multiple of 64, up to 1 MiB.
     pub segment_size: u32,
@@ -104,10 +104,12 @@ impl<'a> Draft<'a> {
         if options.model != round.model {
             return Err(Error::WrongModel);
         }
-        let bad_weight = match task.has_weights() {
-            true => ct::less(fields.max_weight.into(), options.weight.into()),
-            false => ct::nonzero(options.weight ^ 1),
-        };
+        // weight == 0 || weight > max(max_weight, 1). A report of no weight would fill the round's
+        // minimum, and hide nobody.
+        let bad_weight = ct::less(
+            fields.max_weight.saturating_sub(1).into(),
+            options.weight.wrapping_sub(1).into(),
+        );
         if ct::declassify(bad_weight) {
             return Err(Error::Weight);
         }

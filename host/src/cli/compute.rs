@@ -12,6 +12,7 @@ use super::console::{Console, count};
 use super::local::LocalHosts;
 use super::local::child::{self, Duty, Records};
 use super::options::{self, KernelArgs, SharingArgs};
+use super::overwriting;
 use super::session::files;
 use super::session::job::{Job, Operand, Operation, Outline, Reveal};
 
@@ -42,10 +43,12 @@ pub struct Args {
     kernels: KernelArgs,
 }
 
+type Metadata = std::collections::BTreeMap<String, String>;
+
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
-    let (job, inputs) = args.load(console)?;
+    let (job, inputs, metadata) = args.load(console)?;
     let plan = job.plan()?;
-    files::check_spares(&args.out, [&args.a].into_iter().chain(&args.b))?;
+    overwriting::check_tensors(&args.out, [&args.a].into_iter().chain(&args.b))?;
     plan.check_writable(&args.out)?;
     plan.warn_if_coarse(console);
 
@@ -59,7 +62,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let records = child::unpack(std::mem::take(&mut reports[0].outputs))?;
     let shapes: serde_json::Map<_, _> =
         records.iter().map(|(name, value)| (name.clone(), json!(value.shape()))).collect();
-    files::write_plain(files::records_of(records), &args.out)?;
+    files::write_plain(RecordFile { metadata, ..files::records_of(records) }, &args.out)?;
 
     let bytes: u64 = reports.iter().map(|report| report.bytes_sent).sum();
     let cpu_seconds: f64 = reports.iter().map(|report| report.cpu_seconds).sum();
@@ -90,8 +93,8 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
 }
 
 impl Args {
-    /// The job, and the inputs of each party that has any.
-    fn load(&self, console: &Console) -> anyhow::Result<(Job, Vec<Records>)> {
+    /// The job, the inputs of each party that has any, and the first file's metadata and order.
+    fn load(&self, console: &Console) -> anyhow::Result<(Job, Vec<Records>, Metadata)> {
         let Self { operation, sharing: SharingArgs { parties, frac_bits }, .. } = *self;
         let paths: Vec<_> = [&self.a].into_iter().chain(&self.b).collect();
         let takes = count(operation.operands() as u64, "file");
@@ -99,6 +102,7 @@ impl Args {
         ensure!(self.bound.len() <= paths.len(), "--bound has more numbers than there are files");
 
         let (kernels, mut operands, mut inputs) = (self.kernels.open()?, Vec::new(), Vec::new());
+        let mut kept = None;
         for (index, path) in paths.into_iter().enumerate() {
             let precision = (
                 frac_bits,
@@ -106,8 +110,9 @@ impl Args {
             );
             let label = path.display().to_string();
             let mut operand = Operand { label, owner: Some(index), tensors: Default::default() };
-            let (RecordFile { records, .. }, mut packed) =
+            let (RecordFile { records, metadata }, mut packed) =
                 (files::read_records(path)?, Records::new());
+            kept.get_or_insert(metadata);
             for (name, Record { value, .. }) in records {
                 let place = files::place(path, &name);
                 let tensor = value.to_tensor().context(place.clone())?;
@@ -124,6 +129,10 @@ impl Args {
             inputs.push(packed);
         }
         let (parties, reveal) = (parties.into(), Reveal::To(0));
-        Ok((Job { operation, parties, frac_bits, reveal, operands }, inputs))
+        Ok((
+            Job { operation, parties, frac_bits, reveal, operands },
+            inputs,
+            kept.unwrap_or_default(),
+        ))
     }
 }

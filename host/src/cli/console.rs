@@ -8,6 +8,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use hushsum::kernel::Kernels;
+use hushsum::text::{printable, without_secrets};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
 use tracing::Level;
@@ -47,7 +48,7 @@ impl Console {
             Targets::new().with_target("hushsum", if verbose { Level::DEBUG } else { Level::INFO });
         let (log, lines) = (
             tracing_subscriber::registry().with(ours),
-            fmt::layer().with_writer(stderr).with_target(false),
+            fmt::layer().with_writer(|| LogLine).with_target(false),
         );
         let lines = lines.log_internal_errors(false);
         _ = match self.json {
@@ -60,10 +61,10 @@ impl Console {
         self.json
     }
 
-    /// A line for people; `--json` leaves it out.
-    pub fn say(&self, line: impl Display) {
+    /// Lines for people; `--json` leaves them out.
+    pub fn say(&self, lines: impl Display) {
         if !self.json {
-            self.print(line);
+            self.print(printable_lines(&lines.to_string()));
         }
     }
 
@@ -93,11 +94,12 @@ impl Console {
 
     /// Once there is a log, that takes it.
     pub fn warn(&self, warning: impl Display) {
+        let warning = one_line(warning);
         if tracing::dispatcher::has_been_set() {
             return tracing::warn!("{warning}");
         }
         self.bars.suspend(|| _ = writeln!(stderr(), "warning: {warning}"));
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).push(warning.to_string());
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).push(warning);
     }
 
     /// A bar that clears itself when dropped.
@@ -134,13 +136,14 @@ impl Console {
     pub fn finish(&self, outcome: anyhow::Result<Value>) -> ExitCode {
         let mut succeeded = outcome.is_ok();
         let mut object = outcome.unwrap_or_else(|error| {
-            _ = writeln!(stderr(), "error: {error:#}");
-            json!({ "error": format!("{error:#}") })
+            let error = one_line(format_args!("{error:#}"));
+            _ = writeln!(stderr(), "error: {error}");
+            json!({ "error": error })
         });
         if self.json {
             object["warnings"] =
                 json!(*self.warnings.lock().unwrap_or_else(PoisonError::into_inner));
-            self.print(object);
+            self.print(printable(&object.to_string()));
         }
         // A reader that leaves early, such as `head`, has what it wanted.
         if let Some(error) = self.broken.get().filter(|error| error.kind() != ErrorKind::BrokenPipe)
@@ -170,6 +173,29 @@ impl log::Log for Console {
     }
 
     fn flush(&self) {}
+}
+
+/// An error or a warning may quote a name from any file, or a key that was given in place of one.
+fn one_line(message: impl Display) -> String {
+    printable(&without_secrets(&message.to_string()))
+}
+
+pub fn printable_lines(text: &str) -> String {
+    Vec::from_iter(text.split('\n').map(printable)).join("\n")
+}
+
+/// Takes each entry of the log in one write.
+struct LogLine;
+
+impl Write for LogLine {
+    fn write(&mut self, entry: &[u8]) -> std::io::Result<usize> {
+        let line = printable(String::from_utf8_lossy(entry).trim_end()) + "\n";
+        stderr().write_all(line.as_bytes()).map(|()| entry.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 /// `1 value` or `2,410 values`.

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::console::{Console, variant};
 use super::device::{self, DeviceArgs, ROUND_KEY, TASK_KEY};
+use super::overwriting;
 
 /// As a device, get the model of the round that wants its report
 ///
@@ -32,6 +33,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
+    overwriting::check_tensors(&args.out, [])?;
     let (client, _) = args.device.client()?;
     let (wait, spinner) = (device::time_to_wait(args.wait), console.spinner("waiting"));
     let hint = if args.wait.is_none() { "; --wait waits for one" } else { "" };
@@ -42,7 +44,9 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
 
     let metadata = [(TASK_KEY, task.bytes()), (ROUND_KEY, round.bytes())]
         .map(|(key, bytes)| (key.into(), hex::encode(bytes)));
-    TensorFile { tensors: model, metadata: metadata.into() }.write(&args.out)?;
+    let mut file = TensorFile { tensors: model, metadata: metadata.into() };
+    task.order().inspect(|order| file.set_order(order));
+    file.write(&args.out)?;
     console.say(format_args!(
         "Wrote the model of round {} to {}",
         round.number(),

@@ -1,6 +1,6 @@
 //! The files of a task: its keys and the task itself. Errors name the file.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
@@ -49,18 +49,22 @@ pub fn expect_new(path: &Path, noun: &str) -> anyhow::Result<()> {
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
-    commit(OutputFile::create(path), bytes).with_context(|| path.display().to_string())
+    OutputFile::create(path)
+        .and_then(|file| file.finish(bytes))
+        .with_context(|| path.display().to_string())
 }
 
 /// Only the file's owner can read it.
 pub fn write_private(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
-    commit(OutputFile::create_private(path), bytes).with_context(|| path.display().to_string())
+    OutputFile::create_private(path)
+        .and_then(|file| file.finish(bytes))
+        .with_context(|| path.display().to_string())
 }
 
-fn commit(file: std::io::Result<OutputFile>, bytes: &[u8]) -> std::io::Result<()> {
-    let mut file = file?;
-    file.write_all(bytes)?;
-    file.commit()
+/// Enough of a file to tell its kind by.
+pub fn start_of(path: &Path) -> std::io::Result<Vec<u8>> {
+    let mut start = Vec::new();
+    std::fs::File::open(path)?.take(64 << 10).read_to_end(&mut start).map(|_| start)
 }
 
 /// An unnamed tensor matches a file's only tensor, whatever that is called.

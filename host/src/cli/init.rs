@@ -55,8 +55,12 @@ pub fn run(mut args: Args, console: &Console) -> anyhow::Result<Value> {
     };
     let (source, fewest) =
         (args.model.as_deref().unwrap_or(Path::new("the model")), args.devices.min(3));
-    let task =
-        args.choices.task((&model.tensors, source), deployment.public_keys(), fewest, console)?;
+    let task = args.choices.task(
+        (&model, source),
+        deployment.public_keys(),
+        [fewest, args.devices],
+        console,
+    )?;
     let minimum = task.fields().min_devices;
     ensure!(
         minimum <= args.devices,
@@ -76,7 +80,10 @@ pub fn run(mut args: Args, console: &Console) -> anyhow::Result<Value> {
     )?;
 
     if args.c {
-        files::write(&folder.join("layout.h"), c::header(task.layout(), "model").as_bytes())?;
+        files::write(
+            &folder.join("layout.h"),
+            c::header(task.layout(), Some(&task), "model").as_bytes(),
+        )?;
     }
 
     let explained = explain::explain(&task, Some(&folder.join("task.bin")), console);
@@ -134,7 +141,7 @@ fn line(choices: &mut Choices) -> anyhow::Result<TensorFile> {
     if choices.sample.is_empty() && choices.norm_bound.is_none() {
         choices.clip.get_or_insert(1.0);
     }
-    if choices.metric.is_empty() && choices.noise.privacy().is_none() {
+    if choices.metric.is_empty() && !choices.noise.is_wanted() {
         choices.metric.push(("loss".into(), 100.0));
     }
     let (weight, bias) = (Tensor::new(&[1, 2], &[0.25f32, -0.5])?, Tensor::new(&[1], &[0.125f32])?);

@@ -18,6 +18,7 @@ mod keygen;
 mod layout;
 mod local;
 mod options;
+mod overwriting;
 mod paillier;
 mod party;
 mod process;
@@ -41,6 +42,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use hushsum::text::without_secrets;
 
 use self::console::Console;
 
@@ -91,6 +93,10 @@ pub fn main() -> ExitCode {
     let console = Console::start(json);
     // The usual 256 or 1,024 are fewer than a relay has lines.
     _ = rlimit::increase_nofile_limit(8192);
+    #[cfg(unix)]
+    if !matches!(command, Command::Serve(_)) {
+        _ = signals::leave_no_file_half_written();
+    }
     console.finish(match command {
         Command::Demo(args) => demo::run(args, console),
         Command::Simulate(args) => simulate::run(args, console),
@@ -123,8 +129,12 @@ pub fn main() -> ExitCode {
 
 /// A script that asks for JSON gets it for a wrong command line too.
 fn refuse(error: &clap::Error) -> ! {
-    if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
-        let text = error.to_string();
+    if !error.use_stderr() {
+        error.exit()
+    }
+    // It quotes the argument, which may be a key in place of its file.
+    let text = console::printable_lines(&without_secrets(&error.to_string()));
+    if std::env::args_os().any(|argument| argument == "--json") {
         let cause = text.trim_start_matches("error: ").split("\n\n").next();
         _ = writeln!(
             std::io::stdout(),
@@ -132,5 +142,6 @@ fn refuse(error: &clap::Error) -> ! {
             serde_json::json!({ "error": cause, "warnings": [] })
         );
     }
-    error.exit()
+    _ = write!(std::io::stderr(), "{text}");
+    std::process::exit(error.exit_code())
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
 use super::console::{Console, count};
-use super::{files, scheme};
+use super::{files, overwriting, scheme};
 
 /// Make Paillier keys, and work on single numbers in the files of python-paillier's pheutil
 ///
@@ -95,7 +95,7 @@ pub fn run(Args { command }: Args, console: &Console) -> anyhow::Result<Value> {
             let key = read(&key, PublicKey::from_json)?;
             let number: Number =
                 if number == "-" { read(Path::new("-"), str::parse)? } else { number.parse()? };
-            out.write(&EncryptedNumber::encrypt(&key, &number, &mut rand::rng())?, console)
+            out.write(&EncryptedNumber::encrypt(&key, &number, &mut rand::rng())?, &[], console)
         }
         Command::Add { key, files, out } => {
             let key = read(&key, PublicKey::from_json)?;
@@ -106,7 +106,7 @@ pub fn run(Args { command }: Args, console: &Console) -> anyhow::Result<Value> {
                     sum.as_ref().map_or_else(|| Ok(number.clone()), |sum| sum.add(&number))
                 })?);
             }
-            out.write(&sum.context("there is nothing to add")?, console)
+            out.write(&sum.context("there is nothing to add")?, &files, console)
         }
         Command::Decrypt { key, file } => {
             let key = read(&key, PrivateKey::from_json)?;
@@ -144,16 +144,19 @@ fn keygen([private, public]: [&Path; 2], bits: u32, console: &Console) -> anyhow
 }
 
 impl Out {
-    fn write(&self, number: &EncryptedNumber, console: &Console) -> anyhow::Result<Value> {
+    fn write(
+        &self,
+        number: &EncryptedNumber,
+        inputs: &[PathBuf],
+        console: &Console,
+    ) -> anyhow::Result<Value> {
         let text = number.to_json();
         match self.out.as_deref().filter(|path| *path != "-") {
             Some(path) => {
-                let is_a_number = |text: &str| text.trim().is_empty() || text.contains("\"v\"");
-                ensure!(
-                    !path.is_file() || read_text(path).is_ok_and(|text| is_a_number(&text)),
-                    "{}: this is no encrypted number, and so is never overwritten",
-                    path.display()
-                );
+                overwriting::check(path, inputs, "encrypted number", |path| {
+                    let number = read_text(path).map(|text| serde_json::from_str::<Value>(&text));
+                    matches!(number, Ok(Ok(number)) if number["v"].is_string())
+                })?;
                 files::write(path, format!("{text}\n").as_bytes())?
             }
             None => console.say(&text),

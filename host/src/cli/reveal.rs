@@ -7,6 +7,7 @@ use hushsum::mpc::{Error, RecordFile, Share, Value};
 use serde_json::json;
 
 use super::console::{Console, count};
+use super::overwriting;
 use super::session::files;
 
 /// Join the share files of one sharing
@@ -25,7 +26,7 @@ pub fn run(
     Args { files: paths, out }: Args,
     console: &Console,
 ) -> anyhow::Result<serde_json::Value> {
-    files::check_spares(&out, &paths)?;
+    overwriting::check_tensors(&out, &paths)?;
     let progress = console.progress("joining", paths.len() as u64 + 1);
     let shares = paths.iter().map(|path| files::read_records(path).inspect(|_| progress.inc(1)));
     let shares: Vec<RecordFile> = shares.collect::<Result<_, _>>()?;

@@ -36,14 +36,24 @@ pub struct NoiseArgs {
     /// Add noise, so that all rounds together are differentially private for each device
     #[arg(long, value_name = "E", value_parser = epsilon, allow_negative_numbers = true)]
     epsilon: Option<f64>,
-    /// The delta that goes with --epsilon; keep it well under 1 / devices
-    #[arg(long, value_name = "D", default_value = "1e-5", value_parser = delta, requires = "epsilon", allow_negative_numbers = true)]
-    delta: f64,
+    /// The delta that goes with --epsilon [default: 0.01 / devices, and at most 1e-5]
+    #[arg(long, value_name = "D", value_parser = delta, requires = "epsilon", allow_negative_numbers = true)]
+    delta: Option<f64>,
+    /// Have the aggregators check the norm bound beside the noise. Epsilon then does not hold against a
+    /// server that cheats
+    #[arg(long, requires = "epsilon")]
+    pub checked: bool,
 }
 
 impl NoiseArgs {
-    pub fn privacy(self) -> Option<Privacy> {
-        self.epsilon.map(|epsilon| Privacy { epsilon, delta: self.delta })
+    pub fn is_wanted(self) -> bool {
+        self.epsilon.is_some()
+    }
+
+    /// For a fleet of so many `devices`.
+    pub fn privacy(self, devices: u32) -> Option<Privacy> {
+        let usual = Privacy::for_fleet(self.epsilon?, devices);
+        Some(Privacy { delta: self.delta.unwrap_or(usual.delta), ..usual })
     }
 }
 
@@ -75,6 +85,10 @@ pub fn median(mut norms: Vec<f64>) -> Option<f64> {
     norms.get(norms.len() / 2).copied().filter(|norm| (1e-37..1e38).contains(norm))
 }
 
+pub const CHECK_AND_NOISE: &str = "with the norm check, epsilon holds against the collector, the devices \
+    and servers that follow the protocol, but not against an aggregator or a dealer that cheats: that can \
+    learn one bit of each update in each round";
+
 /// What a task's noise does to the mean of some devices, in the model's units.
 #[derive(Serialize)]
 struct Noise {
@@ -85,6 +99,7 @@ struct Noise {
     deviation_of_mean: f64,
     norm_in_bounds: f64,
     devices_needed: u64,
+    holds_against_cheating_servers: bool,
 }
 
 impl Noise {
@@ -106,6 +121,7 @@ impl Noise {
             deviation_of_mean,
             norm_in_bounds,
             devices_needed,
+            holds_against_cheating_servers: !task.is_checked(),
         })
     }
 }
@@ -149,7 +165,7 @@ pub fn explain(task: &Task, devices: u32, console: &Console) -> Value {
         ),
     );
     if task.is_checked() {
-        console.row("", "that leaves out the norm check, in which a cheating server can learn a bit in each round");
+        console.warn(CHECK_AND_NOISE);
     }
     console.row(
         "noise",

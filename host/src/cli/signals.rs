@@ -1,4 +1,4 @@
-//! How the system asks a server to stop, or to reload.
+//! How the system asks a command to stop, or to reload.
 
 use std::io;
 
@@ -36,4 +36,18 @@ impl Signals {
             }
         }
     }
+}
+
+/// For a command that a signal simply ends. Some file systems give a file a hidden name while it is written.
+#[cfg(unix)]
+pub fn leave_no_file_half_written() -> io::Result<()> {
+    use signal_hook::consts::{SIGINT, SIGTERM};
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
+    let end = move || {
+        for signal in signals.forever() {
+            hushsum::tensor::OutputFile::discard_all();
+            _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    };
+    std::thread::Builder::new().spawn(end).map(drop)
 }

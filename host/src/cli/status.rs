@@ -6,11 +6,12 @@ use anyhow::ensure;
 use hushsum::service::{
     Absence, Absent, Budget, Error, Phase, Remote, RoundStatus, Status, read_config,
 };
+use hushsum::text::printable;
 use indicatif::HumanCount;
 use serde_json::{Value, json};
 
 use super::console::{Console, count};
-use super::safeguards::short;
+use super::safeguards::{CHECK_AND_NOISE, short};
 
 /// How many devices or refusals are shown without `--all`.
 const FEW: usize = 10;
@@ -42,6 +43,9 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
             hex::encode(digest.prefix()),
             task.file.display()
         ));
+        if remotes[0].task().is_checked() && remotes[0].task().privacy_after(0).is_some() {
+            console.say(format_args!("  {CHECK_AND_NOISE}"));
+        }
         for remote in &remotes {
             let described = args.describe(remote, console).inspect_err(|error| console.warn(error));
             has_answer |= described.is_ok();
@@ -63,9 +67,9 @@ impl Args {
             remote.name(),
             count(status.roster, "device")
         ));
-        trouble.iter().for_each(|trouble| {
-            console.warn(format_args!("{}: {}", remote.name(), printable(trouble)))
-        });
+        trouble
+            .iter()
+            .for_each(|trouble| console.warn(format_args!("{}: {}", remote.name(), trouble)));
         status.budget.iter().for_each(|budget| console.say(spent(budget)));
         match rounds.is_empty() {
             true => console.say("  no round is kept"),
@@ -82,6 +86,11 @@ impl Args {
                 ],
                 rounds.iter().map(row),
             ),
+        }
+        for (round, cause) in
+            rounds.iter().filter_map(|round| Some((round.round, round.lost.as_ref()?)))
+        {
+            console.say(format_args!("  round {round} was lost here: {}", printable(cause)));
         }
         let mut description = json!(status);
         let newest = rounds.last().map(|round| round.round);
@@ -120,7 +129,7 @@ impl Args {
             let reason = |absent: &Absent| match absent.reason {
                 Absence::Unfinished => "its frames are still arriving",
                 Absence::Refused => {
-                    "another aggregator does not accept it, or its ciphertexts are not valid"
+                    "another aggregator does not accept it, or its report is damaged or not valid"
                 }
                 Absence::Rejected => "its report failed the norm check",
                 _ => "no report of it is held",
@@ -172,9 +181,4 @@ fn row(round: &RoundStatus) -> [String; 8] {
         roster,
         left,
     ]
-}
-
-/// Another operator's server wrote it.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }

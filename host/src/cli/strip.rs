@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::console::{Console, count};
-use super::session::files::{check_spares, read_model};
+use super::overwriting;
+use super::session::files::read_model;
 
 /// Copy an ONNX model without its weights, for the other parties and the clients
 ///
@@ -24,7 +25,11 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let model = read_model(&args.model)?;
     // A side file may be the only copy of the weights too.
     let side_files = model.side_files().iter();
-    check_spares(&args.out, [&args.model].into_iter().chain(side_files))?;
+    let inputs = [&args.model].into_iter().chain(side_files);
+    overwriting::check(&args.out, inputs, "model without weights", |path| {
+        read_model(path)
+            .is_ok_and(|earlier| !earlier.has_weights() || earlier.weights().count() == 0)
+    })?;
     let (bytes, weights) = (model.without_weights().to_bytes(), Vec::from_iter(model.weights()));
     super::files::write(&args.out, &bytes)?;
     console.row("left out", count(weights.len() as u64, "tensor"));

@@ -19,6 +19,9 @@ use super::options::KernelArgs;
 use super::safeguards::{self, short};
 use super::{files, scheme};
 
+/// Twice as far, in squares.
+const FAR: f64 = 4.0;
+
 /// As a device, mask or encrypt an update and report it
 ///
 /// It returns once the leader has made a report from this device durable. Only a device's first
@@ -28,16 +31,20 @@ use super::{files, scheme};
     after_help = "Example:\n  hushsum submit trained.safetensors --base base.safetensors --weight 120 --metric loss=0.4"
 )]
 pub struct Args {
-    /// With --base in a task of deltas, the trained model; else the update itself
+    /// The trained model, or in a task of gradients the gradient
     file: PathBuf,
-    /// The fetched model that it was trained from, which also picks the round. Without it, the
-    /// report is for the newest round
+    /// The fetched model that it was trained from, which also picks the round. Only a task of weights
+    /// can do without
     #[arg(long, value_name = "MODEL")]
     base: Option<PathBuf>,
     /// FILE is already trained minus model
     #[arg(long)]
     is_delta: bool,
-    /// How much the update counts, such as its number of examples; a task with weights needs it
+    /// FILE is the trained model, even if it is nearer to zero than to the fetched one
+    #[arg(long, conflicts_with = "is_delta")]
+    is_model: bool,
+    /// How much the update counts, such as its number of examples; a task with weights needs it. With
+    /// 0 the device abstains
     #[arg(long, value_name = "N")]
     weight: Option<u32>,
     /// The value of one of the task's metrics
@@ -59,47 +66,56 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
         read(&args.file, &layout)?.tensors,
         args.base.as_deref().map(|path| read(path, &layout)).transpose()?,
     );
-    let (task, round) = match base
-        .as_ref()
-        .map(|base| remembered(base, &layout))
-        .transpose()?
-        .flatten()
-    {
-        Some(remembered) => remembered,
-        None => {
-            let work = client.fetch(Duration::ZERO)?.context(
-                "no round wants a report from this device; it may have reported already",
-            )?;
-            let lacks_base = base.is_none()
-                && !args.is_delta
-                && work.task.fields().update == UpdateKind::Delta
-                && is_a_model(&tensors, &work.model, &layout);
-            ensure!(
-                !lacks_base,
-                "{}: this looks like a trained model; give the fetched one with --base, or else --is-delta",
-                args.file.display()
-            );
-            (work.task, work.round)
-        }
-    };
-    let mut model = round.model();
+    let (task, round) =
+        match base.as_ref().map(|base| remembered(base, &layout)).transpose()?.flatten() {
+            Some(remembered) => remembered,
+            None => {
+                let work = client.fetch(Duration::ZERO)?.context(
+                    "no round wants a report from this device; it may have reported already",
+                )?;
+                (work.task, work.round)
+            }
+        };
+    let (model, kind) = (round.model(), task.fields().update);
+    ensure!(!args.is_delta || kind == UpdateKind::Delta, "--is-delta: this task takes no deltas");
+    ensure!(
+        !args.is_model || kind != UpdateKind::Gradient,
+        "--is-model: this task takes gradients"
+    );
+    ensure!(
+        base.is_some() || kind == UpdateKind::Weights,
+        "an update counts only for the model that it was made from; give the fetched one with --base"
+    );
     if let Some((base, path)) = base.zip(args.base.as_ref()) {
-        model = layout.publish(&base.tensors).with_context(|| path.display().to_string())?.digest();
         ensure!(
-            model == round.model(),
+            layout.publish(&base.tensors).with_context(|| path.display().to_string())?.digest()
+                == model,
             "{}: this is not the model of round {}; fetch that, and train again",
             path.display(),
             round.number()
         );
-        if task.fields().update == UpdateKind::Delta && !args.is_delta {
+        let [from_zero, from_model] = squared_distances(&tensors, &base.tensors, &layout);
+        let (file, is_a_change) =
+            (args.file.display(), args.is_delta || kind == UpdateKind::Gradient);
+        if is_a_change && from_zero > FAR * from_model {
+            console.warn(format_args!(
+                "{file}: this looks like a trained model, and is sent as a change to one"
+            ));
+        }
+        ensure!(
+            is_a_change || args.is_model || from_model <= FAR * from_zero,
+            "{file}: this looks like a change to the model, and not like a trained one; {}",
+            match kind {
+                UpdateKind::Delta => "say which it is, with --is-delta or --is-model",
+                _ => "this task takes whole models, so give --is-model if it is one",
+            }
+        );
+        if kind == UpdateKind::Delta && !args.is_delta {
             subtract(&layout, &mut tensors, &base.tensors)?;
         }
     }
-    ensure!(
-        !args.is_delta || task.fields().update == UpdateKind::Delta,
-        "--is-delta: this task takes no deltas"
-    );
     let weight = match (task.fields().max_weight, args.weight) {
+        (_, Some(0)) => 0,
         (0, None | Some(1)) => 1,
         (0, Some(_)) => bail!("--weight: this task has no weights"),
         (most, None) => bail!("this task needs --weight, from 0 to {most}"),
@@ -146,22 +162,29 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
             round.number()
         ));
     }
-    if args.wait.is_some() && task.fields().aggregators.len() > 1 {
+    if args.wait.is_some() && !receipt.abstained && task.fields().aggregators.len() > 1 {
         console.say("The leader has stored the report; waiting for the other aggregators");
     }
     let (mut fate, started) = (Reply::Stored, Instant::now());
-    while fate == Reply::Stored && started.elapsed() < device::time_to_wait(args.wait) {
+    while fate == Reply::Stored
+        && !receipt.abstained
+        && started.elapsed() < device::time_to_wait(args.wait)
+    {
         std::thread::sleep(Duration::from_millis(250));
         fate = client.fate(&receipt)?;
     }
     drop(spinner);
     let state = match fate {
+        _ if receipt.abstained => "abstained",
         Reply::Stored => "stored",
         Reply::Counted => "counted",
         refusal => bail!(Error::Reply(refusal)),
     };
     let which = if receipt.is_repeat { "earlier report" } else { "report" };
-    console.say(format_args!("The {which} for round {} is {state}", round.number()));
+    console.say(match receipt.abstained {
+        true => format!("With a weight of 0, this device abstains from round {}", round.number()),
+        false => format!("The {which} for round {} is {state}", round.number()),
+    });
     Ok(json!({
         "round": round.number(),
         "reply": state,
@@ -197,12 +220,12 @@ fn remembered(base: &TensorFile, layout: &Layout) -> anyhow::Result<Option<(Task
         .context("--base: its metadata is damaged")
 }
 
-/// Whether `tensors` are far nearer to `model` than to zero, as a delta seldom is.
-fn is_a_model(tensors: &Tensors, model: &Tensors, layout: &Layout) -> bool {
+/// Of the trained `tensors`: from zero, where a change lies, and from `model`, where a trained one does.
+fn squared_distances(tensors: &Tensors, model: &Tensors, layout: &Layout) -> [f64; 2] {
     let trained = layout.entries().iter().filter(|entry| entry.role == Role::Trained);
     let pairs =
         trained.flat_map(|entry| tensors[&entry.name].values().zip(model[&entry.name].values()));
-    pairs.map(|(value, model)| value * value - 4.0 * (value - model).powi(2)).sum::<f64>() > 0.0
+    pairs.fold([0.0; 2], |[a, b], (value, model)| [a + value * value, b + (value - model).powi(2)])
 }
 
 /// In f64, where the difference of two nearby floats is exact. Buffers travel as their values.

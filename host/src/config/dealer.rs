@@ -33,13 +33,13 @@ impl DealerConfig {
             deals_to: Option<IgnoredAny>,
         }
         let Some(_) = from_toml::<Any>(text)?.deals_to else { return Ok(None) };
-        let config: Self = from_toml(text)?;
+        let mut config: Self = from_toml(text)?;
         match config.deals_to.len() {
             ..2 => Err(TextError {
                 line: None,
                 message: "`deals_to` needs the identity of each aggregator".into(),
             }),
-            _ => Ok(Some(Self { identity: folder.join(&config.identity), ..config })),
+            _ => forms::resolve(&mut config.identity, folder).map(|()| Some(config)),
         }
     }
 }

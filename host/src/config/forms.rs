@@ -1,10 +1,14 @@
 //! How a config writes addresses and times.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
+
+use super::TextError;
+use crate::text::without_secrets;
 
 /// A number, or text that may hold one.
 #[derive(Deserialize)]
@@ -57,6 +61,18 @@ pub(super) fn some<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<SocketAddr>, D::Error> {
     listen(deserializer).map(Some)
+}
+
+/// Makes `path` start from `folder`. A key in its place is refused, or each error would quote it.
+pub(super) fn resolve(path: &mut PathBuf, folder: &Path) -> Result<(), TextError> {
+    let text = path.to_string_lossy();
+    if without_secrets(&text) != text || text.parse::<super::IdentityKey>().is_ok() {
+        let message =
+            "a key stands where the name of its file belongs; save it, and name that file";
+        return Err(TextError { line: None, message: message.into() });
+    }
+    *path = folder.join(&path);
+    Ok(())
 }
 
 /// Where another host is.

@@ -21,8 +21,8 @@ pub use self::text::TextError;
 pub use self::{
     dealer::DealerConfig,
     forms::{parse_duration, parse_listen},
-    roster::roster,
-    text::{decode_text, from_toml, read_text},
+    roster::{MAX_ROSTER_MIB, roster},
+    text::{decode_text, from_toml, read_text, read_up_to},
 };
 
 /// One aggregator, or a collector, which needs only its keys and its tasks.
@@ -37,6 +37,8 @@ pub struct Config {
     /// The folder of its store.
     #[serde(default = "default_data")]
     pub data: PathBuf,
+    /// The folder of its marks, which must not be restored with the store. By default beside the `key`.
+    pub marks: Option<PathBuf>,
     /// For replicas, in place of `data`: their PostgreSQL database.
     pub database: Option<Database>,
     /// And the URL of their bucket.
@@ -50,7 +52,8 @@ pub struct Config {
     /// Where it answers for its health and its metrics.
     #[serde(default, deserialize_with = "forms::some")]
     pub monitor: Option<SocketAddr>,
-    /// How long a round is kept once it has ended, or a task once it is retired.
+    /// How long a round is kept once it has ended, or a task once it is retired. A sum also waits for its
+    /// collector.
     #[serde(default = "default_keep", deserialize_with = "forms::duration")]
     pub keep: Duration,
     /// How long a device should wait between polls.
@@ -63,6 +66,9 @@ pub struct Config {
     /// What devices may use up.
     #[serde(default)]
     pub limits: Limits,
+    /// What no task here may go under.
+    #[serde(default)]
+    pub floors: Floors,
     /// Where several would do for a device, the last one counts.
     #[serde(default, rename = "task")]
     pub tasks: Vec<TaskConfig>,
@@ -132,6 +138,21 @@ impl Default for Limits {
     }
 }
 
+/// What an operator asks of every task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Floors {
+    /// The least that its minimum of devices may be.
+    pub min_devices: u32,
+    /// The fewest aggregators; 2 rules Paillier out.
+    pub min_aggregators: usize,
+    /// It must have noise, with no greater epsilon over all its rounds.
+    pub max_epsilon: Option<f64>,
+    /// The same for delta.
+    pub max_delta: Option<f64>,
+}
+
 /// One task, and the hosts that take part in it.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -177,7 +198,7 @@ impl Config {
         let mut config: Self = from_toml(text).map_err(|mut error| {
             let is_late = |key| error.message.starts_with(&format!("unknown field `{key}`"));
             if let Some(key) =
-                ["database", "objects", "lease"].into_iter().find(|key| is_late(*key))
+                ["database", "objects", "lease", "marks"].into_iter().find(|key| is_late(*key))
             {
                 error.message = format!("`{key}` must come before the first table");
             }
@@ -187,6 +208,7 @@ impl Config {
             return Err(TextError { line: None, message: message.into() });
         }
         let mut paths = vec![&mut config.key, &mut config.identity, &mut config.data];
+        paths.extend(&mut config.marks);
         if let Some(Http { certificate, certificate_key, .. }) = &mut config.http {
             paths.extend(certificate.iter_mut().chain(certificate_key));
         }
@@ -196,7 +218,7 @@ impl Config {
         for TaskConfig { file, roster, paillier_key, .. } in &mut config.tasks {
             paths.extend([file].into_iter().chain(roster).chain(paillier_key));
         }
-        paths.into_iter().for_each(|path| *path = folder.join(&path));
+        paths.into_iter().try_for_each(|path| forms::resolve(path, folder))?;
         Ok(config)
     }
 
@@ -204,6 +226,11 @@ impl Config {
         Some(match self {
             Self { database: Some(_), objects: None, .. } => "`database` needs `objects` too",
             Self { database: None, objects: Some(_), .. } => "`objects` needs a `database` too",
+            Self { floors: Floors { max_epsilon, max_delta, .. }, .. }
+                if !max_epsilon.iter().chain(max_delta).all(|&most| most > 0.0) =>
+            {
+                "`max_epsilon` and `max_delta` are positive numbers"
+            }
             _ if self.poll.subsec_nanos() != 0 => "`poll` is whole seconds",
             Self {
                 http: Some(Http { certificate: None, certificate_key: Some(_), .. }), ..

@@ -9,8 +9,10 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 use zeroize::Zeroizing;
 
+use crate::text::{printable, without_secrets};
+
 /// No config or key comes near this.
-const MAX_TEXT: u64 = 1 << 20;
+const MAX_TEXT_MIB: u64 = 1;
 
 /// What is wrong with a text.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -33,12 +35,23 @@ impl TextError {
 
 /// Reads a key or a config of up to 1 MiB, in any form that [`decode_text`] takes.
 pub fn read_text(path: &Path) -> io::Result<Zeroizing<String>> {
-    let mut bytes = Zeroizing::new(Vec::with_capacity(4096));
-    File::open(path)?.take(MAX_TEXT + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_TEXT {
-        return Err(io::Error::other("the file is over 1 MiB"));
+    decode_text(&Zeroizing::new(read_up_to(path, MAX_TEXT_MIB)?)).map(Zeroizing::new)
+}
+
+/// A file that is over `mib` MiB is refused before any of it is read, unless it is a stream.
+pub fn read_up_to(path: &Path, mib: u64) -> io::Result<Vec<u8>> {
+    let (file, limit) = (File::open(path)?, mib << 20);
+    let stated = file.metadata()?.len();
+    let mut bytes = Vec::new();
+    if stated <= limit {
+        // Growing would leave copies of a key behind.
+        bytes.reserve(stated as usize + 4096);
+        file.take(limit + 1).read_to_end(&mut bytes)?;
     }
-    decode_text(&bytes).map(Zeroizing::new)
+    match stated.max(bytes.len() as u64) <= limit {
+        true => Ok(bytes),
+        false => Err(io::Error::other(format!("the file is over {mib} MiB"))),
+    }
 }
 
 /// Takes UTF-8, or UTF-16 with a byte-order mark, and any line ends. Another encoding can differ
@@ -64,7 +77,7 @@ pub fn decode_text(bytes: &[u8]) -> io::Result<String> {
 /// Reads TOML whose keys may be in either letter case.
 pub fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, TextError> {
     let explain = |error: toml::de::Error| {
-        let message = error.message().replace(char::is_control, " ");
+        let message = printable(&without_secrets(error.message()));
         match error.span().filter(|span| span.end > 0) {
             Some(span) => TextError::at(text, span.start, message),
             None => TextError { line: None, message },

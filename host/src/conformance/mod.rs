@@ -175,6 +175,7 @@ impl From<round::Error> for Refusal {
             round::Error::Protocol(error) => error.into(),
             round::Error::Paillier(error) => Self(name_of(error)),
             round::Error::Gpu(error) => error.into(),
+            round::Error::OutOfReach => hushsum_core::Error::Overflow.into(),
             other => Self(name_of(other)),
         }
     }

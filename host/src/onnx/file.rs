@@ -13,12 +13,12 @@ const MAX_FILE: u64 = 2 << 30;
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let (file, mut bytes) = (File::open(path)?, Vec::new());
-    if file.metadata()?.len() <= MAX_FILE {
-        (&file).take(MAX_FILE + 1).read_to_end(&mut bytes)?;
+    if file.metadata()?.len() < MAX_FILE {
+        (&file).take(MAX_FILE).read_to_end(&mut bytes)?;
     }
     require!(
-        file.metadata()?.len().max(bytes.len() as u64) <= MAX_FILE,
-        "the file is over 2 GiB; export its weights to a side file"
+        file.metadata()?.len().max(bytes.len() as u64) < MAX_FILE,
+        "the file has 2 GiB or more; export its weights to a side file"
     );
     Ok(bytes)
 }

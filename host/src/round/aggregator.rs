@@ -8,7 +8,7 @@ use super::record::{DeviceRecord, Phase, RoundRecord, Step, TaskRecord, Write};
 use super::{Error, Release, Round, Task};
 
 /// Enough for slow devices, while each open round costs the leader a vector.
-const MAX_OPEN_ROUNDS: u32 = 8;
+pub const MAX_OPEN_ROUNDS: u32 = 8;
 
 /// One aggregator of one task. It holds no state: each step takes the records that it needs.
 #[derive(Clone, Debug)]

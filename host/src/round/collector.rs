@@ -41,7 +41,7 @@ impl Collector {
     }
 
     /// Adds one share from each aggregator, in any order, or under Paillier decrypts the only one. A
-    /// failure uses nothing up.
+    /// sum that its devices could not have sent is refused. A failure uses nothing up.
     pub fn collect(
         &self,
         round: &Round,
@@ -66,9 +66,12 @@ impl Collector {
         shares[1..].iter().try_for_each(|sealed| self.task.add(&mut sum, &open(sealed)?))?;
         if let Some((packing, key)) = self.task.packing().zip(self.paillier.as_ref()) {
             sum = packing.decrypt(key, &sum, kernels)?;
-            if !self.task.is_within_reach(&sum, list.count) {
-                return Err(paillier::Error::Overflow.into());
-            }
+        }
+        if !self.task.is_within_reach(&sum, list.count) {
+            return Err(match self.paillier {
+                Some(_) => paillier::Error::Overflow.into(),
+                None => Error::OutOfReach,
+            });
         }
         Ok(Aggregate { task: self.task.clone(), round: round.clone(), devices: list.count, sum })
     }

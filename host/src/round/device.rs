@@ -38,10 +38,16 @@ impl<'a> Update<'a> {
         Self { tensors, metrics: &[], options, is_hostile: false }
     }
 
-    /// The same with another weight.
+    /// The same with another weight. With 0 the device abstains: it makes no report, and does not count
+    /// toward the minimum.
     pub fn weighted(mut self, weight: u32) -> Self {
         self.options.weight = weight;
         self
+    }
+
+    /// That a device stays away is public, so this may branch on the weight.
+    pub(crate) fn abstains(&self) -> bool {
+        self.options.weight == 0
     }
 }
 

@@ -59,6 +59,11 @@ pub enum Error {
          moved on, provision the worker for the new task"
     )]
     WrongTask,
+    #[error(
+        "the leader's task protects this device less than the one that it was given: {0}; to accept \
+         that, give the device the new task's file"
+    )]
+    WeakerTask(String),
 
     #[error("tensor {0:?} is missing")]
     MissingTensor(String),
@@ -103,6 +108,12 @@ pub enum Error {
     BelowMinimum { count: u32, minimum: u32 },
     #[error("the round has {count} reports, and the task's maximum is {maximum}")]
     AboveMaximum { count: u32, maximum: u32 },
+    #[error(
+        "a sum on this very model was released before a backup was restored, and a second one over \
+         nearly the same devices would give the difference away; a round needs those very devices, \
+         unless the leader's operator deletes the folder `lost` among its marks"
+    )]
+    SecondSum,
     #[error("round {0} is closed over another list of members")]
     OtherList(u32),
     #[error("the members are not distinct and sorted, or do not match their list")]
@@ -126,6 +137,11 @@ pub enum Error {
     ShareSet,
     #[error("the share of aggregator {0} is damaged, forged, or for another round")]
     BadShare(u8),
+    #[error(
+        "the sum is beyond what its devices could have sent, so a device is hostile or a server has \
+         a fault"
+    )]
+    OutOfReach,
     #[error("the saved state has {0:?}, so it is another optimizer's; go on with that one")]
     OptimizerState(String),
     /// For a [`Rule`](super::Rule) of your own.

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 pub enum Extension {
     Safeguards = 1,
     PaillierKey = 2,
+    Lineage = 3,
+    Order = 4,
 }
 
 #[derive(Serialize, Deserialize)]

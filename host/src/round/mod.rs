@@ -46,6 +46,8 @@ pub use hushsum_core::wire::Digest;
 
 pub use self::aggregate::Aggregate;
 pub(crate) use self::aggregator::Aggregator;
+#[cfg(feature = "service")]
+pub(crate) use self::aggregator::MAX_OPEN_ROUNDS;
 pub use self::announcement::Round;
 pub(crate) use self::call::{Call, cut};
 pub(crate) use self::check::AskDealer;
@@ -56,7 +58,8 @@ pub(crate) use self::leader::Leader;
 pub(crate) use self::local::server::Server;
 pub use self::local::{Sent, Simulation};
 pub use self::model::{Model, OfMean, OfSum, Rule};
-pub use self::optimizer::{Adam, Optimizer, Sgd};
+pub(crate) use self::optimizer::settings;
+pub use self::optimizer::{Adam, Optimizer, Settings, Sgd};
 pub use self::plan::{Peaks, Plan};
 pub use self::privacy::Privacy;
 pub use self::published::Published;

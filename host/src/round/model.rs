@@ -7,13 +7,18 @@ use hushsum_core::task::UpdateKind;
 use hushsum_core::wire::Digest;
 
 use super::optimizer::expect_empty;
-use super::{Aggregate, Error, Optimizer};
-use crate::tensor::{Tensor, Tensors};
+use super::{Aggregate, Error, Optimizer, Settings};
+use crate::tensor::{self, DType, Tensor, Tensors};
 
 /// What the collector does with a round's sum.
 pub trait Rule {
     /// Moves the model, or fails and leaves it as it was.
     fn apply(&mut self, model: &mut Model, aggregate: &Aggregate) -> Result<(), Error>;
+
+    /// What it was set up with. A checkpoint keeps these, so that no restart changes one unsaid.
+    fn settings(&self) -> Settings {
+        Settings::new()
+    }
 
     /// What it must remember to go on after a restart.
     fn state(&self) -> Tensors {
@@ -29,6 +34,10 @@ pub trait Rule {
 impl<R: Rule + ?Sized> Rule for Box<R> {
     fn apply(&mut self, model: &mut Model, aggregate: &Aggregate) -> Result<(), Error> {
         R::apply(self, model, aggregate)
+    }
+
+    fn settings(&self) -> Settings {
+        R::settings(self)
     }
 
     fn state(&self) -> Tensors {
@@ -53,6 +62,10 @@ impl<O: Optimizer> Rule for OfMean<O> {
         model.apply(aggregate, &mut self.0)
     }
 
+    fn settings(&self) -> Settings {
+        self.0.settings().into_iter().chain([("rule".into(), "mean".into())]).collect()
+    }
+
     fn state(&self) -> Tensors {
         self.0.state()
     }
@@ -67,6 +80,10 @@ impl<O: Optimizer> Rule for OfSum<O> {
         model.step(aggregate, NonZeroU64::MIN, &mut self.0)
     }
 
+    fn settings(&self) -> Settings {
+        self.0.settings().into_iter().chain([("rule".into(), "sum".into())]).collect()
+    }
+
     fn state(&self) -> Tensors {
         self.0.state()
     }
@@ -76,7 +93,8 @@ impl<O: Optimizer> Rule for OfSum<O> {
     }
 }
 
-/// A model in training. Tensors outside the task's layout are frozen.
+/// A model in training. Tensors outside the task's layout are frozen. Those of 16 bits are stepped in
+/// f32, so that small steps add up.
 ///
 /// ```
 /// use hushsum::kernel::Kernels;
@@ -102,6 +120,8 @@ impl<O: Optimizer> Rule for OfSum<O> {
 #[derive(Clone, Debug)]
 pub struct Model {
     tensors: Tensors,
+    /// In f32, the trained tensors of 16 bits. Those are these, rounded.
+    master: Tensors,
     /// The task and the round that the buffers come from.
     buffers_from: Option<(Digest, u32)>,
 }
@@ -109,7 +129,22 @@ pub struct Model {
 impl Model {
     /// Starts from `tensors`.
     pub fn new(tensors: Tensors) -> Self {
-        Self { tensors, buffers_from: None }
+        Self::with_master(tensors, Tensors::new())
+    }
+
+    pub(crate) fn with_master(tensors: Tensors, master: Tensors) -> Self {
+        Self { tensors, master, buffers_from: None }
+    }
+
+    pub(crate) fn master(&self) -> &Tensors {
+        &self.master
+    }
+
+    /// The `current` tensor of this name in full, unless a rule has moved it by itself.
+    fn in_full<'a>(&'a self, name: &str, current: &'a Tensor) -> &'a Tensor {
+        let is_current =
+            |master: &&Tensor| like(current, master.values()).is_ok_and(|own| own == *current);
+        self.master.get(name).filter(is_current).unwrap_or(current)
     }
 
     /// Its tensors.
@@ -142,34 +177,47 @@ impl Model {
         let (task, round) = (aggregate.task.digest(), aggregate.round.number());
         // A new task counts its rounds afresh.
         let stale = self.buffers_from.is_some_and(|newest| newest.0 == task && newest.1 > round);
-        let mut changed = Tensors::new();
+        let (mut changed, mut master) = (Tensors::new(), Tensors::new());
         for sum in aggregate.tensors() {
             let (name, current) = (&sum.entry.name, sum.entry.find(&self.tensors)?);
             let next = match sum.entry.role {
                 Role::Buffer if stale => continue,
                 Role::Buffer => sum.mean(weight)?,
                 Role::Trained => {
-                    let mut values: Vec<f64> = current.values().collect();
-                    let gradient = |(mean, value): (f64, &f64)| match aggregate.task.fields().update
+                    let mut values: Vec<f64> = self.in_full(name, current).values().collect();
+                    let gradient = |(mean, value): (f64, f64)| match aggregate.task.fields().update
                     {
                         UpdateKind::Delta => -mean,
                         UpdateKind::Weights => value - mean,
                         UpdateKind::Gradient => mean,
                         other => unreachable!("{other:?} is newer than this crate"),
                     };
+                    // Devices have trained from the rounded values.
                     let gradient: Vec<f64> =
-                        sum.values(divisor).zip(&values).map(gradient).collect();
+                        sum.values(divisor).zip(current.values()).map(gradient).collect();
                     optimizer.step(name, &mut values, &gradient);
-                    Tensor::from_f64(current.dtype(), current.shape(), values)
-                        .map_err(|error| error.in_tensor(name))?
+                    let next = match current.dtype().bytes() {
+                        2 => {
+                            Tensor::from_f64(DType::F32, current.shape(), values).and_then(|full| {
+                                like(current, master.entry(name.clone()).or_insert(full).values())
+                            })
+                        }
+                        _ => like(current, values),
+                    };
+                    next.map_err(|error| error.in_tensor(name))?
                 }
             };
             changed.insert(name.clone(), next);
         }
         self.tensors.append(&mut changed);
+        self.master.append(&mut master);
         if !stale {
             self.buffers_from = Some((task, round));
         }
         Ok(())
     }
+}
+
+fn like(tensor: &Tensor, values: impl IntoIterator<Item = f64>) -> Result<Tensor, tensor::Error> {
+    Tensor::from_f64(tensor.dtype(), tensor.shape(), values)
 }

@@ -5,11 +5,23 @@ use std::collections::BTreeMap;
 use super::Error;
 use crate::tensor::{Tensor, Tensors};
 
+/// A training's settings by name, written as the flags of `hushsum train` take them.
+pub type Settings = BTreeMap<String, String>;
+
+pub(crate) fn settings<const N: usize>(pairs: [(&str, String); N]) -> Settings {
+    pairs.map(|(name, value)| (name.into(), value)).into()
+}
+
 /// A way to move trained tensors. It never sees a buffer.
 pub trait Optimizer {
     /// Moves the `values` of tensor `name` against `gradient`. For deltas and weights, that is
     /// the way from the devices' mean back to the model.
     fn step(&mut self, name: &str, values: &mut [f64], gradient: &[f64]);
+
+    /// What it was set up with. A checkpoint keeps these, so that no restart changes one unsaid.
+    fn settings(&self) -> Settings {
+        Settings::new()
+    }
 
     /// What it must remember to go on after a restart.
     fn state(&self) -> Tensors {
@@ -52,12 +64,22 @@ impl Optimizer for Sgd {
         values.iter_mut().zip(direction).for_each(|(value, step)| *value -= self.rate * step);
     }
 
+    fn settings(&self) -> Settings {
+        let (rate, momentum) = (("lr", self.rate.to_string()), self.momentum.to_string());
+        match self.momentum == 0.0 {
+            true => settings([("optimizer", "fedavg".into()), rate]),
+            false => settings([("optimizer", "sgd".into()), rate, ("momentum", momentum)]),
+        }
+    }
+
     fn state(&self) -> Tensors {
         self.velocity.saved().collect()
     }
 
     fn restore(&mut self, mut state: Tensors) -> Result<(), Error> {
-        self.velocity.restore(&mut state);
+        if self.momentum != 0.0 {
+            self.velocity.restore(&mut state);
+        }
         expect_empty(state)
     }
 }
@@ -95,6 +117,15 @@ impl Optimizer for Adam {
             *value -=
                 self.rate * (*mean / mean_bias) / ((*square / square_bias).sqrt() + self.epsilon);
         }
+    }
+
+    fn settings(&self) -> Settings {
+        settings([
+            ("optimizer", "adam".into()),
+            ("lr", self.rate.to_string()),
+            ("betas", format!("{},{}", self.betas[0], self.betas[1])),
+            ("eps", self.epsilon.to_string()),
+        ])
     }
 
     fn state(&self) -> Tensors {

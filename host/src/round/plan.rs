@@ -14,7 +14,7 @@ use super::extension::Extension;
 use super::safeguards::{DEVIATIONS, NOT_UNDER_PAILLIER};
 use super::{Error, Layout, Privacy, Safeguards, Task, message};
 use crate::paillier;
-use crate::tensor::Tensors;
+use crate::tensor::{Tensors, by_name};
 
 /// The largest magnitude seen in each tensor of some sample updates. A task's scales are public,
 /// so they reveal each peak to within a factor of two: take the samples from public data.
@@ -102,7 +102,13 @@ pub struct Plan {
     /// The most rounds that are ever released.
     pub max_rounds: Option<u32>,
     /// Adds the noise that keeps this promise. It needs a norm bound, `max_rounds` and no metrics.
+    /// The norm bound is then left to the devices, unless `checked` is set.
     pub privacy: Option<Privacy>,
+    /// Has the aggregators check the norm bound of a task with `privacy` too. The promise then holds only
+    /// while they and the dealer follow the protocol: one that cheats can learn a bit of each report.
+    pub checked: bool,
+    /// The order in which devices should write the model's tensors, if that is not by name.
+    pub order: Vec<String>,
     /// Has workers encrypt under this key of the collector's, for one aggregator, in place of shares.
     /// Those two together can then read any update. It rules out a norm bound and noise.
     pub paillier: Option<paillier::PublicKey>,
@@ -128,6 +134,8 @@ impl Plan {
             unchecked: false,
             max_rounds: None,
             privacy: None,
+            checked: false,
+            order: Vec::new(),
             paillier: None,
             non_exhaustive: (),
         }
@@ -146,6 +154,7 @@ impl Plan {
         }
         for (is_wrong, fault) in [
             (self.max_rounds == Some(0), "a cap on the rounds is at least 1"),
+            (self.checked && self.unchecked, "a norm bound is either checked or unchecked"),
             (self.max_weight == Some(0), "a maximum weight is at least 1"),
         ] {
             if is_wrong {
@@ -189,6 +198,10 @@ impl Plan {
         let mut extensions = self.fit_safeguards(&mut fields, &layout)?.to_extensions();
         if let Some(key) = &self.paillier {
             extensions.extend(Extension::PaillierKey.write(&key.to_bytes()));
+        }
+        if let Some(places) = self.places(&layout) {
+            let places = postcard::to_allocvec(&places).expect("it has a known length");
+            extensions.extend(Extension::Order.write(&places));
         }
 
         let prescales = layout.entries().iter().flat_map(|entry| {
@@ -258,7 +271,20 @@ impl Plan {
         }
         let sigma =
             self.privacy.map_or(0, |_| (multiplier * f64::from(fields.norm_bound) + 1.0) as u32);
-        Ok(Safeguards { sigma, delta, max_rounds, unchecked: self.unchecked })
+        let unchecked = self.unchecked
+            || (self.privacy.is_some() && !self.checked && self.norm_bound.is_some());
+        Ok(Safeguards { sigma, delta, max_rounds, unchecked })
+    }
+
+    /// Each tensor's place in the layout, in the order that is wanted; `None` if that is by name.
+    fn places(&self, layout: &Layout) -> Option<Vec<u16>> {
+        let place =
+            |name: &str| layout.entries().binary_search_by(|entry| entry.name.as_str().cmp(name));
+        let names = Vec::from_iter(
+            self.order.iter().map(String::as_str).filter(|name| place(name).is_ok()),
+        );
+        let places = names.iter().flat_map(|name| place(name)).map(|place| place as u16);
+        (names != by_name(names.iter().copied())).then(|| places.collect())
     }
 
     fn no_room_for_bound(&self, layout: &Layout) -> Error {

@@ -9,6 +9,12 @@ pub struct Privacy {
 }
 
 impl Privacy {
+    /// With the usual delta of 1e-5, or for a fleet of over 1,000 `devices` a hundredth of one in so many.
+    /// A delta near one in so many would allow a device to be given away outright.
+    pub fn for_fleet(epsilon: f64, devices: u32) -> Self {
+        Self { epsilon, delta: 1.0 / (100.0 * f64::from(devices.max(1000))) }
+    }
+
     /// What `releases` sums give away, if each has noise of `multiplier` times the norm bound.
     pub fn after(releases: u32, multiplier: f64, delta: f64) -> Self {
         // Replacing one update moves a sum by up to twice the bound.

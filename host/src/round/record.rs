@@ -64,7 +64,8 @@ pub enum Write {
     Share(SealedShare),
 }
 
-/// The counters of a task. A new task has the default.
+/// The counters of a task. A new task has the default. All but the first and `open_rounds` are shared with
+/// the tasks that it renews, and that renew it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TaskRecord {
     /// Rises with each change to the roster.
@@ -77,6 +78,15 @@ pub struct TaskRecord {
     pub releases: u32,
     /// And how many it has abandoned.
     pub abandoned: u32,
+    /// How often it has given shares of verdicts out.
+    pub reveals: u32,
+}
+
+impl TaskRecord {
+    /// For a task whose rounds are dropped as they stand.
+    pub(crate) fn without_open_rounds(self) -> Self {
+        Self { abandoned: self.abandoned.saturating_add(self.open_rounds), open_rounds: 0, ..self }
+    }
 }
 
 /// A device that is or was on the roster.

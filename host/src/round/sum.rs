@@ -3,6 +3,7 @@
 use hushsum_core::ring::Ring;
 
 use super::record::PartialSum;
+use super::safeguards::DEVIATIONS;
 use super::{Error, Task};
 use crate::kernel::{Kernels, SecretBytes};
 
@@ -42,16 +43,24 @@ impl Task {
         fits.then_some(()).ok_or(Error::Inconsistent("a partial sum of another task"))
     }
 
-    /// Whether so many honest `devices` could have sent `words` between them.
+    /// Whether so many `devices` could have sent `words` between them, if they were honest or have
+    /// passed a norm check.
     pub(super) fn is_within_reach(&self, words: &[u8], devices: u32) -> bool {
         let (fields, devices) = (self.fields(), u64::from(devices));
         let (vector, scalars) = words.split_at(self.vector_len());
         let (weight, metrics) = scalars.split_at(8 * usize::from(self.core().has_weights()));
-        let all_within = |ring: Ring, words, each: u64| {
-            ring.signed(words).fold(true, |all, word| all & (word.unsigned_abs() <= devices * each))
+        let all_within = |ring: Ring, words, reach: u64| {
+            ring.signed(words).fold(true, |all, word| all & (word.unsigned_abs() <= reach))
         };
-        all_within(fields.ring, vector, fields.clip_units())
-            & all_within(Ring::Z64, metrics, 1 << 31)
+        let each = match u64::from(fields.norm_bound) {
+            0 => fields.clip_units(),
+            bound if self.is_checked() => 2 * bound,
+            bound => bound,
+        };
+        let noise = u128::from(DEVIATIONS) * u128::from(self.safeguards().sigma);
+        let noise = (noise.pow(2) * fields.aggregators.len() as u128).isqrt() as u64;
+        all_within(fields.ring, vector, devices * each + noise)
+            & all_within(Ring::Z64, metrics, devices << 31)
             & Ring::Z64
                 .signed(weight)
                 .all(|sum| sum as u64 <= devices * u64::from(fields.max_weight))

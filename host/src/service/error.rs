@@ -38,6 +38,9 @@ pub enum Error {
     #[doc(hidden)]
     #[error("{0}")]
     Interrupted(&'static str),
+    #[doc(hidden)]
+    #[error(transparent)]
+    Damaged(store::Damage),
 
     /// Trying again may help.
     #[error("{host} is unavailable: {cause}")]
@@ -109,6 +112,8 @@ impl Error {
             Self::Round(TooManyAbandoned(_)) => ("too-many-abandoned", 409),
             Self::Round(SecondVerdict(_)) => ("second-verdict", 409),
             Self::Round(UnknownCheck(_)) => ("unknown-check", 409),
+            Self::Round(SecondSum) => ("second-sum", 409),
+            Self::Damaged(_) => ("damaged", 409),
             Self::Round(OtherDeal) => ("other-deal", 503),
             Self::Round(Overtaken) => ("overtaken", 503),
             Self::Round(ShareSet) => ("not-released", 409),
@@ -132,6 +137,7 @@ impl From<store::Error> for Error {
             store::Error::LeaseLost => {
                 Self::Interrupted("another replica has taken this work over")
             }
+            store::Error::Damaged(damage) => Self::Damaged(damage),
             error => Self::Store(error.to_string()),
         }
     }
@@ -170,7 +176,7 @@ fn explain(reply: Reply) -> &'static str {
         Reply::UnknownTask => "the leader serves no such task for this device",
         Reply::Full => "the round has its maximum of devices",
         _ => {
-            "this device is not on every aggregator's roster for this round, or its report has failed the norm check or has an invalid ciphertext"
+            "this device is not on every aggregator's roster for this round, or its report has failed the norm check, has an invalid ciphertext or was damaged in the store"
         }
     }
 }

@@ -4,13 +4,17 @@ use std::path::Path;
 
 use hushsum_core::keys::SecretKey;
 use hushsum_core::wire::VERSION;
+use rustls::ClientConfig;
 use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 
 use super::{Error, Identity, x25519};
-use crate::config::{Config, DealerConfig, TaskConfig, read_text};
+use crate::config::{Config, DealerConfig, TaskConfig, read_text, read_up_to};
 use crate::paillier;
 use crate::round::Task;
+use crate::trust::{self, Names};
+
+/// Room for the most tensors, with names of over 1,000 bytes each.
+const MAX_TASK_MIB: u64 = 128;
 
 /// Reads the config of a server or a collector.
 pub fn read_config(path: &Path) -> Result<Config, Error> {
@@ -41,7 +45,7 @@ pub(super) fn read_any_config(path: &Path) -> Result<AnyConfig, Error> {
 
 /// Reads a file from `hushsum task new`.
 pub fn read_task(path: &Path) -> Result<Task, Error> {
-    let bytes = std::fs::read(path).map_err(|error| Error::in_file(path, error))?;
+    let bytes = read_up_to(path, MAX_TASK_MIB).map_err(|error| Error::in_file(path, error))?;
     let foreign = "this is no file from `hushsum task new`";
     Task::from_file_bytes(&bytes).map_err(|error| match bytes.first() {
         Some(&VERSION) => Error::in_file(path, format!("{foreign}: {error}")),
@@ -74,10 +78,12 @@ pub(super) fn paillier_key(path: &Path) -> Result<paillier::PrivateKey, Error> {
 }
 
 pub(super) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    read(path, |text| {
-        let all = Result::<Vec<_>, _>::from_iter(CertificateDer::pem_slice_iter(text.as_bytes()));
-        all.ok().filter(|all| !all.is_empty()).ok_or("this holds no certificate in PEM")
-    })
+    trust::certificates(path).map_err(|cause| Error::in_file(path, cause))
+}
+
+/// For calls to a server that the certificates in the file `ca` vouch for.
+pub(super) fn trusting(ca: &Path) -> Result<ClientConfig, Error> {
+    Ok(trust::client(certificates(ca)?, Names::Checked).with_no_client_auth())
 }
 
 pub(super) fn read<K, E: ToString>(

@@ -1,14 +1,17 @@
 //! What every HTTP client here has in common: its errors, and waiting before it tries again.
 
 use std::io::Read;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rand::RngExt;
 use reqwest::blocking::{Client, ClientBuilder, RequestBuilder, Response};
 use reqwest::{StatusCode, header, redirect};
+use rustls::{AlertDescription, CertificateError};
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Identity, IdentityKey, tls};
+use crate::text::{printable, without_secrets};
+use crate::trust;
 
 /// For a request and an answer that are both short.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
@@ -48,7 +51,7 @@ impl Problem {
     pub fn into_error(self, host: &str, may_pass: bool, retry_after: Option<Duration>) -> Error {
         let message = self.message.replace(char::is_control, " ");
         if !may_pass {
-            return Error::Refused { host: host.into(), code: self.error, message };
+            return Error::Refused { host: host.into(), code: printable(&self.error), message };
         }
         let host = self.host.as_deref().unwrap_or(host).replace(char::is_control, " ");
         Error::Unavailable { host, cause: message, retry_after }
@@ -82,16 +85,32 @@ pub fn send(request: RequestBuilder, host: &str) -> Result<Response, Error> {
     if status.is_success() {
         return Ok(response);
     }
-    let retry_after = response.headers().get(header::RETRY_AFTER);
+    let text = |name| response.headers().get(name)?.to_str().ok().map(str::trim);
+    if let Some(target) = text(header::LOCATION).filter(|_| status.is_redirection()) {
+        // Following it could hand a report to whoever is on the path.
+        let target =
+            without_secrets(target.trim_end_matches("/v1/packets").trim_end_matches("/v1/reports"));
+        return Err(Error::Setup(format!(
+            "{host} has moved to {target} (HTTP {status}); give that address"
+        )));
+    }
+    let date = |name| httpdate::parse_http_date(text(name)?).ok();
+    // A date goes by the server's own clock.
+    let until = |end: SystemTime| {
+        end.duration_since(date(header::DATE).unwrap_or_else(SystemTime::now)).ok()
+    };
     let retry_after =
-        retry_after.and_then(|value| value.to_str().ok()?.parse().ok()).map(Duration::from_secs);
+        text(header::RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
+    let retry_after = retry_after.or_else(|| until(date(header::RETRY_AFTER)?));
+    let may_pass = status.is_server_error()
+        || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_EARLY, StatusCode::TOO_MANY_REQUESTS]
+            .contains(&status);
     let problem = serde_json::from_slice(&read(response, 4096, host).unwrap_or_default());
-    let problem = problem.unwrap_or(Problem::new("", format_args!("HTTP {status}")));
-    Err(problem.into_error(
-        host,
-        status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS,
-        retry_after,
-    ))
+    let problem = problem.unwrap_or(Problem::new(
+        "",
+        format_args!("HTTP {status}, from a proxy or another program"),
+    ));
+    Err(problem.into_error(host, may_pass, retry_after))
 }
 
 /// The body, of which no more than `limit` bytes are read.
@@ -101,15 +120,19 @@ pub fn read(response: Response, limit: u64, host: &str) -> Result<Vec<u8>, Error
     Ok(bytes)
 }
 
-/// The innermost cause says the most.
+/// The innermost cause says the most. A certificate that is refused stays so, and is no passing failure.
 pub fn unavailable(host: &str, error: &(dyn std::error::Error + 'static)) -> Error {
+    use rustls::Error::{AlertReceived, InvalidCertificate};
     let root = std::iter::successors(Some(error), |error| error.source()).last();
-    let cause = match root.unwrap_or(error).to_string() {
-        cause if cause.contains("AccessDenied") => "it does not accept this identity".into(),
-        cause if cause.contains("ApplicationVerification") => {
+    let cause = match (trust::tls_cause(error), trust::explain(error)) {
+        (Some(AlertReceived(AlertDescription::AccessDenied)), _) => {
+            "it does not accept this identity".into()
+        }
+        (Some(InvalidCertificate(CertificateError::ApplicationVerificationFailure)), _) => {
             "it has another identity than the config's".into()
         }
-        cause => cause,
+        (_, Some(lack)) => return Error::Setup(format!("{host}: {lack}")),
+        _ => root.unwrap_or(error).to_string(),
     };
     Error::Unavailable { host: host.into(), cause, retry_after: None }
 }

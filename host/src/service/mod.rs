@@ -9,6 +9,7 @@ mod error;
 mod files;
 mod http;
 mod identity;
+mod mark;
 mod node;
 mod pkcs8;
 mod remote;
@@ -29,7 +30,7 @@ pub use self::session::{Peer, Peers, connect};
 #[cfg(feature = "onnx")]
 pub use self::session::{accept_clients, call_parties};
 pub use self::status::{Absence, Absent, Budget, Phase, Refusal, RoundStatus, Status};
-pub use self::training::{Event, Outcome, Pace, Training};
+pub use self::training::{Event, Outcome, Pace, Training, TrainingFolder};
 pub use crate::config::{IdentityKey, KeyError};
 use crate::store::lock;
 

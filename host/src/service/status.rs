@@ -76,6 +76,8 @@ pub struct RoundStatus {
     pub rejected: u32,
     /// Until the collector means to close it.
     pub seconds_left: u32,
+    /// Why this aggregator has abandoned it by itself: for damage in its store, or a restore.
+    pub lost: Option<String>,
 }
 
 /// How far a round has come.

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{AlwaysResolvesClientRawPublicKeys, Resumption};
 use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls13_signature_with_raw_key};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::AlwaysResolvesServerRawPublicKeys;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{
@@ -17,6 +16,7 @@ use rustls::{
 };
 
 use super::{Identity, IdentityKey, files};
+use crate::trust;
 
 /// The application protocol of a round's hosts.
 pub const HTTP: &[u8] = b"http/1.1";
@@ -66,16 +66,13 @@ pub fn server_for(
 pub fn https(chain: &Path, key: &Path) -> Result<Arc<ServerConfig>, super::Error> {
     use super::Error;
     let certificates = files::certificates(chain)?;
-    let secret = files::read(key, |text| {
-        let secret = PrivateKeyDer::from_pem_slice(text.as_bytes());
-        secret.map_err(|_| "this holds no unencrypted private key in PEM")
-    })?;
+    let secret = trust::private_key(key).map_err(|cause| Error::in_file(key, cause))?;
     let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
     let builder =
         builder.with_safe_default_protocol_versions().expect(HAS_TLS13).with_no_client_auth();
     let mut config = builder
         .with_single_cert(certificates, secret)
-        .map_err(|error| Error::in_file(key, error))?;
+        .map_err(|error| Error::in_file(key, trust::explain_own(&error)))?;
     config.alpn_protocols = vec![HTTP.into()];
     Ok(config.into())
 }

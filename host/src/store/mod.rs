@@ -2,6 +2,7 @@
 //! an object store for replicas. Times are in milliseconds since 1970.
 
 mod columns;
+mod damage;
 mod jobs;
 #[cfg(feature = "replicas")]
 mod postgres;
@@ -17,6 +18,7 @@ use hushsum_core::keys::{DeviceId, PublicKey};
 use hushsum_core::link::Handle;
 use hushsum_core::wire::Digest;
 
+pub use self::damage::Damage;
 pub use self::jobs::{Board, JobId, Lease, Progress, Work};
 #[cfg(feature = "replicas")]
 pub use self::postgres::Postgres;
@@ -42,6 +44,8 @@ pub enum Error {
     OtherKey,
     #[error("the lease has passed to another replica")]
     LeaseLost,
+    #[error(transparent)]
+    Damaged(Damage),
     #[error("{0}")]
     Failed(String),
 }
@@ -50,7 +54,7 @@ impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::Full,
-            _ => Self::Failed(error.to_string()),
+            _ => error.downcast().unwrap_or_else(|error| Self::Failed(error.to_string())),
         }
     }
 }
@@ -67,6 +71,10 @@ pub struct StoredTask {
     pub roster: Option<Digest>,
     /// Since when it has not been served.
     pub retired: Option<u64>,
+    /// The first of the tasks that renew one another.
+    pub lineage: Digest,
+    /// The last round whose sum the collector has saved.
+    pub collected: Option<u32>,
 }
 
 #[derive(Clone)]
@@ -80,21 +88,29 @@ pub struct StoredRound {
     pub refused: u32,
     pub rejected: u32,
     pub deadline: u64,
+    /// From its opening to its deadline.
+    pub seconds: Option<u32>,
+    /// Why this aggregator has abandoned it by itself.
+    pub lost: Option<String>,
     /// Whether somebody has the lease to close it.
     pub is_closing: bool,
 }
 
 impl StoredRound {
     pub fn held(&self) -> u32 {
-        self.reports - self.refused - self.rejected
+        self.reports.saturating_sub(self.refused).saturating_sub(self.rejected)
     }
 
+    /// Never more than it had at its opening, wherever the clock has been set.
     pub fn seconds_left(&self, now: u64) -> u32 {
-        self.deadline.saturating_sub(now).div_ceil(1000).try_into().unwrap_or(u32::MAX)
+        self.deadline
+            .saturating_sub(now)
+            .div_ceil(1000)
+            .min(self.seconds.unwrap_or(u32::MAX).into()) as u32
     }
 
     pub fn waiting(&self) -> u32 {
-        self.held() - self.summed
+        self.held().saturating_sub(self.summed)
     }
 }
 
@@ -114,13 +130,15 @@ impl<T: Read + Seek + Send> Source for T {}
 pub struct BlobReader {
     pub len: u64,
     pub source: Box<dyn Source>,
+    checksum: Option<u32>,
 }
 
 impl BlobReader {
-    pub fn into_bytes(mut self) -> Result<Vec<u8>> {
+    /// A model or a share is read from the `source`, and checked by whoever gets it.
+    pub fn into_bytes(mut self, damage: Damage) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.len as usize];
         self.source.read_exact(&mut bytes)?;
-        Ok(bytes)
+        damage::verify(bytes, self.checksum, damage)
     }
 }
 
@@ -171,7 +189,7 @@ pub trait Store: Send + Sync {
         Ok(bytes)
     }
 
-    /// Frees some of the room of what has been dropped.
+    /// Frees some of the room of what has been dropped, and erases what is left of pair keys.
     fn sweep(&self) -> Result<()> {
         Ok(())
     }
@@ -190,6 +208,8 @@ pub trait Records {
 
     fn tasks(&self) -> Result<Vec<TaskId>>;
     fn task(&self, task: TaskId) -> Result<StoredTask>;
+    /// What another aggregator of the task's lineage has left here.
+    fn mark(&self, task: TaskId, aggregator: u8) -> Result<Option<Vec<u8>>>;
     fn device(&self, task: TaskId, id: &DeviceId) -> Result<Option<DeviceRecord>>;
     fn devices_of(&self, task: TaskId, ids: &[DeviceId]) -> Result<Vec<DeviceRecord>>;
     fn devices(
@@ -253,13 +273,15 @@ pub trait Transaction: Records {
 
     /// Refuses a store that was first used with another key.
     fn claim(&mut self, key: &PublicKey) -> Result<()>;
-    /// The task with this digest, which is served from now on.
-    fn serve(&mut self, task: &Digest) -> Result<TaskId>;
+    /// The task with this digest, which is served from now on, and has the counts of its `lineage`.
+    fn serve(&mut self, task: &Digest, lineage: &Digest) -> Result<TaskId>;
     fn retire(&mut self, task: TaskId) -> Result<()>;
     /// Drops a task's rounds, and some or all of its devices. Its round numbers stay used, and its budget
     /// spent.
     fn clear(&mut self, task: TaskId) -> Result<()>;
     fn set_roster(&mut self, task: TaskId, text: Option<Digest>) -> Result<()>;
+    fn set_collected(&mut self, task: TaskId, round: Option<u32>) -> Result<()>;
+    fn set_mark(&mut self, task: TaskId, aggregator: u8, mark: &[u8]) -> Result<()>;
 
     /// Sums and shares are not among the `writes`: they are staged beforehand, and attached.
     fn apply(&mut self, task: TaskId, writes: Vec<Write>) -> Result<()>;
@@ -272,7 +294,9 @@ pub trait Transaction: Records {
         device: DeviceId,
         body: Staged,
     ) -> Result<()>;
-    fn set_deadline(&mut self, task: TaskId, round: u32, deadline: u64) -> Result<()>;
+    /// It is so many `seconds` from now.
+    fn set_deadline(&mut self, task: TaskId, round: u32, seconds: u32) -> Result<()>;
+    fn set_lost(&mut self, task: TaskId, round: u32, cause: &str) -> Result<()>;
     /// Drops some or all of the partial reports that have not grown since `until`.
     fn drop_idle_partials(&mut self, until: u64) -> Result<()>;
 

@@ -14,14 +14,21 @@ pub struct Spool {
     buffer: Vec<u8>,
     file: Option<Box<dyn Overflow>>,
     len: u64,
+    checksum: crc32fast::Hasher,
 }
 
 /// Bytes that are ready to be attached. A file or an object is durable by now.
-pub enum Staged {
+pub struct Staged {
+    pub(super) held: Held,
+    pub(super) len: u64,
+    pub(super) checksum: u32,
+}
+
+pub(super) enum Held {
     Inline(Vec<u8>),
-    File(Provisional, u64),
+    File(Provisional),
     #[cfg(feature = "replicas")]
-    Object(i64, u64),
+    Object(i64),
 }
 
 /// Where a store has its spools overflow.
@@ -31,12 +38,12 @@ pub(super) trait Place: Send + Sync {
 
 pub(super) trait Overflow: Send {
     fn file(&mut self) -> &mut std::fs::File;
-    fn finish(self: Box<Self>, len: u64) -> Result<Staged>;
+    fn finish(self: Box<Self>, len: u64) -> Result<Held>;
 }
 
 impl Spool {
     pub(super) fn new(place: Arc<dyn Place>) -> Self {
-        Self { place, buffer: Vec::new(), file: None, len: 0 }
+        Self { place, buffer: Vec::new(), file: None, len: 0, checksum: crc32fast::Hasher::new() }
     }
 
     /// Whether so many bytes in all would make it wait for the disk.
@@ -46,6 +53,7 @@ impl Spool {
 
     pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
         self.len += bytes.len() as u64;
+        self.checksum.update(bytes);
         let overflow = match &mut self.file {
             Some(overflow) => overflow,
             None if !Self::blocks_at(self.len) => {
@@ -59,6 +67,7 @@ impl Spool {
     }
 
     pub fn finish(self) -> Result<Staged> {
-        self.file.map_or(Ok(Staged::Inline(self.buffer)), |overflow| overflow.finish(self.len))
+        let held = self.file.map_or(Ok(Held::Inline(self.buffer)), |file| file.finish(self.len))?;
+        Ok(Staged { held, len: self.len, checksum: self.checksum.finalize() })
     }
 }

@@ -53,7 +53,7 @@ fn round(phase: Phase) -> Write {
 /// A task whose round 1 is open.
 pub fn task(store: &dyn Store) -> TaskId {
     let open = |transaction: &mut dyn Transaction| {
-        let task = transaction.serve(&Digest([1; 32]))?;
+        let task = transaction.serve(&Digest([1; 32]), &Digest([1; 32]))?;
         transaction.apply(task, vec![round(Phase::Open)]).map(|()| task)
     };
     commit(store, Scope::All, open).unwrap()
@@ -129,7 +129,7 @@ fn long_bytes_come_back_whole_after_a_restart_but_only_with_a_commit() {
 
         let store = place.open();
         let model = || store.read().unwrap().blob(task, 1, Blob::Model).unwrap().unwrap();
-        assert!(model().into_bytes().unwrap() == bytes);
+        assert!(model().into_bytes(Damage::Sum).unwrap() == bytes);
         let (mut source, mut end) = (model().source, Vec::new());
         source
             .seek(SeekFrom::Start(len as u64 / 2))
@@ -176,5 +176,27 @@ fn work_has_one_holder_at_a_time() {
         let held = store.lease(task, work).unwrap().unwrap();
         assert!(store.lease(task, work).unwrap().is_none() && held.confirm().is_ok());
         assert_eq!(is_closing(), work == Work::Close(1));
+    }
+}
+
+#[test]
+fn a_task_that_has_counted_apart_joins_its_lineage() {
+    let (place, [first, renewed]) = (Place::new(), [1, 2].map(|byte| Digest([byte; 32])));
+    let join = |transaction: &mut dyn Transaction| {
+        for (digest, releases) in [(first, 3), (renewed, 4)] {
+            let task = transaction.serve(&digest, &digest)?;
+            let record =
+                TaskRecord { releases, last_round: Some(releases), ..TaskRecord::default() };
+            transaction.apply(task, vec![Write::Task(record)])?;
+        }
+        let tasks =
+            [renewed, renewed, first].map(|digest| transaction.serve(&digest, &first).unwrap());
+        Ok(tasks.map(|task| transaction.task(task).unwrap()))
+    };
+    for task in commit(&*place.open(), Scope::All, join).unwrap() {
+        assert_eq!(
+            (task.lineage, task.record.releases, task.record.last_round),
+            (first, 7, Some(4))
+        );
     }
 }

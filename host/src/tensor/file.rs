@@ -5,18 +5,27 @@ use std::fs::File;
 use std::io::{BufReader, BufWriter, Cursor, Read, Write};
 use std::path::Path;
 
+use hushsum_core::wire::Digest;
+use sha2::{Digest as _, Sha256};
+
 use super::{Error, FileError, OutputFile, Tensors, npy, npz, safetensors};
 
 /// The name of the one tensor in a `.npy` file. `numpy.savez` gives an unnamed array the same.
 pub const UNNAMED: &str = "arr_0";
 
-/// The contents of a file of tensors.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// The contents of a file of tensors. Files that differ only in their [order](Self::names) are equal.
+#[derive(Clone, Debug, Default, Eq)]
 pub struct TensorFile {
     /// The tensors.
     pub tensors: Tensors,
-    /// Free text, which only safetensors can hold.
+    /// Free text, which only safetensors can hold. The key `hushsum.order` keeps the tensors' order.
     pub metadata: BTreeMap<String, String>,
+}
+
+impl PartialEq for TensorFile {
+    fn eq(&self, other: &Self) -> bool {
+        self.tensors == other.tensors && self.free_text().eq(other.free_text())
+    }
 }
 
 impl From<Tensors> for TensorFile {
@@ -29,27 +38,50 @@ impl TensorFile {
     /// Reads safetensors, `.npy` or `.npz`, whatever the file is called.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, FileError> {
         let path = path.as_ref();
-        let read = || Self::from_reader(BufReader::new(File::open(path).map_err(Error::Io)?));
+        let read = || {
+            let mut file = File::open(path).map_err(Error::Io)?;
+            match Format::of(&mut file)? {
+                (Format::Npz, _) if path.is_file() => npz::read(BufReader::new(file)),
+                (_, start) => Self::from_reader(start.as_slice().chain(BufReader::new(file))),
+            }
+        };
         read().map_err(|cause| FileError { path: path.into(), cause })
     }
 
     /// Reads safetensors, `.npy` or `.npz` from a stream.
     pub fn from_reader(mut reader: impl Read) -> Result<Self, Error> {
-        let mut start = Vec::new();
-        reader.by_ref().take(32).read_to_end(&mut start)?;
+        let (format, start) = Format::of(&mut reader)?;
         let mut whole = start.as_slice().chain(reader);
-        if start.starts_with(npy::MAGIC) {
-            Ok(Tensors::from([(UNNAMED.into(), npy::read(whole)?)]).into())
-        } else if start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06") {
-            // A zip archive has its directory at the end.
-            let mut bytes = Vec::new();
-            whole.read_to_end(&mut bytes)?;
-            npz::read(Cursor::new(bytes)).map(Self::from)
-        } else if matches!(start.get(4..9), Some([0, 0, 0, 0, b'{'])) {
-            safetensors::read(whole)
-        } else {
-            Err(Error::Foreign(guess(&start)))
+        match format {
+            Format::Npy => Ok(Tensors::from([(UNNAMED.into(), npy::read(whole)?)]).into()),
+            Format::Safetensors => safetensors::read(whole),
+            Format::Npz => {
+                // A zip archive has its directory at the end.
+                let mut bytes = Vec::new();
+                whole.read_to_end(&mut bytes)?;
+                npz::read(Cursor::new(bytes))
+            }
         }
+    }
+
+    /// The metadata of a file of tensors, without reading those. Any other file is an error.
+    #[doc(hidden)]
+    pub fn read_metadata(path: &Path) -> Result<BTreeMap<String, String>, Error> {
+        let mut file = File::open(path).map_err(Error::Io)?;
+        match Format::of(&mut file)? {
+            (Format::Safetensors, start) => {
+                safetensors::read_metadata(start.as_slice().chain(file))
+            }
+            (Format::Npz, _) => npz::open(file).map(|_| BTreeMap::new()),
+            (Format::Npy, _) => Ok(BTreeMap::new()),
+        }
+    }
+
+    /// A checksum of the tensors, of the metadata but for the entry `apart`, and of `more`.
+    pub(crate) fn checksum(&self, apart: &str, more: &str) -> String {
+        let text = Vec::from_iter(self.free_text().filter(|(key, _)| *key != apart));
+        let all = serde_json::json!([digest(&self.tensors).to_string(), text, more]);
+        Digest::of(all.to_string().as_bytes()).to_string()
     }
 
     /// The file as safetensors.
@@ -76,7 +108,7 @@ impl TensorFile {
                 Format::Npy => {
                     self.tensors.values().try_for_each(|only| npy::write(only, &mut writer))?
                 }
-                Format::Npz => npz::write(&self.tensors, &mut writer)?,
+                Format::Npz => npz::write(self, &mut writer)?,
             }
             writer.flush()?;
             drop(writer);
@@ -116,6 +148,31 @@ enum Format {
     Safetensors,
     Npy,
     Npz,
+}
+
+impl Format {
+    /// Also gives back the bytes that it has read.
+    fn of(reader: impl Read) -> Result<(Self, Vec<u8>), Error> {
+        let mut start = Vec::new();
+        reader.take(32).read_to_end(&mut start)?;
+        let format = match start[..] {
+            _ if start.starts_with(npy::MAGIC) => Self::Npy,
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::Npz,
+            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Self::Safetensors,
+            _ => return Err(Error::Foreign(guess(&start))),
+        };
+        Ok((format, start))
+    }
+}
+
+/// Of the names, types, shapes and values, whatever file they came from.
+pub(crate) fn digest(tensors: &Tensors) -> Digest {
+    let mut hash = Sha256::new();
+    for (name, tensor) in tensors {
+        hash.update(serde_json::json!([name, tensor.dtype(), tensor.shape()]).to_string());
+        hash.update(tensor.bytes());
+    }
+    Digest(hash.finalize().into())
 }
 
 /// Says what a foreign file seems to be, and what to do about it.

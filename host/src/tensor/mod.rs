@@ -15,6 +15,7 @@ mod error;
 mod file;
 mod npy;
 mod npz;
+mod order;
 mod output;
 mod safetensors;
 mod values;
@@ -22,7 +23,9 @@ mod values;
 pub use hushsum_core::dtype::DType;
 
 pub use self::error::{Error, FileError};
+pub(crate) use self::file::digest;
 pub use self::file::{TensorFile, UNNAMED};
+pub(crate) use self::order::by_name;
 #[doc(hidden)]
 pub use self::output::OutputFile;
 pub use self::values::Tensor;

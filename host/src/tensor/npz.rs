@@ -6,13 +6,17 @@ use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::{Error, Tensors, npy};
+use super::{Error, TensorFile, npy};
 
 pub const PICKLE_ADVICE: &str = "it is a pickle, as from torch.save, and loading one runs code; \
     save the state dict with safetensors.torch.save_file";
 
-pub fn read(reader: impl Read + Seek) -> Result<Tensors, Error> {
-    let mut archive = ZipArchive::new(reader).map_err(|error| {
+/// Each array's place in the archive, and its name.
+type Members = Vec<(usize, String)>;
+
+/// The archive, and the place and the name of each array in it.
+pub fn open<R: Read + Seek>(reader: R) -> Result<(ZipArchive<R>, Members), Error> {
+    let archive = ZipArchive::new(reader).map_err(|error| {
         Error::damaged(format_args!("it is cut short or no sound archive ({error})"))
     })?;
     let names = archive
@@ -23,7 +27,7 @@ pub fn read(reader: impl Read + Seek) -> Result<Tensors, Error> {
     if names.iter().any(|name| name.ends_with("data.pkl")) {
         return Err(Error::Foreign(PICKLE_ADVICE));
     }
-    let mut tensors = Tensors::new();
+    let mut arrays = Vec::new();
     for (index, entry) in names.iter().enumerate() {
         // What a file manager adds when it zips a folder.
         if entry.ends_with('/') || entry.starts_with("__MACOSX/") || entry.ends_with(".DS_Store") {
@@ -32,19 +36,31 @@ pub fn read(reader: impl Read + Seek) -> Result<Tensors, Error> {
         let name = entry
             .strip_suffix(".npy")
             .ok_or(Error::Foreign("it is a zip archive of other files"))?;
-        let tensor = archive.by_index(index).map_err(convert).and_then(npy::read);
-        tensors.insert(name.into(), tensor.map_err(|error| error.in_tensor(name))?);
+        arrays.push((index, name.into()));
     }
-    Ok(tensors)
+    Ok((archive, arrays))
 }
 
-pub fn write(tensors: &Tensors, writer: impl Write + Seek) -> Result<(), Error> {
+pub fn read(reader: impl Read + Seek) -> Result<TensorFile, Error> {
+    let ((mut archive, arrays), mut file) = (open(reader)?, TensorFile::default());
+    for (index, name) in &arrays {
+        let tensor = archive.by_index(*index).map_err(convert).and_then(npy::read);
+        file.tensors.insert(name.clone(), tensor.map_err(|error| error.in_tensor(name))?);
+    }
+    let order = Vec::from_iter(arrays.iter().map(|(_, name)| name.as_str()));
+    if order != file.names() || !order.is_sorted() {
+        file.set_order(&order);
+    }
+    Ok(file)
+}
+
+pub fn write(file: &TensorFile, writer: impl Write + Seek) -> Result<(), Error> {
     let mut archive = ZipWriter::new(writer);
     let options =
         SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
-    for (name, tensor) in tensors {
+    for name in file.names() {
         archive.start_file(format!("{name}.npy"), options).map_err(convert)?;
-        npy::write(tensor, &mut archive)?;
+        npy::write(&file.tensors[name], &mut archive)?;
     }
     archive.finish().map_err(convert)?;
     Ok(())

@@ -1,13 +1,18 @@
 //! The safetensors format: a length, a JSON header, and the tensors' bytes one after another.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
 
+use indexmap::IndexMap;
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorView};
 use serde::Deserialize;
-use serde_json::{Deserializer, Value};
+use serde::de::IgnoredAny;
+use serde_json::{Deserializer, Map, Value};
 
 use super::file::expect_end;
+use super::order::ORDER_KEY;
 use super::{DType, Error, Tensor, TensorFile};
 
 /// The format's own limit.
@@ -32,8 +37,10 @@ fn stored_as(dtype: DType) -> Dtype {
     }
 }
 
-/// Reads tensor by tensor, so that a cut file names the one that it ends in.
-pub fn read(mut reader: impl Read) -> Result<TensorFile, Error> {
+const METADATA: &str = "__metadata__";
+
+/// The header, and its text.
+fn read_header(mut reader: impl Read) -> Result<(Metadata, Vec<u8>), Error> {
     let mut len = [0; 8];
     reader.read_exact(&mut len)?;
     let len = u64::from_le_bytes(len);
@@ -45,8 +52,16 @@ pub fn read(mut reader: impl Read) -> Result<TensorFile, Error> {
         return Err(Error::Cut);
     }
     // This also checks that the tensors' offsets follow one another and suit their shapes.
-    let header: Metadata = serde_json::from_slice(&header).map_err(Error::damaged)?;
+    Ok((serde_json::from_slice(&header).map_err(Error::damaged)?, header))
+}
 
+pub fn read_metadata(reader: impl Read) -> Result<BTreeMap<String, String>, Error> {
+    Ok(read_header(reader)?.0.metadata().clone().into_iter().flatten().collect())
+}
+
+/// Reads tensor by tensor, so that a cut file names the one that it ends in.
+pub fn read(mut reader: impl Read) -> Result<TensorFile, Error> {
+    let (header, text) = read_header(&mut reader)?;
     let mut entries: Vec<_> = header.tensors().into_iter().collect();
     entries.sort_by_key(|(_, info)| info.data_offsets);
     let mut file = TensorFile::default();
@@ -59,32 +74,45 @@ pub fn read(mut reader: impl Read) -> Result<TensorFile, Error> {
             .map_err(|error| error.in_tensor(&name))?;
         file.tensors.insert(name, tensor);
     }
+    let listed: IndexMap<String, IgnoredAny> =
+        serde_json::from_slice(&text).map_err(Error::damaged)?;
+    let order = Vec::from_iter(listed.keys().filter(|name| file.tensors.contains_key(*name)));
+    file.metadata.remove(ORDER_KEY);
+    // The format's own library lists them so, whatever their order was.
+    if !order.is_sorted_by_key(|&name| (Reverse(stored_as(file.tensors[name].dtype())), name)) {
+        file.set_order(&order);
+    }
     expect_end(reader).map(|()| file)
 }
 
 pub fn to_bytes(file: &TensorFile) -> Result<Vec<u8>, Error> {
-    if file.tensors.contains_key("__metadata__") {
-        return Err(Error::Unwritable("safetensors reserves this name").in_tensor("__metadata__"));
+    if file.tensors.contains_key(METADATA) {
+        return Err(Error::Unwritable("safetensors reserves this name").in_tensor(METADATA));
     }
     let views = file.tensors.iter().map(|(name, tensor)| {
         let view =
             TensorView::new(stored_as(tensor.dtype()), tensor.shape().into(), tensor.bytes());
         view.map(|view| (name, view))
     });
-    let metadata = (!file.metadata.is_empty()).then(|| file.metadata.clone().into_iter().collect());
+    let metadata =
+        HashMap::from_iter(file.free_text().map(|(key, text)| (key.clone(), text.clone())));
+    let metadata = Some(metadata).filter(|metadata| !metadata.is_empty());
     let mut bytes = views
         .collect::<Result<Vec<_>, _>>()
         .and_then(|views| safetensors::serialize(views, metadata))
         .map_err(|error| Error::Io(std::io::Error::other(error)))?;
-    if file.metadata.len() > 1 {
-        sort_metadata(&mut bytes[8..]).expect("the header is JSON, and keeps its length");
-    }
+    arrange(&mut bytes[8..], file.own_order()).expect("the header is JSON, and keeps its length");
     Ok(bytes)
 }
 
-/// The crate writes it in a random order, which would give equal files different bytes.
-fn sort_metadata(from_header_on: &mut [u8]) -> serde_json::Result<()> {
-    let mut header = Value::deserialize(&mut Deserializer::from_slice(from_header_on))?;
-    header["__metadata__"].sort_all_objects();
+/// Lists the tensors in `order`; their bytes stay where they are aligned. The crate writes the metadata in
+/// a random order, which would give equal files different bytes.
+fn arrange(from_header_on: &mut [u8], order: Option<Vec<&str>>) -> serde_json::Result<()> {
+    let mut header = Map::deserialize(&mut Deserializer::from_slice(from_header_on))?;
+    header.get_mut(METADATA).into_iter().for_each(Value::sort_all_objects);
+    if let Some(order) = order {
+        let keys = [METADATA].into_iter().chain(order);
+        header = keys.filter_map(|key| header.swap_remove_entry(key)).collect();
+    }
     serde_json::to_writer(from_header_on, &header)
 }

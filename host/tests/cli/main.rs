@@ -2,7 +2,9 @@
 
 mod compute;
 mod conformance;
+mod faithful;
 mod frozen;
+mod harmless;
 mod hosts;
 mod infer;
 mod inspect;

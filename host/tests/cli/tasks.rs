@@ -130,7 +130,7 @@ fn a_public_key_may_be_digits_or_a_file_as_editors_save_it() {
 }
 
 #[test]
-fn a_model_and_its_task_give_the_same_header() {
+fn a_model_and_its_task_give_the_same_header_but_for_the_floor() {
     let folder = project();
     let roles = "--freeze body.weight --buffer head.bias";
     let metrics = String::from_iter((0..16).map(|i| format!(" --metric {i:032}=1")));
@@ -141,7 +141,15 @@ fn a_model_and_its_task_give_the_same_header() {
     folder.json(&format!("task new --model model {roles} {KEYS}{more}{metrics} -o task"));
     folder.json("layout --c task -o layout.h");
     let header = std::fs::read_to_string(folder.path("layout.h")).unwrap();
-    assert_eq!(text(&folder.run(&format!("layout --c model {roles}")).stdout), header);
+    let floor = header
+        .split_inclusive("\n\n")
+        .find(|part| part.contains("hushsum_floor model_floor"))
+        .unwrap();
+    assert!(floor.contains("= {10u, 0u,"), "{floor}");
+    assert_eq!(
+        text(&folder.run(&format!("layout --c model {roles}")).stdout),
+        header.replace(floor, "")
+    );
     for line in
         ["MODEL_SIZE 36u", "MODEL_HEAD_WEIGHT_OFFSET 24u", "{MODEL_HEAD_BIAS_LEN, HUSHSUM_BUFFER}"]
     {
@@ -152,7 +160,10 @@ fn a_model_and_its_task_give_the_same_header() {
     assert!(header.contains(&format!("MODEL_TASK_SIZE {largest}u")), "{largest} {header}");
 
     folder.json("layout --c model -o layout.h");
-    folder.refuses("layout --c task -o leader.pem", &["only an earlier layout"]);
+    folder.refuses(
+        "layout --c task -o leader.pem",
+        &["is no earlier layout, so it is never overwritten"],
+    );
     folder.refuses("layout task --freeze head.*", &["fixed its layout"]);
     folder.refuses("layout --c model --prefix 2x", &["--prefix"]);
 }

@@ -98,6 +98,11 @@ fn damaged_metadata_is_named() {
     ] {
         let mut file = good.clone();
         file.metadata.values_mut().for_each(|text| *text = text.replace(from, to));
+        assert!(RecordFile::try_from(file.clone()).is_err());
+        // As in a file of the first release.
+        for text in file.metadata.values_mut() {
+            *text = text.split_once(",\"checksum\"").unwrap().0.to_owned() + "}";
+        }
         refused(RecordFile::try_from(file), &[cause]);
     }
 }

@@ -5,6 +5,10 @@ use std::process::Command;
 
 use crate::site::Site;
 
+/// The endings of the names of a copy's source and target.
+pub const BACK_UP: [&str; 2] = ["", "_backup"];
+pub const RESTORE: [&str; 2] = ["_backup", ""];
+
 /// A program from the conda-forge prefix `HUSHSUM_BACKENDS`.
 pub fn backend(path: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("HUSHSUM_BACKENDS").unwrap()).join(path)
@@ -37,6 +41,37 @@ impl Site {
     pub fn database_of(&self, host: &str) -> Option<String> {
         let config = self.text(&format!("{host}.toml"));
         Some(config.strip_prefix("database = \"")?.split('"').next()?.into())
+    }
+
+    /// Changes the store of `host`, on either kind of database.
+    pub fn change_store(&self, host: &str, statement: &str) {
+        match self.database_of(host) {
+            Some(database) => {
+                _ = sql(&database, &format!("SET search_path = hushsum; {statement}")).unwrap()
+            }
+            None => self.sqlite(host).execute_batch(statement).unwrap(),
+        }
+    }
+
+    pub fn sqlite(&self, host: &str) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.path(&format!("{host}-data/hushsum.sqlite"))).unwrap()
+    }
+
+    /// Copies the store of `host`, which must have stopped, to or from its backup.
+    pub fn copy_store(&self, host: &str, [from, to]: [&str; 2]) {
+        let Some(database) = self.database_of(host) else {
+            return self.copy_folder(&format!("{host}-data"), [from, to]);
+        };
+        let (server, name) = database.rsplit_once('/').unwrap();
+        let ask = |statement: String| sql(&format!("{server}/postgres"), &statement);
+        ask(format!("DROP DATABASE IF EXISTS {name}{to} (FORCE)")).unwrap();
+        ask(format!("CREATE DATABASE {name}{to} TEMPLATE {name}{from}")).unwrap();
+    }
+
+    pub fn copy_folder(&self, name: &str, ends: [&str; 2]) {
+        let [from, to] = ends.map(|end| self.path(&format!("{name}{end}")));
+        _ = std::fs::remove_dir_all(&to);
+        assert!(Command::new("cp").arg("-R").args([from, to]).status().unwrap().success());
     }
 
     pub fn aggregators(&self) -> &'static [&'static str] {

@@ -232,6 +232,31 @@ impl Site {
         )
     }
 
+    /// Through `fetch` and `submit`, with further `options` of that. Returns its answer.
+    #[track_caller]
+    pub fn take_part(&self, device: usize, delta: Tensors, options: &str) -> Value {
+        let keys = keys_file(device);
+        self.json(&format!("fetch --wait --keys {keys}"));
+        self.write_tensors("delta.safetensors", delta);
+        self.json(&format!(
+            "submit delta.safetensors --is-delta --base base.safetensors --keys {keys} {options}"
+        ))
+    }
+
+    pub fn write_tensors(&self, file: &str, tensors: Tensors) {
+        TensorFile::from(tensors).write(self.path(file)).unwrap();
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, log: &str, text: &str) {
+        until(|| self.text(&format!("{log}.log")).contains(text).then_some(()));
+    }
+
+    /// What an aggregator says of the first task.
+    pub fn status(&self, host: &str) -> Value {
+        self.json(&format!("status {host}.toml"))["tasks"][0]["aggregators"][0].take()
+    }
+
     /// A fresh report, in segments of 128 bytes.
     pub fn report(&self, device: usize, round: &Round, clock: u64) -> Result<Vec<u8>, RoundError> {
         let tensors = self.one_hot(device);
@@ -245,6 +270,11 @@ impl Site {
     fn values(&self) -> usize {
         self.task.layout().values() as usize
     }
+}
+
+/// A port that nothing listens on.
+pub fn closed_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 pub fn keys_file(device: usize) -> String {

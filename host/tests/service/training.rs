@@ -137,24 +137,14 @@ fn a_round_closes_at_its_deadline_and_a_command_can_stop_the_training() {
 }
 
 #[test]
-fn a_round_of_no_weight_or_from_another_training_is_left_out() {
-    let site = Site::new(40, "--devices 1 --max-weight 5");
+fn a_round_from_another_training_is_left_out() {
+    let site = Site::new(40, "--devices 1");
     let (_servers, foreign) = (site.servers(), site.open(7));
-    let (receipt, training, client) =
-        (site.submit(0, &foreign).unwrap(), site.train("--rounds 1"), site.client(0));
-    for weight in [0, 5] {
-        let (work, update) = (client.fetch(PATIENCE).unwrap().unwrap(), site.one_hot(1));
-        client
-            .submit(
-                &work.task,
-                &work.round,
-                &Update::new(work.round.model(), &update).weighted(weight),
-            )
-            .unwrap();
-    }
+    let (receipt, training) = (site.submit(0, &foreign).unwrap(), site.train("--rounds 1"));
+    site.take_part(0, site.one_hot(1), "");
     assert_eq!(crate::site::ones(&site.trained(training)), [1]);
-    assert!(site.text("train.log").contains("round 8 is left out: all weights are 0"));
-    assert_eq!(client.fate(&receipt).unwrap(), hushsum_core::report::Reply::Late);
+    assert!(site.text("train.log").contains("round 7 was open but not planned here"));
+    assert_eq!(site.client(0).fate(&receipt).unwrap(), hushsum_core::report::Reply::Late);
 }
 
 #[test]
@@ -242,7 +232,7 @@ fn a_metrics_name_stays_text_in_the_csv_and_the_svg() {
     let site = Site::new(40, "--devices 1 --metric =</text>\"&=1");
     let (_servers, training) = (site.servers(), site.train("--rounds 1"));
     site.json("fetch --wait");
-    site.json("submit base.safetensors --metric =</text>\"&=0.5");
+    site.json("submit base.safetensors --base base.safetensors --metric =</text>\"&=0.5");
     site.trained(training);
     assert!(site.text("run/rounds.csv").contains(",\"mean_=</text>\"\"&\"\n"));
     assert!(site.text("run/rounds.svg").contains("mean =&lt;/text&gt;"));

@@ -95,7 +95,7 @@ fn firmware_trains_through_a_serial_port_that_is_unplugged() {
 }
 
 /// A certificate for 127.0.0.1 that is its own authority.
-pub fn certify(site: &Site) {
+fn certify(site: &Site) {
     let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout tls.key -out tls.pem -subj /CN=test \
         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
     assert!(
@@ -172,7 +172,7 @@ impl Line for Mqtt {
 #[ignore = "needs mosquitto and openssl: .ci/run service"]
 fn firmware_trains_through_a_broker_with_small_packets_that_restarts() {
     let site = Site::new(2000, "--min-devices 2");
-    certify(&site);
+    crate::neighbours::certify_plainly(&site, "tls", "-subj /CN=broker");
     let [plain, tls] = [(); 2]
         .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
         .map(|free| free.local_addr().unwrap().port());

@@ -6,8 +6,8 @@ use rand::{RngExt, SeedableRng};
 
 use crate::cli::safeguards::norm;
 
-/// Thousands of times an honest step.
-const HUGE: f64 = 30.0;
+/// Hundreds of times an honest step. Any more, and the collector could tell from the sum.
+const HUGE: f64 = super::training::CLIP as f64;
 
 /// The check admits nine in ten updates of this many bounds.
 const STEALTHY: f64 = 1.25;

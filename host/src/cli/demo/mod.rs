@@ -8,10 +8,11 @@ mod plot;
 mod training;
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::value_parser;
+use hushsum::round::Layout;
 use hushsum::tensor::{OutputFile, TensorFile};
 use serde_json::{Value, json};
 
@@ -20,6 +21,7 @@ use self::hostile::Attack;
 use self::training::{Progress, Training};
 use super::console::{Console, count};
 use super::options::KernelArgs;
+use super::overwriting;
 use super::safeguards::{self, NoiseArgs, NormBound};
 use super::scheme::{self, Scheme, SchemeArgs};
 
@@ -52,8 +54,8 @@ pub struct Args {
     /// What they send
     #[arg(long, value_enum, default_value = "huge", ignore_case = true, requires = "hostile")]
     attack: Attack,
-    /// Have the aggregators check updates against this norm; `auto` takes it from a public sample
-    /// [default: none, or with --epsilon auto]
+    /// Have the aggregators check updates against this norm, or with --epsilon only if --checked or
+    /// --hostile is given; `auto` takes it from a public sample [default: none, or with --epsilon auto]
     #[arg(long, value_name = "auto|B", allow_negative_numbers = true)]
     norm_bound: Option<NormBound>,
     #[command(flatten)]
@@ -68,7 +70,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         "--hostile must leave two honest devices of the {}",
         args.devices
     );
-    let is_defended = args.norm_bound.is_some() || args.noise.privacy().is_some();
+    let is_defended = args.norm_bound.is_some() || args.noise.is_wanted();
     ensure!(
         is_defended || args.attack != Attack::Flip,
         "--attack flip slips under a norm bound, so give --norm-bound"
@@ -76,10 +78,16 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     args.scheme.scheme.check_safeguards(is_defended)?;
     ensure!(
         args.hostile == 0 || args.scheme.scheme == Scheme::Shares,
-        "--hostile: Paillier has no defence to show; the collector would refuse each sum as an overflow"
+        "--hostile: Paillier has no defence to show"
     );
     let mut training = Training::new(&args, args.scheme.new_key(console)?)?;
     let (model_path, plot_path) = (args.out.join("model.safetensors"), args.out.join("curves.svg"));
+    let is_from_a_demo = |path: &Path| {
+        let ours = Layout::of(training.secure.model.tensors()).ok();
+        TensorFile::read(path).is_ok_and(|earlier| Layout::of(&earlier.tensors).ok() == ours)
+    };
+    overwriting::check(&model_path, [], "model of an earlier demo", is_from_a_demo)?;
+    overwriting::check(&plot_path, [], "plot of an earlier demo", |_| model_path.exists())?;
     std::fs::create_dir_all(&args.out)
         .with_context(|| format!("cannot make the folder {}", args.out.display()))?;
 
@@ -170,7 +178,7 @@ impl Args {
     /// Of the runs, in the order of [`Progress::scores`].
     fn names(&self, is_defended: bool) -> Vec<&'static str> {
         match (self.hostile, is_defended) {
-            (0, _) if self.noise.privacy().is_some() => vec!["with noise", "in the clear"],
+            (0, _) if self.noise.is_wanted() => vec!["with noise", "in the clear"],
             (0, _) => vec!["secure", "in the clear"],
             (_, false) => vec!["attacked", "clean"],
             (_, true) => vec!["defended", "clean", "attacked"],

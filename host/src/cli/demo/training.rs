@@ -19,7 +19,7 @@ use super::network::Network;
 use crate::cli::safeguards::{self, NormBound};
 
 /// Far above any honest step, and the 32-bit ring has precision to spare.
-const CLIP: f32 = 4.0;
+pub const CLIP: f32 = 4.0;
 
 const MOMENTUM: f64 = 0.7;
 
@@ -88,7 +88,7 @@ impl Training {
         let (training, held_out) = digits::load();
         let hands = Hands(digits::deal(training, args.devices as usize, &mut rng));
         let network = Network::random(&mut rng);
-        let (start, privacy) = (network.save(), args.noise.privacy());
+        let (start, privacy) = (network.save(), args.noise.privacy(args.devices));
         let norm_bound = match args.norm_bound.or(privacy.map(|_| NormBound::Auto)) {
             Some(NormBound::Auto) => {
                 Some(typical_norm(&network, &held_out[..PUBLIC_ROWS], args.devices)?)
@@ -106,6 +106,7 @@ impl Training {
         let defended = norm_bound.map(|_| Plan {
             norm_bound,
             privacy,
+            checked: args.noise.checked || args.hostile != 0,
             max_rounds: privacy.map(|_| args.rounds),
             metrics: if privacy.is_some() { Vec::new() } else { plain.metrics.clone() },
             ..Plan::new(plain.min_devices, plain.max_devices)

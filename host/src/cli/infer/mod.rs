@@ -134,7 +134,9 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     report.say(console);
     report.judge(console)?;
     let mut object = report.to_json();
-    TensorFile::from(answer.outputs).write(&args.out)?;
+    let mut outputs = TensorFile::from(answer.outputs);
+    outputs.set_order(&Vec::from_iter(model.outputs()));
+    outputs.write(&args.out)?;
     console.row("wrote", args.out.display());
     object["out"] = args.out.display().to_string().into();
     Ok(object)
@@ -184,7 +186,10 @@ impl Args {
             .chain(model.side_files())
             .chain(&self.config)
             .chain(&self.identity);
-        files::check_spares(&self.out, sources.iter().map(|source| &source.path).chain(others))?;
+        super::overwriting::check_tensors(
+            &self.out,
+            sources.iter().map(|source| &source.path).chain(others),
+        )?;
         let empty = |name: &str| {
             Tensor::from_bytes(DType::F32, &[0], Vec::new()).map(|tensor| (name.into(), tensor))
         };

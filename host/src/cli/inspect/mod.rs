@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::ValueEnum;
-use hushsum::config::{DealerConfig, decode_text, roster};
+use hushsum::config::{DealerConfig, MAX_ROSTER_MIB, decode_text, read_up_to, roster};
 use hushsum::onnx::Model;
 use hushsum::service::{Identity, x25519};
 use hushsum::tensor::{self, TensorFile};
@@ -18,7 +18,11 @@ use zeroize::Zeroizing;
 
 use self::messages::Kind;
 use super::console::Console;
+use super::files::start_of;
 use super::session::config::Config;
+
+/// A report or a sealed share of about 60 million values.
+const MAX_MESSAGE_MIB: u64 = 256;
 
 /// Describe a file of tensors or shares, an ONNX model, a key, a config or a message
 #[derive(clap::Args)]
@@ -42,19 +46,32 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
 
 impl Args {
     fn describe(&self) -> anyhow::Result<Value> {
-        let bytes = Zeroizing::new(std::fs::read(&self.file)?);
+        let read = |mib| read_up_to(&self.file, mib).map(Zeroizing::new);
         if let Some(kind) = self.kind {
-            return kind.describe(&bytes, self.secrets);
+            return kind.describe(&read(MAX_MESSAGE_MIB)?, self.secrets);
         }
-        let foreign = match TensorFile::from_reader(bytes.as_slice()) {
+        // A pipe can be read only once.
+        let piped = (!self.file.is_file()).then(|| read(MAX_MESSAGE_MIB)).transpose()?;
+        let tensors = match &piped {
+            Some(bytes) => TensorFile::from_reader(bytes.as_slice()),
+            None => TensorFile::read(&self.file).map_err(|error| error.cause),
+        };
+        let foreign = match tensors {
             Err(tensor::Error::Foreign(guess)) => guess,
             file => return Ok(files::tensors(file?.try_into()?, self.secrets)),
         };
-        if bytes.first() == Some(&VERSION) {
-            return self.message(&bytes);
-        }
         if self.file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx")) {
             return Ok(files::model(&Model::read(&self.file)?));
+        }
+        let unknown = || format!("this is no file of tensors, key, config or message: {foreign}");
+        let bytes = match piped {
+            Some(bytes) => bytes,
+            None => {
+                read(limit_in_mib(&Zeroizing::new(start_of(&self.file)?))).with_context(unknown)?
+            }
+        };
+        if bytes.first() == Some(&VERSION) {
+            return self.message(&bytes);
         }
         match decode_text(&bytes) {
             Ok(text) if text.contains("-----BEGIN") => match x25519::from_pem(&text) {
@@ -89,7 +106,7 @@ impl Args {
                     json!({ "kind": "roster", "devices": keys.collect::<Result<HashSet<_>, _>>()?.len() }),
                 )
             }
-            _ => bail!("this is no file of tensors, key, config or message: {foreign}"),
+            _ => bail!(unknown()),
         }
     }
 
@@ -108,6 +125,15 @@ impl Args {
             first["could_also_be"] = json!(others);
         }
         Ok(first)
+    }
+}
+
+/// The most that a file with this `start` can have, if it is anything that is known here.
+fn limit_in_mib(start: &[u8]) -> u64 {
+    match decode_text(start) {
+        _ if start.first() == Some(&VERSION) => MAX_MESSAGE_MIB,
+        Ok(text) if matches!(roster(&text).next(), Some(Ok(_))) => MAX_ROSTER_MIB,
+        _ => 1,
     }
 }
 

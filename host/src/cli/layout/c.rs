@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use hushsum::round::Layout;
+use hushsum::round::{Layout, Task};
+use hushsum_core::floor::Floor;
 use hushsum_core::task::MAX_METRICS;
 
 use super::roles::role_name;
@@ -24,7 +25,8 @@ pub fn prefix(text: &str) -> Result<String, &'static str> {
         .ok_or("it must be a letter and then letters, digits or _, other than hushsum")
 }
 
-pub fn header(layout: &Layout, prefix: &str) -> String {
+/// Only a `task` has a floor.
+pub fn header(layout: &Layout, task: Option<&Task>, prefix: &str) -> String {
     let (upper, entries) = (prefix.to_ascii_uppercase(), layout.entries());
     let (mut constants, mut tensors, mut taken, mut offset) =
         (String::new(), String::new(), HashSet::new(), 0);
@@ -42,17 +44,28 @@ pub fn header(layout: &Layout, prefix: &str) -> String {
     }
     let (values, count, digest) =
         (layout.values(), entries.len(), byte_rows(&layout.core().digest().0));
-    let task_size = LARGEST_TASK + 2 * count + ROOM_FOR_EXTENSIONS;
+    let room = ROOM_FOR_EXTENSIONS + task.map_or(0, |task| task.fields().extensions.len());
+    let task_size = LARGEST_TASK + 2 * count + room;
+    let floor = task.map_or(String::new(), |task| floor(task, prefix));
     format!(
         "{BANNER} Push the tensors in this order. A LEN counts\n \
          * values, and an OFFSET the bytes before the tensor in the published model. */\n\
          #ifndef {upper}_LAYOUT_H\n#define {upper}_LAYOUT_H\n\n#include \"hushsum.h\"\n\n\
          #define {upper}_VALUES {values}u\n#define {upper}_SIZE {offset}u\n\n\
-         /* Room for any task with this layout, and {ROOM_FOR_EXTENSIONS} bytes of extensions. */\n\
+         /* Room for any task with this layout, and {room} bytes of extensions. */\n\
          #define {upper}_TASK_SIZE {task_size}u\n{constants}\n\
          static const hushsum_tensor {prefix}_tensors[] = {{\n{tensors}}};\n\n\
          static const hushsum_layout {prefix}_layout = {{{{{{\n{digest}}}}}, {prefix}_tensors, {count}u}};\n\n\
-         #endif\n"
+         {floor}#endif\n"
+    )
+}
+
+fn floor(task: &Task, prefix: &str) -> String {
+    let Floor { min_devices, sigma, norm_bound, max_rounds, is_checked } = Floor::of(task.core());
+    format!(
+        "/* For hushsum_task_check_floor: no later task may protect a device less than this one. */\n\
+         static const hushsum_floor {prefix}_floor = {{{min_devices}u, {sigma}u, {norm_bound}u, {max_rounds}u, {}u}};\n\n",
+        u8::from(is_checked)
     )
 }
 

@@ -6,13 +6,13 @@ pub mod roles;
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use hushsum::round::Layout;
+use hushsum::round::{Layout, Task};
 use hushsum::tensor::TensorFile;
 use serde_json::{Value, json};
 
 use self::roles::{RoleArgs, role_name};
 use super::console::{Console, count};
-use super::files;
+use super::{files, overwriting};
 
 /// Show the order in which devices send a model's values, or write it as C constants
 #[derive(clap::Args)]
@@ -35,22 +35,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
-    let layout = args.layout()?;
+    let (layout, task) = args.layout()?;
     let mut description = describe(&layout);
     if !args.c {
         print(&layout, console);
         return Ok(description);
     }
-    let header = c::header(&layout, &args.prefix);
+    let header = c::header(&layout, task.as_ref(), &args.prefix);
     match &args.out {
         Some(out) => {
-            let earlier = if out.is_file() { std::fs::read(out)? } else { Vec::new() };
-            let is_ours = earlier.is_empty() || earlier.starts_with(c::BANNER.as_bytes());
-            ensure!(
-                is_ours,
-                "{}: this exists, and only an earlier layout is overwritten",
-                out.display()
-            );
+            overwriting::check(out, [&args.file], "earlier layout", |path| {
+                files::start_of(path).is_ok_and(|start| start.starts_with(c::BANNER.as_bytes()))
+            })?;
             files::write(out, header.as_bytes())?;
             console.say(format_args!("Wrote {}", out.display()));
         }
@@ -61,12 +57,12 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
 }
 
 impl Args {
-    fn layout(&self) -> anyhow::Result<Layout> {
+    fn layout(&self) -> anyhow::Result<(Layout, Option<Task>)> {
         let not_a_model = match TensorFile::read(&self.file) {
-            Ok(model) => return self.roles.layout(&model.tensors, &self.file),
+            Ok(model) => return Ok((self.roles.layout(&model.tensors, &self.file)?, None)),
             Err(error) => error,
         };
-        let bytes = std::fs::read(&self.file).unwrap_or_default();
+        let bytes = files::start_of(&self.file).unwrap_or_default();
         let task = match bytes.first() {
             Some(&hushsum_core::wire::VERSION) => files::read_task(&self.file)?,
             _ => return Err(not_a_model.into()),
@@ -75,7 +71,7 @@ impl Args {
             self.roles.is_empty(),
             "a task has fixed its layout; --freeze and --buffer are for a model"
         );
-        Ok(task.layout().clone())
+        Ok((task.layout().clone(), Some(task)))
     }
 }
 

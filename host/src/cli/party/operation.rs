@@ -33,7 +33,7 @@ pub fn run(
 
     plan.warn_if_coarse(console);
     if let Some(out) = &args.out {
-        files::check_spares(
+        crate::cli::overwriting::check_tensors(
             out,
             args.files.iter().chain([&args.host.identity, &args.host.config]),
         )?;

@@ -1,7 +1,7 @@
 //! Reading and writing for these commands, with errors that name the file.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
 use hushsum::kernel::Kernels;
@@ -17,18 +17,6 @@ pub fn read_records(path: &Path) -> anyhow::Result<RecordFile> {
     let file = file.with_context(|| path.display().to_string())?;
     ensure!(!file.records.is_empty(), "{}: the file holds no tensor", path.display());
     Ok(file)
-}
-
-/// A key or a share may be the only copy there is.
-pub fn check_spares<'a>(
-    out: &Path,
-    inputs: impl IntoIterator<Item = &'a PathBuf>,
-) -> anyhow::Result<()> {
-    let Ok(target) = out.canonicalize() else { return Ok(()) };
-    let is_input =
-        inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|path| path == target));
-    ensure!(!is_input, "{}: the result would overwrite this input", out.display());
-    Ok(())
 }
 
 /// Says where an error is.

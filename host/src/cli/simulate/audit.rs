@@ -1,7 +1,7 @@
 //! The same sum in the clear, and what the secure one lost against it.
 
 use hushsum::round::Task;
-use hushsum::tensor::{Tensor, Tensors};
+use hushsum::tensor::{DType, Tensor, Tensors};
 use serde::Serialize;
 
 use super::Rule;
@@ -9,6 +9,13 @@ use crate::cli::console::{Console, count};
 
 /// Warnings of one kind beyond this many are only counted.
 const SHOWN_WARNINGS: usize = 5;
+
+/// A result is *coarse* if it is off by more than this share of itself, beyond its type's own rounding.
+const TOLERANCE: f64 = 1e-4;
+
+/// One that is off by no more than this counts only if half of its tensor is coarse: trained weights have
+/// some values near zero.
+const NEGLIGIBLE: f64 = 1e-6;
 
 pub struct Audit {
     tensors: Vec<(Finding, Sum)>,
@@ -37,6 +44,12 @@ pub struct Finding {
     pub max_error: f64,
     /// As a share of the exact result's largest magnitude.
     pub max_relative_error: f64,
+    /// The first coarse result that is not negligible, after the exact one.
+    #[serde(skip)]
+    pub wrong: Option<[f64; 2]>,
+    /// Whether half of the nonzero results are coarse.
+    #[serde(skip)]
+    is_coarse: bool,
 }
 
 pub struct Findings {
@@ -102,9 +115,20 @@ impl Audit {
             match sum {
                 Sum::Floats(sums) => {
                     let exact = sums.into_iter().map(|sum| sum / (scale * divisor as f64));
-                    exact
-                        .zip(tensor.values())
-                        .for_each(|(exact, found)| note(exact, found - exact));
+                    let (mut nonzero, mut coarse, [share, least]) =
+                        (0u64, 0, rounding(tensor.dtype()));
+                    for (exact, found) in exact.zip(tensor.values()) {
+                        note(exact, found - exact);
+                        let error = (found - exact).abs();
+                        let is_coarse =
+                            exact != 0.0 && error > (TOLERANCE + share) * exact.abs() + least;
+                        (nonzero, coarse) =
+                            (nonzero + u64::from(exact != 0.0), coarse + u64::from(is_coarse));
+                        if is_coarse && error > NEGLIGIBLE {
+                            finding.wrong.get_or_insert([exact, found]);
+                        }
+                    }
+                    finding.is_coarse = coarse != 0 && 2 * coarse >= nonzero;
                 }
                 Sum::Integers(sums) => {
                     for (sum, found) in
@@ -128,7 +152,19 @@ impl Audit {
     }
 }
 
+/// What rounding to a type can cost: a share of a value, and among subnormals at least so much.
+fn rounding(dtype: DType) -> [f64; 2] {
+    let bits = dtype.fraction_bits().unwrap_or(0);
+    let least_exponent = 1 - (dtype.max_finite() >> bits) as i32 / 2;
+    [0, least_exponent].map(|exponent| libm::scalbn(1.0, exponent - bits as i32))
+}
+
 impl Findings {
+    /// The first tensor whose values are too unlike in size for the ring.
+    pub fn coarse(&self) -> Option<&Finding> {
+        self.tensors.iter().find(|finding| finding.is_coarse || finding.wrong.is_some())
+    }
+
     pub fn clipped(&self) -> u64 {
         self.tensors.iter().map(|finding| finding.clipped).sum()
     }

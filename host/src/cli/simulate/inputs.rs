@@ -1,7 +1,6 @@
 //! The first pass over the files: that they agree with one another, and how large their values are.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
@@ -9,7 +8,9 @@ use hushsum::round::{Entry, Layout, Peaks};
 use hushsum::tensor::{DType, TensorFile, Tensors};
 use hushsum_core::layout::Role;
 
+use super::infinities::Infinities;
 use crate::cli::console::Console;
+use crate::cli::overwriting;
 
 /// Files beyond this many bytes are read again in the second pass, so memory stays bounded.
 const KEPT_BYTES: usize = 64 << 20;
@@ -18,8 +19,10 @@ pub struct Inputs<'a> {
     /// With the types that the result will have.
     pub layout: Layout,
     pub peaks: Peaks,
-    /// What all files agree on.
-    pub metadata: BTreeMap<String, String>,
+    /// The metadata that all files agree on, and the first one's order.
+    result: TensorFile,
+    /// `None` if they are refused.
+    infinities: Option<Infinities>,
     paths: &'a [PathBuf],
     kept: Vec<Option<Tensors>>,
     /// For each tensor, the file that set its peak.
@@ -27,8 +30,15 @@ pub struct Inputs<'a> {
 }
 
 impl<'a> Inputs<'a> {
-    /// Also checks early that the result can be written to `out`.
-    pub fn survey(paths: &'a [PathBuf], out: &Path, console: &Console) -> anyhow::Result<Self> {
+    /// Also checks early that the result can be written to `out`. If all values are to be `bounded`, none
+    /// may be infinite.
+    pub fn survey(
+        paths: &'a [PathBuf],
+        out: &Path,
+        bounded: bool,
+        console: &Console,
+    ) -> anyhow::Result<Self> {
+        overwriting::check_tensors(out, paths)?;
         let progress = console.progress("reading", paths.len() as u64);
         let first = TensorFile::read(&paths[0])?;
         let holds_values = first.tensors.values().any(|tensor| !tensor.bytes().is_empty());
@@ -39,11 +49,14 @@ impl<'a> Inputs<'a> {
             peak_files: vec![0; layout.entries().len()],
             layout,
             peaks: Peaks::default(),
-            metadata: first.metadata.clone(),
+            result: TensorFile { metadata: first.metadata.clone(), ..TensorFile::default() },
+            infinities: (!bounded).then(|| Infinities::of(&first.tensors)),
             paths,
             kept: Vec::new(),
         };
 
+        let order =
+            first.own_order().map(|names| Vec::from_iter(names.into_iter().map(String::from)));
         let (mut first, mut entries) = (Some(first), inputs.layout.entries().to_vec());
         let mut room = KEPT_BYTES;
         for (index, path) in paths.iter().enumerate() {
@@ -51,7 +64,7 @@ impl<'a> Inputs<'a> {
                 first.take().map_or_else(|| TensorFile::read(path), Ok)?;
             let tensors = inputs.conform(index, tensors)?;
             inputs.observe(index, &tensors).with_context(|| path.display().to_string())?;
-            inputs.metadata.retain(|key, value| metadata.get(key) == Some(value));
+            inputs.result.metadata.retain(|key, value| metadata.get(key) == Some(value));
             for (entry, tensor) in entries.iter_mut().zip(tensors.values()) {
                 entry.dtype = common_type(entry.dtype, tensor.dtype());
             }
@@ -61,10 +74,17 @@ impl<'a> Inputs<'a> {
             progress.inc(1);
         }
         inputs.settle_layout(entries, console)?;
+        order.inspect(|order| inputs.result.set_order(order));
         Ok(inputs)
     }
 
-    /// The tensors of file number `index`, which are exactly the layout's.
+    /// The file of a result, with the infinities that the inputs had.
+    pub fn file_of(&self, mut tensors: Tensors) -> anyhow::Result<TensorFile> {
+        self.infinities.iter().try_for_each(|infinities| infinities.put_back(&mut tensors))?;
+        Ok(TensorFile { tensors, ..self.result.clone() })
+    }
+
+    /// The tensors of file number `index`, which are exactly the layout's, with zeros for infinities.
     pub fn load(&self, index: usize) -> anyhow::Result<Cow<'_, Tensors>> {
         match &self.kept[index] {
             Some(tensors) => Ok(Cow::Borrowed(tensors)),
@@ -89,6 +109,11 @@ impl<'a> Inputs<'a> {
         let known = |name: &String| entries.binary_search_by(|entry| entry.name.cmp(name)).is_ok();
         if let Some(extra) = tensors.keys().find(|name| !known(name)) {
             bail!("{first}: tensor {extra:?} is missing (compared with {path})");
+        }
+        if let Some(infinities) = &self.infinities {
+            infinities
+                .take_out(&mut tensors)
+                .with_context(|| format!("{path} (compared with {first})"))?;
         }
         Ok(tensors)
     }

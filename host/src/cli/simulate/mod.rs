@@ -1,22 +1,19 @@
 //! `hushsum simulate`
 
 mod audit;
+mod infinities;
 mod inputs;
+mod round;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, bail, ensure};
-use hushsum::round::{Error, Plan, Simulation, Update};
-use hushsum::tensor::TensorFile;
-
+use anyhow::{bail, ensure};
+use hushsum::round::Error;
 use hushsum_core::ring::Ring;
-use hushsum_core::task::UpdateKind;
-use hushsum_core::wire::Digest;
-use indicatif::ProgressBar;
 use serde_json::{Value, json};
 
-use self::audit::Audit;
 use self::inputs::Inputs;
+use self::round::{Outcome, Round};
 use super::console::{Console, count};
 use super::options::{self, KernelArgs};
 use super::safeguards::{self, NoiseArgs};
@@ -41,13 +38,13 @@ pub struct Args {
     /// How to combine the files
     #[arg(long, value_enum, default_value = "mean", ignore_case = true)]
     rule: Rule,
-    /// A whole number for each file, such as its number of examples
+    /// A whole number for each file, such as its number of examples; a file with 0 stays out
     #[arg(long, value_name = "W,W,..", value_delimiter = ',', value_parser = weight, allow_hyphen_values = true)]
     weights: Option<Vec<u32>>,
     /// Clip every float to this magnitude [default: scale each tensor so that nothing is clipped]
     #[arg(long, value_name = "C", value_parser = options::bound, allow_negative_numbers = true)]
     clip: Option<f32>,
-    /// Bits in a ring word [default: 32, or 64 if an integer tensor needs it]
+    /// Bits in a ring word [default: 32, or 64 if a tensor needs it]
     #[arg(long, value_name = "BITS", value_parser = options::ring())]
     ring: Option<Ring>,
     #[command(flatten)]
@@ -89,65 +86,21 @@ fn weight(text: &str) -> Result<u32, &'static str> {
 
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let weights = args.checked_weights()?;
-    args.scheme
-        .scheme
-        .check_safeguards(args.norm_bound.is_some() || args.noise.privacy().is_some())?;
-    let inputs = Inputs::survey(&args.files, &args.out, console)?;
-    let (mut fleet, progress) = args.fleet(&inputs, console)?;
-    // Encryption moves the bar by itself.
-    let (step, by_hand) = scheme::ciphertext_bytes(fleet.task()).map_or((1, 1), |bytes| (bytes, 0));
-    progress.set_length(step * (weights.len() as u64 + 1));
-    let mut audit = Audit::new(fleet.task(), &weights);
-    let (honest, mut scaled) = (args.honest()? as usize, 0);
+    args.scheme.scheme.check_safeguards(args.norm_bound.is_some() || args.noise.is_wanted())?;
+    let is_bounded = args.clip.is_some() || args.norm_bound.is_some();
+    let inputs = Inputs::survey(&args.files, &args.out, is_bounded, console)?;
+    let Outcome { fleet, counted, tensors, findings, uploaded, scaled, rejected } =
+        Round::new(&args, &inputs, &weights, console)?.in_a_ring_that_fits()?;
+    inputs.file_of(tensors)?.write(&args.out)?;
 
-    let devices = args.files.iter().map(|_| fleet.enroll()).collect::<Result<Vec<_>, _>>()?;
-    let model = Digest::of(&[]);
-    let round = fleet.open(model, 0)?;
-    let mut uploaded = 0;
-    for (index, (path, &weight)) in args.files.iter().zip(&weights).enumerate() {
-        let tensors = inputs.load(index)?;
-        let mut update = Update::new(model, &tensors).weighted(weight);
-        (update.options.segment_size, update.is_hostile) = (args.segment_size, index >= honest);
-        let sent = fleet
-            .send(&devices[index], &round, &update)
-            .with_context(|| path.display().to_string())?;
-        if !update.is_hostile {
-            let factor = args
-                .norm_bound
-                .map_or(1.0, |bound| (bound / safeguards::norm(tensors.values())).min(1.0));
-            scaled += u64::from(factor < 1.0);
-            audit.count(&tensors, weight, factor, &sent.clipped);
-        }
-        uploaded += sent.size;
-        progress.inc(by_hand);
-    }
-    let aggregate = fleet.close(&round)?;
-    let (failed, mut rejected) = (fleet.rejected(&round)?, Vec::new());
-    for (index, device) in devices.iter().enumerate().skip(honest) {
-        match failed.binary_search(&device.id()) {
-            Ok(_) => rejected.push(args.files[index].to_string_lossy()),
-            Err(_) => {
-                audit.count(&*inputs.load(index)?, 1, 1.0, &vec![0; inputs.layout.entries().len()])
-            }
-        }
-    }
-    let tensors = match args.rule {
-        Rule::Mean => aggregate.mean(),
-        Rule::Sum => aggregate.sum(),
-    };
-    let tensors = tensors.with_context(|| format!("{}: the result", args.out.display()))?;
-    let findings = audit.finish(&tensors, args.rule);
-    TensorFile { tensors, metadata: inputs.metadata }.write(&args.out)?;
-    progress.finish_and_clear();
-
-    let (task, devices) = (fleet.task(), weights.len() as u64);
+    let (task, devices) = (fleet.task(), u64::from(counted) + rejected.len() as u64);
     let (fields, values) = (task.fields(), u64::from(task.layout().values()));
     let per_value = (uploaded / devices) as f64 / values as f64;
     let rule = if args.rule == Rule::Mean { "mean" } else { "sum" };
     findings.warn(console);
     console.say(format_args!(
         "Wrote the {rule} of {} to {}",
-        count(aggregate.devices().into(), "file"),
+        count(counted.into(), "file"),
         args.out.display()
     ));
     console.row(
@@ -181,7 +134,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         format_args!("{} between the servers", indicatif::HumanCount(fleet.server_bytes())),
     );
     console.row("clipped", count(findings.clipped(), "value"));
-    let safeguards = safeguards::explain(task, aggregate.devices(), console);
+    let safeguards = safeguards::explain(task, counted, console);
     if args.norm_bound.is_some() {
         console.row("scaled down", count(scaled, "file"));
         console
@@ -200,7 +153,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     Ok(json!({
         "out": args.out.to_string_lossy(),
         "rule": rule,
-        "counted": aggregate.devices(),
+        "counted": counted,
         "scaled": scaled,
         "rejected": rejected.len(),
         "rejected_files": rejected,
@@ -239,66 +192,5 @@ impl Args {
             bail!("--max-devices {most} leaves no room for {counted}, so the sum could overflow");
         }
         Ok(weights)
-    }
-
-    fn honest(&self) -> anyhow::Result<u32> {
-        let honest = (self.files.len() as u32).checked_sub(self.hostile.unwrap_or(0));
-        honest.filter(|&honest| honest != 0).context("--hostile must leave one honest file")
-    }
-
-    fn fleet(
-        &self,
-        inputs: &Inputs<'_>,
-        console: &Console,
-    ) -> anyhow::Result<(Simulation, ProgressBar)> {
-        let (devices, privacy) = (self.files.len() as u32, self.noise.privacy());
-        if self.norm_bound.is_none() {
-            ensure!(privacy.is_none(), "--epsilon needs --norm-bound, on which the noise depends");
-        } else if let Some(entry) =
-            inputs.layout.entries().iter().find(|entry| !entry.dtype.is_float())
-        {
-            bail!(
-                "--norm-bound: tensor {:?} holds integers, which cannot be scaled; leave it out of the files",
-                entry.name
-            );
-        }
-        let servers = (self.scheme.aggregators(self.aggregators)?, self.scheme.new_key(console)?);
-        let progress = console.progress("reporting", 1);
-        let start = |ring| {
-            let plan = Plan {
-                max_weight: self.weights.iter().flatten().copied().max(),
-                update: if self.norm_bound.is_some() {
-                    UpdateKind::Delta
-                } else {
-                    UpdateKind::Weights
-                },
-                norm_bound: self.norm_bound,
-                max_rounds: privacy.map(|_| 1),
-                privacy,
-                ring,
-                clip: self.clip,
-                peaks: inputs.peaks.clone(),
-                ..Plan::new(self.honest()?, self.max_devices.unwrap_or(devices))
-            };
-            let (mut kernels, progress) = (self.kernels.open()?, progress.clone());
-            if servers.1.is_some() {
-                kernels.on_progress(move |bytes| progress.inc(bytes));
-            }
-            anyhow::Ok(scheme::simulation(inputs.layout.clone(), &plan, servers.clone(), kernels))
-        };
-        let mut fleet = start(self.ring.unwrap_or(Ring::Z32))?;
-        if let (Err(Error::IntegerTooLarge { name, .. }), None) = (&fleet, self.ring) {
-            console.warn(format_args!(
-                "tensor {name:?} holds integers too large for the 32-bit ring; using 64 bits, which doubles the upload"
-            ));
-            fleet = start(Ring::Z64)?;
-        }
-        fleet.map(|fleet| (fleet, progress)).map_err(|error| match &error {
-            Error::IntegerTooLarge { name, .. } => {
-                let file = inputs.file_with_peak(name).display().to_string();
-                anyhow::Error::new(error).context(file)
-            }
-            _ => error.into(),
-        })
     }
 }

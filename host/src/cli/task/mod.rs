@@ -9,7 +9,7 @@ use anyhow::{bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hushsum::paillier;
 use hushsum::round::{Entry, Plan, Task};
-use hushsum::tensor::{TensorFile, Tensors};
+use hushsum::tensor::TensorFile;
 use hushsum_core::encode::Rounding;
 use hushsum_core::keys::{PublicKey, SecretKey};
 use hushsum_core::layout::Role;
@@ -39,9 +39,9 @@ enum Command {
     Renew(RenewArgs),
 }
 
-/// Make a new task that is just like another, to go on with on a new store
+/// Make a task with the same terms as another, and a new digest
 ///
-/// Its rounds and its privacy budget start afresh: what the old task has spent comes on top.
+/// It goes on from the round numbers and the privacy budget that the old one has used.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hushsum task renew task.bin -o task-2.bin")]
 struct RenewArgs {
@@ -127,11 +127,11 @@ pub struct Choices {
     #[arg(long, value_name = "NAME=CLIP", value_delimiter = ',', value_parser = metric)]
     pub metric: Vec<(String, f32)>,
     /// Have devices scale a longer update down to this Euclidean norm, and the aggregators check that with
-    /// a dealer; `auto` takes the median of the samples
+    /// a dealer, unless there is noise; `auto` takes the median of the samples
     #[arg(long, value_name = "auto|B", allow_negative_numbers = true, conflicts_with_all = ["clip", "max_weight", "buffer_clip"])]
     pub norm_bound: Option<NormBound>,
     /// Leave the norm bound to the devices, so that no dealer is needed
-    #[arg(long, requires = "norm_bound")]
+    #[arg(long, requires = "norm_bound", conflicts_with = "checked")]
     unchecked: bool,
     #[command(flatten)]
     pub noise: NoiseArgs,
@@ -163,25 +163,26 @@ fn new(args: &NewArgs, console: &Console) -> anyhow::Result<Value> {
     args.out.iter().try_for_each(|out| files::expect_new(out, "a task"))?;
     args.scheme.check_safeguards(args.choices.has_safeguards())?;
     let keys = args.keys()?;
-    let model = TensorFile::read(&args.model)?.tensors;
-    let task = args.choices.task((&model, &args.model), keys, 10, console)?;
+    let model = TensorFile::read(&args.model)?;
+    let task = args.choices.task((&model, &args.model), keys, [10, 0], console)?;
     args.out.iter().try_for_each(|out| files::write(out, &task.to_file_bytes()))?;
     Ok(explain::explain(&task, args.out.as_deref(), console))
 }
 
 impl Choices {
     pub fn has_safeguards(&self) -> bool {
-        self.norm_bound.is_some() || self.noise.privacy().is_some()
+        self.norm_bound.is_some() || self.noise.is_wanted()
     }
 
-    /// `fewest` is the default minimum of devices.
+    /// `fewest` is the default minimum of devices, and `fleet` how many there are, if that is known.
     pub fn task(
         &self,
-        (model, model_path): (&Tensors, &Path),
+        (file, model_path): (&TensorFile, &Path),
         Keys { aggregators, collector, paillier }: Keys,
-        fewest: u32,
+        [fewest, fleet]: [u32; 2],
         console: &Console,
     ) -> anyhow::Result<Task> {
+        let model = &file.tensors;
         let layout = self.roles.layout(model, model_path)?;
         if let Some(fewest) = self.min_devices {
             ensure!(
@@ -190,7 +191,7 @@ impl Choices {
                 self.max_devices
             );
         }
-        let privacy = self.noise.privacy();
+        let privacy = self.noise.privacy(self.max_devices.max(fleet));
         let needed = [
             ("--norm-bound", self.norm_bound.is_none()),
             ("--max-rounds", self.max_rounds.is_none()),
@@ -209,6 +210,8 @@ impl Choices {
             unchecked: self.unchecked,
             max_rounds: self.max_rounds,
             privacy,
+            checked: self.noise.checked,
+            order: file.own_order().into_iter().flatten().map(String::from).collect(),
             paillier,
             max_weight: self.max_weight,
             update: self.update,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use hushsum::service::Outcome;
+use hushsum::text::printable;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
@@ -18,7 +19,9 @@ pub fn csv(history: &[Outcome]) -> anyhow::Result<Vec<u8>> {
     // After a prefix, no name can be a spreadsheet's formula.
     let head = ["round", "counted", "roster", "refused", "rejected", "weight", "seconds"]
         .map(String::from);
-    csv.write_record(head.into_iter().chain(names.iter().map(|name| format!("mean_{name}"))))?;
+    csv.write_record(
+        head.into_iter().chain(names.iter().map(|name| format!("mean_{}", printable(name)))),
+    )?;
     for Outcome { round, counted, roster, refused, rejected, weight, seconds, metrics, .. } in
         history
     {

@@ -1,25 +1,26 @@
 //! `hushsum train`
 
 mod history;
+mod inherit;
+mod pace;
 mod rule;
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use clap::value_parser;
-use hushsum::config::{Config, TaskConfig, parse_duration};
+use hushsum::config::{Config, TaskConfig};
 use hushsum::round::Rule;
-use hushsum::service::{Collector, Event, Outcome, Pace, Training, read_config};
+use hushsum::service::{Collector, Event, Outcome, Training, TrainingFolder, read_config};
 use hushsum::tensor::TensorFile;
 use hushsum_core::layout::Role;
 use serde_json::{Value, json};
 
+use self::pace::PaceArgs;
 use self::rule::RuleArgs;
 use super::console::{Console, count};
+use super::files;
 use super::process::shell;
 use super::task::explain::Range;
-use super::{files, options};
 
 /// The exit status with which `--on-round` ends the training.
 const STOP: i32 = 99;
@@ -27,7 +28,8 @@ const STOP: i32 = 99;
 /// As the collector, train a model: open rounds, close them, and apply their sums
 ///
 /// After each round it saves a checkpoint, the model, a CSV and an SVG. The same command goes on from
-/// there after a crash, and waits while an aggregator is down.
+/// there after a crash, and waits while an aggregator is down. Options that are left out then are
+/// those of the checkpoint, but for --on-round.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  hushsum train collector.toml --model model.safetensors --rounds 100 --optimizer adam"
@@ -35,52 +37,36 @@ const STOP: i32 = 99;
 pub struct Args {
     /// The collector's TOML file
     config: PathBuf,
-    /// The model to start from, unless there is a checkpoint
+    /// The model to start from; a checkpoint that began with another is refused
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
     /// The folder of the checkpoint and the results
     #[arg(short, long, value_name = "DIR", default_value = "run")]
     out: PathBuf,
-    /// Stop once the model has had this many rounds in all
-    #[arg(long, value_name = "R", default_value = "10", value_parser = options::at_least_one())]
-    rounds: u32,
-    /// Close a round once it has counted this many devices [default: the whole roster]
-    #[arg(long, value_name = "N", value_parser = options::at_least_one())]
-    close_at: Option<u32>,
-    /// Or after this long, if it has the task's minimum
-    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
-    deadline: Duration,
-    /// Keep this many rounds open at once, so that late devices count in the round they trained for
-    #[arg(long, value_name = "K", default_value = "1", value_parser = value_parser!(u8).range(1..=8))]
-    open_rounds: u8,
     /// A shell command to run after each round, with HUSHSUM_ROUND and HUSHSUM_MODEL set. Its exit
     /// status 99 ends the training early, and any other but 0 is an error. A training that is
     /// resumed first runs it again for its last round
     #[arg(long, value_name = "CMD")]
     on_round: Option<String>,
-    /// Up to 64 bytes for the devices' application, in hexadecimal
-    #[arg(long, value_name = "HEX", value_parser = |text: &str| hex::decode(text.trim()).map(Box::<[u8]>::from))]
-    settings: Option<Box<[u8]>>,
-    /// Multiply trained tensors by 2^S before they are clipped, for updates that have shrunk. That
-    /// divides any norm bound and noise by as much
-    #[arg(long, value_name = "S", default_value = "0", allow_negative_numbers = true)]
-    shift: i8,
     /// The file of the task, if the config has several
     #[arg(long, value_name = "FILE")]
     task: Option<PathBuf>,
+    #[command(flatten)]
+    pace: PaceArgs,
     #[command(flatten)]
     rule: RuleArgs,
     #[command(flatten)]
     kernels: super::options::KernelArgs,
 }
 
-pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
+pub fn run(mut args: Args, console: &'static Console) -> anyhow::Result<Value> {
     let mut training = args.resume(console)?;
+    let rounds = args.pace.rounds();
     let model = args.out.join("model.safetensors");
     let mut goes_on = true;
     if let Some(last) = training.history().last() {
         console.say(format_args!(
-            "Going on from the checkpoint in {}, after round {}; any --model is passed over",
+            "Going on from the checkpoint in {}, after round {}",
             args.out.display(),
             last.round
         ));
@@ -95,15 +81,15 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
                 if std::mem::replace(&mut newest, round.round) != round.round {
                     progress.set_message(format!("round {} waits for reports", round.round));
                 }
-                progress.set_length(args.close_at.map_or(round.roster, u64::from));
+                progress.set_length(args.pace.close_at().map_or(round.roster, u64::from));
                 progress.set_position((round.counted + round.waiting).into());
             }
-            Event::Trouble(trouble) => console.warn(trouble.replace(char::is_control, " ")),
+            Event::Trouble(trouble) => console.warn(trouble),
             _ => (),
         };
-        let Some(outcome) = training.advance(args.rounds as usize, observer)? else { break };
+        let Some(outcome) = training.advance(rounds as usize, observer)? else { break };
         drop(progress);
-        console.say(format_args!("{:>4} of {}  {}", done + 1, args.rounds, line(outcome)));
+        console.say(format_args!("{:>4} of {}  {}", done + 1, rounds, line(outcome)));
         goes_on = args.conclude(&training, &model, console)?;
     }
     if let Err(error) = training.abandon_open_rounds() {
@@ -132,7 +118,7 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
 }
 
 impl Args {
-    fn resume(&self, console: &'static Console) -> anyhow::Result<Training<Box<dyn Rule>>> {
+    fn resume(&mut self, console: &'static Console) -> anyhow::Result<Training<Box<dyn Rule>>> {
         let config = read_config(&self.config)?;
         let mut collector = Collector::new(&config, self.task(&config)?)?;
         collector.kernels = self.kernels.open()?;
@@ -144,15 +130,13 @@ impl Args {
         if let Some((start, path)) = start.as_ref().zip(self.model.as_ref()) {
             task.layout().publish(&start.tensors).with_context(|| path.display().to_string())?;
         }
-        let (model, checkpoint) =
-            (self.out.join("model.safetensors"), self.out.join("checkpoint.safetensors"));
-        ensure!(
-            checkpoint.exists() || !model.exists(),
-            "{}: this would be overwritten; choose another --out",
-            model.display()
-        );
+        TrainingFolder::expect_room_for_results(&self.out)?;
+        let mut folder = TrainingFolder::open(&self.out)?;
+        self.pace.inherit(&folder.settings(task))?;
+        self.rule.inherit(&folder.settings(task))?;
+        folder.keep_setting("rounds", self.pace.rounds());
         let limits = task.fields().min_devices..=task.fields().max_devices;
-        if self.close_at.is_some_and(|devices| !limits.contains(&devices)) {
+        if self.pace.close_at().is_some_and(|devices| !limits.contains(&devices)) {
             console.warn(format_args!(
                 "--close-at: this task's rounds have {} to {} devices",
                 limits.start(),
@@ -160,21 +144,16 @@ impl Args {
             ));
         }
         if let cap @ 1.. = task.safeguards().max_rounds
-            && cap < self.rounds
+            && cap < self.pace.rounds()
         {
             console.warn(format_args!(
                 "--rounds: this task stops at its cap of {}",
                 count(cap.into(), "round")
             ));
         }
-        let mut pace = Pace::default();
-        (pace.close_at, pace.deadline, pace.open_rounds) =
-            (self.close_at, self.deadline, self.open_rounds);
-        (pace.shift, pace.settings) =
-            (self.shift, self.settings.clone().unwrap_or_default().into());
         let (rule, description) = self.rule.rule(task)?;
         console.say(description);
-        Ok(Training::resume(collector, &self.out, start.map(|file| file.tensors), rule, pace)?)
+        Ok(Training::resume_in(collector, folder, start, rule, self.pace.pace())?)
     }
 
     fn task<'c>(&self, config: &'c Config) -> anyhow::Result<&'c TaskConfig> {
@@ -204,7 +183,7 @@ impl Args {
         console: &Console,
     ) -> anyhow::Result<bool> {
         let history = training.history();
-        TensorFile::from(training.model().clone()).write(model)?;
+        training.model_file().write(model)?;
         // On Windows a file that is open in a spreadsheet cannot be replaced; the next round tries again.
         for (name, bytes) in
             [("rounds.csv", history::csv(history)?), ("rounds.svg", history::svg(history)?.into())]

@@ -2,18 +2,20 @@
 
 use anyhow::ensure;
 use clap::ValueEnum;
-use hushsum::round::{Adam, OfMean, OfSum, Optimizer, Rule, Sgd, Task};
+use hushsum::round::{Adam, OfMean, OfSum, Optimizer, Rule, Settings, Sgd, Task};
 use hushsum_core::task::UpdateKind;
+
+use super::inherit::inherit;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Rule")]
 pub struct RuleArgs {
-    /// What the optimizer is given; both are weighted
-    #[arg(long, value_enum, default_value = "mean", ignore_case = true)]
-    rule: Of,
-    /// How that moves the model
-    #[arg(long, value_enum, default_value = "fedavg", ignore_case = true)]
-    optimizer: Kind,
+    /// What the optimizer is given; both are weighted [default: mean]
+    #[arg(long, value_enum, ignore_case = true)]
+    rule: Option<Of>,
+    /// How that moves the model [default: fedavg]
+    #[arg(long, value_enum, ignore_case = true)]
+    optimizer: Option<Kind>,
     /// The learning rate [default: 1, and for adam 0.001]
     #[arg(long, value_name = "RATE", value_parser = positive)]
     lr: Option<f64>,
@@ -42,9 +44,32 @@ enum Kind {
 }
 
 impl RuleArgs {
+    pub fn inherit(&mut self, saved: &Settings) -> anyhow::Result<()> {
+        inherit(&mut self.rule, (saved, "rule"), |text| Of::from_str(text, true))?;
+        inherit(&mut self.optimizer, (saved, "optimizer"), |text| Kind::from_str(text, true))?;
+        // A rule of a program's own is not among the settings, and must not give way to the default.
+        ensure!(
+            saved.is_empty() || self.optimizer.is_some(),
+            "this checkpoint is from a program with a rule of its own; give --optimizer to go on with another"
+        );
+        // Adam's rate is of another kind than the others'.
+        if (self.optimizer == Some(Kind::Adam)) == saved.contains_key("betas") {
+            inherit(&mut self.lr, (saved, "lr"), positive)?;
+        }
+        match self.optimizer {
+            Some(Kind::Sgd) => inherit(&mut self.momentum, (saved, "momentum"), fraction),
+            Some(Kind::Adam) => {
+                inherit(&mut self.betas, (saved, "betas"), betas)?;
+                inherit(&mut self.eps, (saved, "eps"), positive)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The rule, and a line that describes it.
     pub fn rule(&self, task: &Task) -> anyhow::Result<(Box<dyn Rule>, String)> {
         let Self { optimizer, lr, momentum, betas, eps, .. } = *self;
+        let optimizer = optimizer.unwrap_or(Kind::Fedavg);
         ensure!(momentum.is_none() || optimizer == Kind::Sgd, "--momentum is for --optimizer sgd");
         ensure!(
             (betas, eps) == (None, None) || optimizer == Kind::Adam,
@@ -65,12 +90,12 @@ impl RuleArgs {
                 "Adam",
             ),
         };
-        let of = if matches!(self.rule, Of::Sum) { "sum" } else { "mean" };
+        let of = if matches!(self.rule, Some(Of::Sum)) { "sum" } else { "mean" };
         Ok((rule, format!("Each round's {of} goes to {name}, at a rate of {rate}")))
     }
 
     fn with(&self, optimizer: impl Optimizer + 'static) -> Box<dyn Rule> {
-        match self.rule {
+        match self.rule.unwrap_or(Of::Mean) {
             Of::Mean => Box::new(OfMean(optimizer)),
             Of::Sum => Box::new(OfSum(optimizer)),
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Record;
 use super::stored::{Form, Stored};
 use crate::mpc::{Error, Value};
-use crate::tensor::{Tensor, TensorFile, Tensors};
+use crate::tensor::{self, Tensor, TensorFile, Tensors};
 
 /// The key in the metadata.
 const KEY: &str = "hushsum.records";
@@ -26,9 +26,29 @@ pub struct RecordFile {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Index<Records> {
+#[serde(deny_unknown_fields)]
+struct Index {
     version: u8,
-    records: Records,
+    records: BTreeMap<String, Entry>,
+    /// Of the whole file, if it has a share. Damage to one shows in no other way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checksum: Option<String>,
+}
+
+impl Index {
+    fn checksum_with(&self, file: &TensorFile) -> String {
+        file.checksum(KEY, &serde_json::json!(self.records).to_string())
+    }
+}
+
+impl RecordFile {
+    /// Whether a file with this `metadata` holds shares, or seems to.
+    #[doc(hidden)]
+    pub fn has_shares(metadata: &BTreeMap<String, String>) -> bool {
+        let is_share = |entry: &Entry| entry.form.is_share();
+        let index = metadata.get(KEY).map(|text| parse(text));
+        index.is_some_and(|index| index.map_or(true, |index| index.records.values().any(is_share)))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,13 +66,15 @@ struct Entry {
 impl TryFrom<RecordFile> for TensorFile {
     type Error = Error;
 
-    fn try_from(RecordFile { records, mut metadata }: RecordFile) -> Result<Self, Error> {
+    fn try_from(RecordFile { records, metadata }: RecordFile) -> Result<Self, Error> {
         if metadata.contains_key(KEY) {
             return Err(Error::RepeatedName(KEY.into()));
         }
         let mut taken: BTreeSet<String> = records.keys().cloned().collect();
         let (mut tensors, mut entries) = (Tensors::new(), BTreeMap::new());
+        let mut has_shares = false;
         let mut store = |name: &str, value: &Value| {
+            has_shares |= matches!(value, Value::Share(_));
             let Stored { form, shape, bytes } = Stored::of(value);
             tensors
                 .insert(name.into(), Tensor::from_bytes(form.stored_as(), &shape, bytes.into())?);
@@ -74,19 +96,28 @@ impl TryFrom<RecordFile> for TensorFile {
                     .insert(name, Entry { id, tags, description, requires_grad, form, gradient });
             }
         }
+        let mut file = Self { tensors, metadata };
         if !entries.is_empty() {
-            let index = serde_json::to_string(&Index { version: VERSION, records: entries });
-            metadata.insert(KEY.into(), index.expect("every key is a string"));
+            let mut index = Index { version: VERSION, records: entries, checksum: None };
+            index.checksum = has_shares.then(|| index.checksum_with(&file));
+            file.metadata.insert(KEY.into(), serde_json::json!(index).to_string());
         }
-        Ok(Self { tensors, metadata })
+        Ok(file)
     }
 }
 
 impl TryFrom<TensorFile> for RecordFile {
     type Error = Error;
 
-    fn try_from(TensorFile { mut tensors, mut metadata }: TensorFile) -> Result<Self, Error> {
-        let entries = metadata.remove(KEY).map(|text| parse(&text)).transpose()?;
+    fn try_from(mut file: TensorFile) -> Result<Self, Error> {
+        let index = file.metadata.remove(KEY).map(|text| parse(&text)).transpose()?;
+        if let Some(index @ Index { checksum: Some(stated), .. }) = &index
+            && *stated != index.checksum_with(&file)
+        {
+            return Err(tensor::Error::Damaged("it does not match its checksum".into()).into());
+        }
+        let (TensorFile { mut tensors, metadata }, entries) =
+            (file, index.map(|index| index.records));
         let mut load = |name: &str, form: Form| {
             let tensor = tensors.remove(name).filter(|tensor| tensor.dtype() == form.stored_as());
             let absent = || Error::Record(format!("it needs {} values here", form.stored_as()));
@@ -107,12 +138,16 @@ impl TryFrom<TensorFile> for RecordFile {
     }
 }
 
-fn parse(text: &str) -> Result<BTreeMap<String, Entry>, Error> {
+fn parse(text: &str) -> Result<Index, Error> {
+    #[derive(Deserialize)]
+    struct Any {
+        version: u8,
+    }
     let damaged = |error: serde_json::Error| {
         Error::Record(error.to_string().escape_debug().take(200).collect())
     };
-    match serde_json::from_str::<Index<serde::de::IgnoredAny>>(text).map_err(damaged)?.version {
-        VERSION => Ok(serde_json::from_str::<Index<_>>(text).map_err(damaged)?.records),
+    match serde_json::from_str::<Any>(text).map_err(damaged)?.version {
+        VERSION => serde_json::from_str(text).map_err(damaged),
         version => Err(hushsum_core::Error::Version(version).into()),
     }
 }

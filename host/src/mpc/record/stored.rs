@@ -40,6 +40,10 @@ struct Holder {
 }
 
 impl Form {
+    pub fn is_share(self) -> bool {
+        self.share.is_some()
+    }
+
     /// The type of the stored words.
     pub fn stored_as(self) -> DType {
         match (self.fixed, self.share) {

@@ -184,13 +184,17 @@ impl Simulation {
         Ok(round)
     }
 
-    /// Has `device` report `update`, and the leader take it.
+    /// Has `device` report `update`, and the leader take it. With a weight of 0 it abstains, and sends
+    /// nothing.
     pub fn send(
         &mut self,
         device: &Device,
         round: &Round,
         update: &Update<'_>,
     ) -> Result<Sent, Error> {
+        if update.abstains() {
+            return Ok(Sent { size: 0, clipped: vec![0; self.task.layout().entries().len()] });
+        }
         let report = device.report(&self.task, round, update, &self.kernels, &mut rand::rng())?;
         let sent = Sent { size: report.bytes.len() as u64, clipped: report.clipped };
         match self.upload(report.bytes)? {

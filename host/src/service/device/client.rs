@@ -1,6 +1,6 @@
 //! A PC as a device, over HTTP.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -24,13 +24,13 @@ const MAX_MESSAGE: u32 = 16 << 20;
 /// ```no_run
 /// use hushsum::round::{Credentials, Update};
 /// use hushsum::service::{DeviceClient, LeaderLink, read_task};
-/// # fn train(model: &hushsum::tensor::Tensors) -> hushsum::tensor::Tensors { model.clone() }
+/// # fn trained_minus(model: &hushsum::tensor::Tensors) -> hushsum::tensor::Tensors { Default::default() }
 ///
 /// let keys = Credentials::from_bytes(&std::fs::read("device-0001.keys")?)?;
-/// let layout = read_task("task.bin".as_ref())?.layout().clone();
-/// let client = DeviceClient::new(LeaderLink::new("http://127.0.0.1:7402", None)?, keys, layout);
+/// let task = read_task("task.bin".as_ref())?;
+/// let client = DeviceClient::for_task(LeaderLink::new("http://127.0.0.1:7402", None)?, keys, &task);
 /// while let Some(work) = client.fetch(std::time::Duration::MAX)? {
-///     let delta = train(&work.model);
+///     let delta = trained_minus(&work.model);
 ///     client.submit(&work.task, &work.round, &Update::new(work.round.model(), &delta))?;
 /// }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -39,9 +39,11 @@ pub struct DeviceClient {
     leader: LeaderLink,
     device: Device,
     layout: Layout,
+    /// No task may protect the device less than this one.
+    floor: OnceLock<Task>,
     /// What makes its reports.
     pub kernels: Kernels,
-    /// For how long each call tries again while the leader is unavailable; five minutes at first.
+    /// For how long each call tries while the leader is unavailable or silent; five minutes at first.
     pub patience: Duration,
 }
 
@@ -59,7 +61,7 @@ pub struct Work {
     pub seconds_left: u32,
 }
 
-/// A report that the leader has acknowledged.
+/// A report that the leader has acknowledged, or a device's abstention.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Receipt {
@@ -69,15 +71,28 @@ pub struct Receipt {
     pub clipped: Vec<u64>,
     /// Whether the leader already had a report from this device, so that this one is not used.
     pub is_repeat: bool,
+    /// Whether the update had a weight of 0, so that nothing was sent.
+    pub abstained: bool,
     header: [u8; Header::LEN],
 }
 
 impl DeviceClient {
-    /// It takes part in whichever task the leader has for these keys and this layout; a worker only in
-    /// the one that its keys name.
+    /// It takes part in `task`, and in any later one with the same tensors that is not
+    /// [weaker](Task::check_not_weaker); a worker only in the one that its keys name.
+    pub fn for_task(leader: LeaderLink, keys: Credentials, task: &Task) -> Self {
+        Self { floor: task.clone().into(), ..Self::new(leader, keys, task.layout().clone()) }
+    }
+
+    /// The same for a device that has no task's file. It trusts the first task that it is shown.
     pub fn new(leader: LeaderLink, keys: Credentials, layout: Layout) -> Self {
-        let patience = Duration::from_secs(300);
-        Self { leader, device: Device::new(keys), layout, kernels: Kernels::default(), patience }
+        let (device, floor, patience) =
+            (Device::new(keys), OnceLock::new(), Duration::from_secs(300));
+        Self { leader, device, layout, floor, kernels: Kernels::default(), patience }
+    }
+
+    fn check_task(&self, task: &Task) -> Result<(), Error> {
+        self.device.check_task(task)?;
+        Ok(self.floor.get_or_init(|| task.clone()).check_not_weaker(task)?)
     }
 
     /// The newest round and its model, once that wants a report from this device; `None` if it
@@ -106,13 +121,25 @@ impl DeviceClient {
         }
     }
 
-    /// Reports `update`, and returns once the leader has made a report from this device durable.
+    /// Reports `update`, and returns once the leader has made a report from this device durable. With a
+    /// weight of 0 it sends nothing.
     pub fn submit(
         &self,
         task: &Task,
         round: &Round,
         update: &Update<'_>,
     ) -> Result<Receipt, Error> {
+        self.check_task(task)?;
+        if update.abstains() {
+            let clipped = vec![0; self.layout.entries().len()];
+            return Ok(Receipt {
+                size: 0,
+                clipped,
+                is_repeat: false,
+                abstained: true,
+                header: [0; _],
+            });
+        }
         let mut update = *update;
         let (_, news) = self.poll()?;
         update.options.clock = news.clock;
@@ -121,37 +148,47 @@ impl DeviceClient {
         let (bytes, clipped) = (Shared(Arc::new(report.bytes)), report.clipped);
         let earlier = match news.round.filter(|open| open.digest == round.digest()) {
             Some(open) => open.reply,
-            None => self.retry(|| self.ask_about(&header))?,
+            None => self.retry(|left| self.ask_about(&header, left))?,
         };
         let is_repeat = matches!(earlier, Some(Reply::Stored | Reply::Counted));
-        self.retry(|| {
-            let sent = self.leader.upload(bytes.clone());
+        self.retry(|left| {
+            let (started, sent) = (Instant::now(), self.leader.upload(bytes.clone(), left));
+            // An upload that has worked shows that the leader is there, however long it took.
+            let left =
+                if sent.is_ok() { self.patience } else { left.saturating_sub(started.elapsed()) };
             if let Err(busy @ Error::Unavailable { retry_after: Some(_), .. }) = sent {
                 return Err(busy);
             }
             // Whatever HTTP said, only this answer has the leader's tag.
-            match (self.retry(|| self.ask_about(&header))?, sent) {
+            match (retry(left, |left| self.ask_about(&header, left))?, sent) {
                 (Some(Reply::Stored | Reply::Counted), _) => Ok(()),
                 (Some(refusal), _) if refusal != Reply::BeginAgain => Err(Error::Reply(refusal)),
                 (_, Err(error)) if error.code() != "begin-again" => Err(error),
                 _ => Err(http::unavailable(self.leader.name(), &Error::Reply(Reply::BeginAgain))),
             }
         })?;
-        Ok(Receipt { size: bytes.0.len() as u64, clipped, is_repeat, header })
+        Ok(Receipt { size: bytes.0.len() as u64, clipped, is_repeat, abstained: false, header })
     }
 
     /// What has become of a report: stored, counted, refused by another aggregator, or late if its
-    /// round was abandoned or has been cleared.
+    /// round was abandoned or has been cleared. A device that has abstained has no report.
     pub fn fate(&self, receipt: &Receipt) -> Result<Reply, Error> {
-        Ok(self.retry(|| self.ask_about(&receipt.header))?.unwrap_or(Reply::BeginAgain))
+        if receipt.abstained {
+            return Err(hushsum_core::Error::Weight.into());
+        }
+        Ok(self.retry(|left| self.ask_about(&receipt.header, left))?.unwrap_or(Reply::BeginAgain))
     }
 
     /// `None` if the leader would take the report.
-    fn ask_about(&self, header: &[u8; Header::LEN]) -> Result<Option<Reply>, Error> {
+    fn ask_about(
+        &self,
+        header: &[u8; Header::LEN],
+        patience: Duration,
+    ) -> Result<Option<Reply>, Error> {
         let mut window = vec![0; Header::peek(header)?.segment_size as usize + PACKET_SIZE];
         let mut upload = link::Upload::new(self.device.credentials(), &mut window);
         upload.write(header)?;
-        let answer = self.step(&mut upload, &mut [0; PACKET_SIZE])?;
+        let answer = self.step(&mut upload, &mut [0; PACKET_SIZE], patience)?;
         Ok(if let Answer::Reply(reply) = Answer::peek(&answer)? { Some(reply) } else { None })
     }
 
@@ -165,7 +202,7 @@ impl DeviceClient {
         let open = news.round.ok_or(Error::Reply(Reply::Late))?;
         let message = |digest, len: u32| self.download(caller, digest, len.min(MAX_MESSAGE).into());
         let task = Task::parse(message(news.task, news.task_len)?, self.layout.clone())?;
-        self.device.check_task(&task)?;
+        self.check_task(&task)?;
         let round = Round::parse(message(open.digest, open.len)?)?;
         match open.model_len == self.layout.model_len() {
             true => Ok((task, round)),
@@ -193,43 +230,59 @@ impl DeviceClient {
         loop {
             match exchange.outcome() {
                 Some(outcome) => return outcome.map_err(Error::Reply),
-                None => self.retry(|| self.step(exchange, packet))?,
+                None => self.retry(|left| self.step(exchange, packet, left))?,
             };
         }
     }
 
     /// Sends one request, and returns its answer once that has been found authentic.
-    fn step(&self, exchange: &mut dyn Exchange, packet: &mut [u8]) -> Result<Vec<u8>, Error> {
+    fn step(
+        &self,
+        exchange: &mut dyn Exchange,
+        packet: &mut [u8],
+        patience: Duration,
+    ) -> Result<Vec<u8>, Error> {
         // This makes the request due again after a failure. Its count of tries is of no use here.
         _ = exchange.timeout();
         let len = exchange.transmit(packet)?.unwrap_or(0);
-        let answer = self.leader.exchange(&packet[..len]).map_err(|error| match error {
-            Error::Refused { host, code, .. } if code == "forbidden" => {
-                let message = format!(
-                    "device {} is not on its roster, or has keys for another leader",
-                    self.device.id()
-                );
-                Error::Refused { host, code, message }
-            }
-            other => other,
-        })?;
+        let answer =
+            self.leader.exchange_within(&packet[..len], patience).map_err(|error| match error {
+                Error::Refused { host, code, .. } if code == "forbidden" => {
+                    let message = format!(
+                        "device {} is not on its roster, or has keys for another leader",
+                        self.device.id()
+                    );
+                    Error::Refused { host, code, message }
+                }
+                other => other,
+            })?;
         exchange.receive(&answer).map_err(|error| http::unavailable(self.leader.name(), &error))?;
         Ok(answer)
     }
 
-    fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
-        let (started, mut backoff, mut has_warned) = (Instant::now(), Backoff::default(), false);
-        loop {
-            match (attempt(), self.patience.checked_sub(started.elapsed())) {
-                (Err(error @ Error::Unavailable { retry_after, .. }), Some(left)) => {
-                    if started.elapsed().as_secs() >= 1 && !std::mem::replace(&mut has_warned, true)
-                    {
-                        log::warn!("{error}; trying again");
-                    }
-                    sleep(backoff.next(retry_after).min(left));
+    fn retry<T>(&self, attempt: impl FnMut(Duration) -> Result<T, Error>) -> Result<T, Error> {
+        retry(self.patience, attempt)
+    }
+}
+
+/// Each `attempt` is told what is left of the `patience`.
+fn retry<T>(
+    patience: Duration,
+    mut attempt: impl FnMut(Duration) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let (started, mut backoff, mut has_warned) = (Instant::now(), Backoff::default(), false);
+    loop {
+        match (
+            attempt(patience.saturating_sub(started.elapsed())),
+            patience.checked_sub(started.elapsed()),
+        ) {
+            (Err(error @ Error::Unavailable { retry_after, .. }), Some(left)) => {
+                if started.elapsed().as_secs() >= 1 && !std::mem::replace(&mut has_warned, true) {
+                    log::warn!("{error}; trying again");
                 }
-                (outcome, _) => return outcome,
+                sleep(backoff.next(retry_after).min(left));
             }
+            (outcome, _) => return outcome,
         }
     }
 }

@@ -4,10 +4,12 @@ use std::io::Cursor;
 use std::path::Path;
 use std::time::Duration;
 
+use hushsum_core::link::Request;
+use reqwest::Url;
 use reqwest::blocking::{Body, Client};
-use reqwest::{Certificate, Url};
 
 use crate::service::{Error, files, http};
+use crate::text::without_secrets;
 
 /// A chunk of 1 MiB, and its framing.
 pub(in crate::service) const MAX_ANSWER: usize =
@@ -17,11 +19,18 @@ pub(in crate::service) const MAX_ANSWER: usize =
 const SLOWEST_LINK: u64 = 10_000;
 
 /// The leader's HTTP port for devices.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct LeaderLink {
     client: Client,
     name: String,
     url: String,
+}
+
+/// The URL may hold a proxy's password.
+impl std::fmt::Debug for LeaderLink {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "LeaderLink({})", self.name)
+    }
 }
 
 impl LeaderLink {
@@ -33,14 +42,15 @@ impl LeaderLink {
             Url::parse(&if url.contains("://") { url.into() } else { format!("http://{url}") });
         let parsed = parsed.ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let parsed = parsed.ok_or_else(|| {
-            Error::Setup(format!("{url:?} is no URL such as http://192.0.2.1:7402"))
+            Error::Setup(format!(
+                "{:?} is no URL such as http://192.0.2.1:7402",
+                without_secrets(url)
+            ))
         })?;
 
         let mut builder = http::client();
         if let Some(ca) = ca {
-            let roots = files::certificates(ca)?.into_iter().map(|der| Certificate::from_der(&der));
-            let roots = Result::<Vec<_>, _>::from_iter(roots);
-            builder = builder.tls_certs_only(roots.map_err(|error| Error::in_file(ca, error))?);
+            builder = builder.tls_backend_preconfigured(files::trusting(ca)?);
         } else if parsed.scheme() == "http" {
             // Loading the system's would cost time, and fail where there are none.
             builder = builder.tls_certs_only([]);
@@ -57,7 +67,21 @@ impl LeaderLink {
 
     /// Hands a device's packet over, and returns the answer, which is empty if none was asked for.
     pub fn exchange(&self, packet: &[u8]) -> Result<Vec<u8>, Error> {
+        self.exchange_within(packet, http::TIMEOUT)
+    }
+
+    /// The time that the answer's bytes take comes on top of the `patience`.
+    pub(in crate::service) fn exchange_within(
+        &self,
+        packet: &[u8],
+        patience: Duration,
+    ) -> Result<Vec<u8>, Error> {
+        let len = match Request::peek(packet) {
+            Ok(Request::Fetch { len, .. }) => u64::from(len).min(MAX_ANSWER as u64),
+            _ => 0,
+        };
         let request = self.client.post(format!("{}/v1/packets", self.url)).body(packet.to_vec());
+        let request = request.timeout(time_for(len, patience));
         http::read(http::send(request, &self.name)?, MAX_ANSWER as u64, &self.name)
     }
 
@@ -65,14 +89,21 @@ impl LeaderLink {
     pub(in crate::service) fn upload(
         &self,
         report: impl AsRef<[u8]> + Send + 'static,
+        patience: Duration,
     ) -> Result<(), Error> {
         let len = report.as_ref().len() as u64;
         let request = self.client.post(format!("{}/v1/reports", self.url));
-        let request = request.timeout(http::TIMEOUT + Duration::from_secs(len / SLOWEST_LINK));
+        let request = request.timeout(time_for(len, patience));
         http::send(request.body(Body::sized(Cursor::new(report), len)), &self.name).map(drop)
     }
 
     pub(in crate::service) fn name(&self) -> &str {
         &self.name
     }
+}
+
+/// For one request. Even without any `patience`, an answer gets a second.
+fn time_for(bytes: u64, patience: Duration) -> Duration {
+    patience.clamp(Duration::from_secs(1), http::TIMEOUT)
+        + Duration::from_secs(bytes / SLOWEST_LINK)
 }

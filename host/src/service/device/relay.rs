@@ -68,7 +68,7 @@ impl Relay {
         for packet in queued {
             let outcome = self.leader.exchange(&packet);
             lock(pending).remove(&packet);
-            let fails = matches!(outcome, Err(Error::Unavailable { .. }));
+            let fails = matches!(outcome, Err(Error::Unavailable { .. } | Error::Setup(_)));
             let has_changed = self.is_failing.swap(fails, Ordering::Relaxed) != fails;
             match &outcome {
                 Err(error) if fails && has_changed => tracing::warn!(%error, "packets are lost"),

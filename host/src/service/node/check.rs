@@ -8,7 +8,7 @@ use hushsum_core::report::Nonce;
 use super::{Node, Served, ids};
 use crate::mpc::norm::Deal;
 use crate::round::message::{Message, Proposal, Reveal, Verdicts};
-use crate::round::record::{ReportRecord, VerdictShare, Write};
+use crate::round::record::{ReportRecord, TaskRecord, VerdictShare, Write};
 use crate::round::{self, Link};
 use crate::service::Error;
 use crate::service::error::Limit;
@@ -77,6 +77,20 @@ impl Node {
         proposal: &Proposal,
         leader: &mut impl Link<Error = Error>,
     ) -> Result<(), Error> {
+        self.remember(served)?;
+        self.unless_damaged(
+            served,
+            proposal.members.round,
+            self.follow_and_record(served, proposal, leader),
+        )
+    }
+
+    fn follow_and_record(
+        &self,
+        served: &Served,
+        proposal: &Proposal,
+        leader: &mut impl Link<Error = Error>,
+    ) -> Result<(), Error> {
         let (number, ids) = (proposal.members.round, || ids(&proposal.members));
         let place = served.checks.iter().find_map(|place| {
             place.clear_poison();
@@ -105,15 +119,25 @@ impl Node {
         leader.send(last.to_bytes())
     }
 
+    /// Its mark counts this, or a restore would let the leader have a second verdict.
     pub fn reveal(&self, served: &Served, request: &Reveal) -> Result<Verdicts, Error> {
-        self.transact(Scope::All, |transaction| {
+        self.remember(served)?;
+        let verdicts = self.transact(Scope::All, |transaction| {
             let round = served.round(transaction, request.round)?;
             let shares = shares(transaction, served, request.round, request.devices.clone())?;
-            served.apply(
-                transaction,
-                served.aggregator.reveal(&round.record, request, |id| shares.get(id).copied())?,
-            )
-        })
+            let mut step =
+                served.aggregator.reveal(&round.record, request, |id| shares.get(id).copied())?;
+            if !step.writes.is_empty() {
+                let task = transaction.task(served.id)?.record;
+                step.writes.push(Write::Task(TaskRecord {
+                    reveals: task.reveals.saturating_add(1),
+                    ..task
+                }));
+            }
+            served.apply(transaction, step)
+        });
+        let verdicts = self.unless_damaged(served, request.round, verdicts)?;
+        self.remember(served).map(|_| verdicts)
     }
 }
 

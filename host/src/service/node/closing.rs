@@ -5,24 +5,27 @@ use std::thread::sleep;
 
 use hushsum_core::keys::DeviceId;
 
+use super::ledger::Crowd;
 use super::{Batches, GLANCE, Node, PAGE, Served};
+use crate::round;
 use crate::round::message::MemberList;
 use crate::round::record::{Phase, ReportRecord, Stage, Step};
 use crate::service::{Error, lock};
-use crate::store::{Scope, StoredRound, Work};
+use crate::store::{Damage, Scope, StoredRound, Work};
 
 impl Node {
     /// Sums every acknowledged report, freezes the round, and has every aggregator release it.
     pub fn close(self: &Arc<Self>, served: &Arc<Served>, number: u32) -> Result<MemberList, Error> {
-        let list = self.freeze(served, number)?;
-        if served.round(&*self.store.read()?, number)?.record.phase == Phase::Released(list) {
-            return Ok(list);
+        self.trade_marks(served)?;
+        let list = self.unless_damaged(served, number, self.freeze(served, number))?;
+        if served.round(&*self.store.read()?, number)?.record.phase != Phase::Released(list) {
+            // The leader comes last: if another refuses, the round can still be abandoned.
+            for (other, index) in served.hosts().others.iter().zip(1..) {
+                other.release(list, self.members(served, number, index))?;
+            }
+            self.release(served, list, self.members(served, number, 0))?;
         }
-        // The leader comes last: if another refuses, the round can still be abandoned.
-        for (other, index) in served.hosts().others.iter().zip(1..) {
-            other.release(list, self.members(served, number, index))?;
-        }
-        self.release(served, list, self.members(served, number, 0)).map(|()| list)
+        self.trade_marks(served).map(|()| list)
     }
 
     fn freeze(&self, served: &Served, number: u32) -> Result<MemberList, Error> {
@@ -30,7 +33,7 @@ impl Node {
             (lock(&served.vector_work), || served.round(&*self.store.read()?, number));
         let before = round()?;
         if before.record.phase != Phase::Open {
-            return Ok(self.list(served, &before)?.output);
+            return Ok(self.list(served, &before)?.0.output);
         }
         // While another aggregator hangs, this fails before any report is turned away.
         self.settle_batch(served, number)?;
@@ -40,18 +43,37 @@ impl Node {
             lease.confirm()?;
             let before = round()?;
             if before.record.phase == Phase::Open && before.waiting() != 0 {
-                if self.settle_batch(served, number)? == 0 {
-                    sleep(GLANCE);
+                match self.settle_batch(served, number)? {
+                    1.. => (),
+                    0 if self.store.board().is_some() => sleep(GLANCE),
+                    // No other replica can have them.
+                    0 if round()?.record.phase == Phase::Open => {
+                        return Err(Error::Damaged(Damage::List));
+                    }
+                    0 => (),
                 }
                 continue;
             }
             // The list is read without a lock. Reports only ever come, so if no more have come by the
             // time of the transaction, it has them all.
-            let listed = self.list(served, &before);
+            let listed = self.list(served, &before).and_then(|(step, crowd)| {
+                if before.record.phase == Phase::Open {
+                    self.check_and_note_sum(served, &before.record.round, &crowd)?;
+                }
+                Ok(step)
+            });
             let frozen = self.transact(Scope::All, |transaction| {
                 let now = served.round(transaction, number)?;
                 if (&now.record, now.reports) != (&before.record, before.reports) {
                     return Ok(None);
+                }
+                let count = match &listed {
+                    Ok(Step { writes, output }) if !writes.is_empty() => output.count,
+                    Err(Error::Round(round::Error::BelowMinimum { count, .. })) => *count,
+                    _ => now.summed,
+                };
+                if count != now.summed {
+                    return Err(Error::Damaged(Damage::List));
                 }
                 let Step { writes, output } = listed?;
                 transaction.apply(served.id, writes)?;
@@ -63,14 +85,20 @@ impl Node {
         }
     }
 
-    fn list(&self, served: &Served, round: &StoredRound) -> Result<Step<MemberList>, Error> {
-        let (mut after, mut failure) = (None, Ok(()));
+    fn list(
+        &self,
+        served: &Served,
+        round: &StoredRound,
+    ) -> Result<(Step<MemberList>, Crowd), Error> {
+        let (mut after, mut failure, mut crowd) = (None, Ok(()), Crowd::default());
         let pages = std::iter::from_fn(|| {
             let page = self.next_page(served, round.record.round.number(), &mut after);
             page.map_err(|error| failure = Err(error)).ok().flatten()
         });
-        let step = served.leader()?.freeze(&round.record, pages.flatten());
-        failure.and(Ok(step))?.map_err(Error::from)
+        let step = served
+            .leader()?
+            .freeze(&round.record, pages.flatten().inspect(|report| crowd.add(report.device)));
+        Ok((failure.and(Ok(step))??, crowd))
     }
 
     /// A frozen round's members, with the tags of aggregator `to`.

@@ -7,6 +7,7 @@ use prometheus_client::registry::Registry;
 
 use super::{Node, Served};
 use crate::service::error::Limit;
+use crate::service::lock;
 
 type Counters = Family<[(&'static str, &'static str); 1], Counter>;
 
@@ -65,7 +66,7 @@ impl Node {
         registry.register("turned_away", "Requests beyond a limit", metrics.turned_away.clone());
         registry.register(
             "failures",
-            "Failures of the store or of summing",
+            "Failures of the store or of summing, and damage that was found",
             metrics.failures.clone(),
         );
         registry.register("reports_counted", "Reports added to a sum", metrics.summed.clone());
@@ -89,6 +90,10 @@ impl Node {
             "Open connections of devices",
             ConstGauge::new(connections as i64),
         );
+        if let Some(broker) = &*lock(&self.broker) {
+            let is_up = ConstGauge::new(i64::from(broker.is_ok()));
+            registry.register("mqtt_connected", "Whether it is subscribed at its broker", is_up);
+        }
         registry.register("roster_devices", "Devices on the roster", devices);
         registry.register("open_rounds", "Rounds that have not ended", open);
         registry.register("waiting_reports", "Reports that are stored and not yet summed", waiting);

@@ -3,6 +3,9 @@
 
 mod check;
 mod closing;
+mod damage;
+mod ledger;
+mod marks;
 mod metrics;
 mod packets;
 mod releasing;
@@ -14,6 +17,7 @@ mod status;
 mod upkeep;
 
 use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -23,6 +27,7 @@ use hushsum_core::wire::Digest;
 
 pub use self::metrics::Metrics;
 pub use self::roster::Roster;
+use super::mark::{Counts, Marks};
 use super::{Error, IdentityKey, Refusal, lock};
 use crate::kernel::Kernels;
 use crate::mpc::norm::Deal;
@@ -42,6 +47,7 @@ pub type Batches = Box<dyn Iterator<Item = Result<Members, Error>> + Send>;
 
 /// Another aggregator, as the leader sees it.
 pub trait Other: Send + Sync {
+    fn marks(&self, shown: Marks) -> Result<Marks, Error>;
     fn vet(&self, batch: &Members) -> Result<Verdicts, Error>;
     /// A new connection, for one norm check.
     fn check(&self) -> Result<Box<dyn Link<Error = Error>>, Error>;
@@ -54,11 +60,16 @@ pub trait Dealing: Send + Sync {
     fn deal(&self, reports: u32, nonces: &[Nonce]) -> Result<Deal, Error>;
 }
 
-#[derive(Clone, Copy)]
 pub struct Settings {
     pub keep: Duration,
     pub poll: Duration,
     pub partial_reports: u32,
+    /// The folder for its marks.
+    pub marks: PathBuf,
+    /// Why it can only read there.
+    pub marks_trouble: Option<String>,
+    /// What each task has spent in the store that this one has taken the place of.
+    pub left_behind: Vec<(Digest, Counts)>,
 }
 
 pub struct Node {
@@ -66,7 +77,7 @@ pub struct Node {
     pub kernels: Kernels,
     pub metrics: Metrics,
     key: SecretKey,
-    settings: Settings,
+    pub settings: Settings,
     clock: Box<dyn Fn() -> u64 + Send + Sync>,
     tasks: Mutex<Arc<[Arc<Served>]>>,
     /// Held while `tasks` is being brought up to date.
@@ -75,12 +86,15 @@ pub struct Node {
     store_trouble: Mutex<Option<String>>,
     /// Why the config's last change did not take effect.
     pub config_trouble: Mutex<Option<String>>,
+    /// If it has a broker: whether it is subscribed there, or why not.
+    pub broker: Mutex<Option<Result<(), String>>>,
 }
 
 /// A task that is being served.
 pub struct Served {
     pub id: TaskId,
     pub aggregator: Aggregator,
+    lineage: Digest,
     hosts: Mutex<Arc<Hosts>>,
     /// Held by whatever has vectors in memory, so that there are never more than two.
     vector_work: Mutex<()>,
@@ -88,6 +102,8 @@ pub struct Served {
     checks: [Mutex<()>; 2],
     /// The digest of the roster's text in this process's files, once the store has had that.
     roster: Mutex<Option<Digest>>,
+    /// The last round whose stored model it has checked.
+    sound_model: Mutex<Option<u32>>,
     refusals: Mutex<VecDeque<Refusal>>,
     /// Why the waiting reports could not be summed.
     trouble: Mutex<Option<String>>,
@@ -121,6 +137,7 @@ impl Node {
             changing: Mutex::default(),
             store_trouble: Mutex::default(),
             config_trouble: Mutex::default(),
+            broker: Mutex::default(),
         }
     }
 
@@ -188,7 +205,10 @@ impl Served {
     }
 
     fn round(&self, records: &dyn Records, number: u32) -> Result<StoredRound, Error> {
-        Ok(records.round(self.id, number)?.ok_or(round::Error::UnknownRound(number))?)
+        match records.round(self.id, number)?.ok_or(round::Error::UnknownRound(number))? {
+            round if round.record.round.number() == number => Ok(round),
+            _ => Err(Error::Store("a round is damaged".into())),
+        }
     }
 
     /// Those of `ids` that have a record.
@@ -231,3 +251,5 @@ fn ids(batch: &Members) -> impl Iterator<Item = DeviceId> {
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+pub(super) mod wire;

@@ -8,7 +8,7 @@ use crate::round::message::{BATCH, MemberList, Members, Message};
 use crate::round::record::{PartialSum, Phase};
 use crate::round::{self, Release};
 use crate::service::{Error, lock};
-use crate::store::{Blob, Board, JobId, Progress, Scope};
+use crate::store::{Blob, Board, Damage, JobId, Progress, Scope};
 
 /// A list is cut into this many parts, unless they would be too small to be worth a vector in the store,
 /// or too large for one message.
@@ -24,12 +24,13 @@ impl Node {
         batches: impl Iterator<Item = Result<Members, Error>>,
     ) -> Result<(), Error> {
         let _turn = lock(&served.vector_work);
+        self.remember(served)?;
         let round = || Ok::<_, Error>(served.round(&*self.store.read()?, list.round)?.record);
         let Some(release) = served.aggregator.release(&round()?, list)? else { return Ok(()) };
         match self.finish_release(served, release, list, batches) {
             // Another replica has been faster, and has dropped what this one still needed.
             Err(_) if round().is_ok_and(|round| round.phase == Phase::Released(list)) => Ok(()),
-            outcome => outcome,
+            outcome => self.unless_damaged(served, list.round, outcome),
         }
     }
 
@@ -53,6 +54,7 @@ impl Node {
         let sealed = release.seal(&self.merge_lanes(served, list.round)?, &mut rand::rng())?;
         let share = self.store.stage(&{ sealed }.to_bytes())?;
         let share = self.store.set_aside(share)?;
+        self.remember(served)?;
         let is_first = self.transact(Scope::All, |transaction| {
             let (task, round) =
                 (transaction.task(served.id)?, served.round(transaction, list.round)?);
@@ -64,6 +66,7 @@ impl Node {
             transaction.attach(served.id, list.round, Blob::Share, share)?;
             Ok(true)
         })?;
+        self.remember(served)?;
         if is_first {
             self.metrics.released.inc();
             tracing::info!(
@@ -166,13 +169,12 @@ impl Node {
         let (lanes, mut all) = (self.store.read()?.lanes(served.id, number)?, None::<PartialSum>);
         for lane in lanes {
             match (&mut all, self.load_sum(served, number, lane)?) {
-                (Some(all), Some(sum)) if all.bytes.len() == sum.bytes.len() => {
+                (Some(all), Some(sum)) => {
                     served.aggregator.task().add(&mut all.bytes, &sum.bytes)?;
                     all.count += sum.count;
                 }
                 (None, sum) => all = sum,
-                // The counts show that one is missing.
-                (Some(_), _) => (),
+                (Some(_), None) => (),
             }
         }
         Ok(all)
@@ -185,6 +187,12 @@ impl Node {
         (lane, count): (JobId, u32),
     ) -> Result<Option<PartialSum>, Error> {
         let sum = self.store.read()?.blob(served.id, number, Blob::Sum(lane))?;
-        Ok(sum.map(|sum| sum.into_bytes()).transpose()?.map(|bytes| PartialSum { count, bytes }))
+        match sum.map(|sum| sum.into_bytes(Damage::Sum)).transpose()? {
+            None if count == 0 => Ok(None),
+            Some(bytes) if bytes.len() == served.aggregator.task().sum_len() => {
+                Ok(Some(PartialSum { count, bytes }))
+            }
+            _ => Err(Error::Damaged(Damage::Sum)),
+        }
     }
 }

@@ -22,7 +22,8 @@ impl Node {
     ) -> Result<(), Error> {
         let model =
             served.leader().ok().map(|_| self.stage_model(served, round, model)).transpose()?;
-        let (number, deadline) = (round.number(), (self.clock)() + 1000 * u64::from(seconds));
+        let number = round.number();
+        self.trade_marks(served)?;
         let is_new = self.transact(Scope::All, |transaction| {
             let (task, known) =
                 (transaction.task(served.id)?, transaction.round(served.id, number)?);
@@ -35,12 +36,13 @@ impl Node {
                 return Ok(false);
             }
             transaction.apply(served.id, writes)?;
-            transaction.set_deadline(served.id, number, deadline)?;
+            transaction.set_deadline(served.id, number, seconds)?;
             model.map_or(Ok(()), |model| {
                 transaction.attach(served.id, number, Blob::Model, model)
             })?;
             Ok(true)
         })?;
+        self.remember(served)?;
         if is_new {
             tracing::info!(task = served.name(), round = number, "opened");
         }
@@ -84,6 +86,7 @@ impl Node {
             let step = served.aggregator.abandon(&task.record, &round.record)?;
             Ok(transaction.apply(served.id, step.writes)?)
         })?;
+        self.remember(served)?;
         tracing::info!(task = served.name(), round = number, "abandoned");
         Ok(())
     }
@@ -99,6 +102,9 @@ impl Node {
     pub fn share(&self, served: &Served, number: u32) -> Result<BlobReader, Error> {
         let records = self.store.read()?;
         served.round(&*records, number)?;
-        Ok(records.blob(served.id, number, Blob::Share)?.ok_or(round::Error::ShareSet)?)
+        let share = records.blob(served.id, number, Blob::Share)?.ok_or(round::Error::ShareSet)?;
+        drop(records);
+        // A crash may have come between the release and its mark.
+        self.remember(served).map(|_| share)
     }
 }

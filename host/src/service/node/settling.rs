@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 
 use hushsum_core::keys::DeviceId;
+use hushsum_core::report::Header;
 
 use super::{Node, PAGE, Served};
 use crate::round;
 use crate::round::record::{Phase, ReportRecord, Stage, Write};
 use crate::service::{Error, lock};
-use crate::store::{Blob, JobId, Lease, Scope, Staged, StoredRound, Work};
+use crate::store::{Blob, Damage, JobId, Lease, Scope, Staged, StoredRound, Work};
 
 /// No more bodies are loaded once they have this many bytes.
 const BODIES_AT_ONCE: usize = 8 << 20;
@@ -48,7 +49,12 @@ impl Node {
         // What it has found without the lease says nothing about the round.
         self.settle_lane(served, number, &*lease).or_else(|error| {
             lease.confirm()?;
-            Err(error)
+            match error {
+                Error::Damaged(Damage::Report(device)) => {
+                    self.refuse_damaged(served, number, device, &*lease).map(|()| 1)
+                }
+                error => self.unless_damaged(served, number, Err(error)),
+            }
         })
     }
 
@@ -59,6 +65,9 @@ impl Node {
         drop(records);
         if round.record.phase != Phase::Open || waiting.is_empty() {
             return Ok(0);
+        }
+        if waiting.iter().any(|report| !matches!(report.stage, Stage::Stored | Stage::Checking)) {
+            return Err(Error::Damaged(Damage::List));
         }
         let places =
             HashMap::<_, _>::from_iter(waiting.iter().map(|report| report.device).zip(0..));
@@ -186,11 +195,17 @@ impl Node {
     ) -> Result<Vec<Vec<u8>>, Error> {
         let (number, ids) =
             (reports[0].round, Vec::from_iter(reports.iter().map(|report| report.device)));
-        Ok(self
+        let bodies = self
             .store
             .read()?
             .bodies(served.id, number, &ids)?
-            .ok_or(round::Error::NotOpen(number))?)
+            .ok_or(round::Error::NotOpen(number))?;
+        for (report, body) in reports.iter().zip(&bodies) {
+            if !Header::peek(body).is_ok_and(|header| header.nonce == report.nonce) {
+                return Err(Error::Damaged(Damage::Report(report.device)));
+            }
+        }
+        Ok(bodies)
     }
 }
 

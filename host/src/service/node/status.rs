@@ -28,6 +28,19 @@ impl Node {
                 .zip(task.roster)
                 .filter(|(own, stored)| own != stored)
                 .map(|_| "another replica has another roster, and that one counts".into()),
+            lock(&self.broker).clone().and_then(Result::err),
+            self.settings.marks_trouble.clone(),
+            served
+                .aggregator
+                .task()
+                .privacy_after(0)
+                .filter(|privacy| privacy.delta * task.devices as f64 >= 1.0)
+                .map(|privacy| {
+                    format!(
+                        "a delta of {:e} would allow one device of this roster to be given away",
+                        privacy.delta
+                    )
+                }),
         ];
         Ok(Status {
             aggregator: served.aggregator.index(),
@@ -62,6 +75,7 @@ impl Node {
             counted,
             refused: round.refused,
             rejected: round.rejected,
+            lost: round.lost.clone(),
             seconds_left: if is_open { round.seconds_left((self.clock)()) } else { 0 },
         }
     }

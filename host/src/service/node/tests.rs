@@ -4,8 +4,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc;
-use std::thread::{self, JoinHandle};
 
 use hushsum_core::keys::Credentials;
 use hushsum_core::link::{Answer, Exchange, PACKET_SIZE, Request, Upload};
@@ -14,8 +12,8 @@ use hushsum_core::wire::Digest;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
+use super::wire::{Pipe, Wire};
 use super::*;
-use crate::mpc::norm::{Dealer, Order};
 use crate::round::message::{Message, Proposal, SealedShare};
 use crate::round::{Collector, Device, Layout, Plan, Round, Task, Update};
 use crate::store::Sender;
@@ -37,131 +35,6 @@ fn key(index: usize) -> SecretKey {
 fn one_hot(place: usize) -> Tensors {
     let values: [f32; VALUES] = std::array::from_fn(|i| f32::from(i == place));
     Tensors::from([("w".into(), Tensor::new(&[VALUES], &values).unwrap())])
-}
-
-/// The way to the other aggregator, on which a request or its answer may be lost.
-#[derive(Clone)]
-struct Wire(Arc<Mutex<WireState>>);
-
-struct WireState {
-    other: Option<Arc<Node>>,
-    rng: ChaCha8Rng,
-    loss: f64,
-    dealer: Dealer,
-    /// The check whose share the other aggregator has given out, for each round and device.
-    revealed: BTreeMap<(u32, DeviceId), Digest>,
-    checks: usize,
-}
-
-fn lost() -> Error {
-    Error::Unavailable { host: "it".into(), cause: "lost".into(), retry_after: None }
-}
-
-impl Wire {
-    fn call<T>(
-        &self,
-        request: impl FnOnce(&Node, &Served) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        let WireState { other, rng, loss, .. } = &mut *lock(&self.0);
-        let other = other.as_ref().filter(|_| !rng.random_bool(*loss)).ok_or_else(lost)?;
-        let answer = request(other, &other.tasks()[0]);
-        if rng.random_bool(*loss) { Err(lost()) } else { answer }
-    }
-}
-
-impl Other for Wire {
-    fn vet(&self, batch: &Members) -> Result<Verdicts, Error> {
-        self.call(|node, served| node.vet(served, batch))
-    }
-
-    fn check(&self) -> Result<Box<dyn Link<Error = Error>>, Error> {
-        let WireState { other, rng, loss, checks, .. } = &mut *lock(&self.0);
-        let (node, (there, from_here), (back, from_there)) =
-            (other.clone().ok_or_else(lost)?, mpsc::channel(), mpsc::channel());
-        let follower = thread::spawn(move || {
-            let link = &mut Pipe {
-                outgoing: Some(back),
-                incoming: from_here,
-                left: usize::MAX,
-                follower: None,
-            };
-            let Ok(proposal) = link.receive() else { return };
-            _ = node.follow(&node.tasks()[0], &Proposal::from_bytes(&proposal).unwrap(), link);
-        });
-        // A check has 22 messages, and the last says that the other has recorded it.
-        let left =
-            if rng.random_bool(*loss) { rng.random_range(0..40).min(21) } else { usize::MAX };
-        *checks += 1;
-        Ok(Box::new(Pipe {
-            outgoing: Some(there),
-            incoming: from_there,
-            left,
-            follower: Some(follower),
-        }))
-    }
-
-    fn reveal(&self, request: &Reveal) -> Result<Verdicts, Error> {
-        let mut is_given = false;
-        let answer =
-            self.call(|node, served| node.reveal(served, request).inspect(|_| is_given = true));
-        for &device in request.devices.iter().filter(|_| is_given) {
-            assert_eq!(
-                *lock(&self.0).revealed.entry((request.round, device)).or_insert(request.check),
-                request.check
-            );
-        }
-        answer
-    }
-
-    fn release(&self, list: MemberList, batches: Batches) -> Result<(), Error> {
-        self.call(|node, served| node.release(served, list, batches))
-    }
-}
-
-/// One aggregator's way to a dealer that may be down, or have just restarted.
-struct ToDealer(Wire, u8);
-
-impl Dealing for ToDealer {
-    fn deal(&self, reports: u32, nonces: &[Nonce]) -> Result<Deal, Error> {
-        let WireState { rng, loss, dealer, .. } = &mut *lock(&self.0.0);
-        if rng.random_bool(*loss / 3.0) {
-            *dealer = Dealer::new(rng);
-        }
-        let order = Order { reports, parties: vec![([0; 32], nonces[0]), ([1; 32], nonces[1])] };
-        dealer
-            .deal(&order, &[self.1; 32], &Kernels::default())
-            .filter(|_| !rng.random_bool(*loss / 3.0))
-            .ok_or_else(lost)
-    }
-}
-
-/// A link that breaks once it has no messages left.
-struct Pipe {
-    outgoing: Option<mpsc::Sender<Vec<u8>>>,
-    incoming: mpsc::Receiver<Vec<u8>>,
-    left: usize,
-    follower: Option<JoinHandle<()>>,
-}
-
-impl Link for Pipe {
-    type Error = Error;
-
-    fn send(&mut self, message: Vec<u8>) -> Result<(), Error> {
-        self.left = self.left.checked_sub(1).ok_or_else(lost)?;
-        self.outgoing.as_ref().and_then(|outgoing| outgoing.send(message).ok()).ok_or_else(lost)
-    }
-
-    fn receive(&mut self) -> Result<Vec<u8>, Error> {
-        self.left = self.left.checked_sub(1).ok_or_else(lost)?;
-        self.incoming.recv().map_err(|_| lost())
-    }
-}
-
-impl Drop for Pipe {
-    fn drop(&mut self) {
-        self.outgoing = None;
-        self.follower.take().into_iter().for_each(|follower| follower.join().unwrap());
-    }
 }
 
 /// A report on its way.
@@ -210,14 +83,7 @@ impl World {
             )
             .leak(),
             leader: None,
-            wire: Wire(Arc::new(Mutex::new(WireState {
-                other: None,
-                rng: ChaCha8Rng::seed_from_u64(!seed),
-                loss: 0.0,
-                dealer: Dealer::new(&mut rng),
-                revealed: BTreeMap::new(),
-                checks: 0,
-            }))),
+            wire: Wire::new(seed),
             clock: Arc::new(AtomicU64::new(1 << 40)),
             rng,
             rounds: Vec::new(),
@@ -235,7 +101,14 @@ impl World {
         let slot = if index == 0 { &mut self.leader } else { &mut lock(&self.wire.0).other };
         *slot = None;
         let store = self.places[index].open();
-        let settings = Settings { keep: KEEP, poll: Duration::ZERO, partial_reports: 20 };
+        let settings = Settings {
+            keep: KEEP,
+            poll: Duration::ZERO,
+            partial_reports: 20,
+            marks: PathBuf::from("nowhere"),
+            marks_trouble: Some("it keeps none".into()),
+            left_behind: Vec::new(),
+        };
         let node = Node::new(store, key(100 + index), settings, Kernels::default(), move || {
             clock.load(Ordering::Relaxed)
         });
@@ -243,12 +116,7 @@ impl World {
             (0..if self.task.is_checked() { DEVICES } else { DEVICES - index })
                 .map(|device| hex::encode(key(device).public().0) + "\n"),
         );
-        let hosts = Hosts {
-            collector: IdentityKey([0; 32]),
-            leader: IdentityKey([1; 32]),
-            dealer: Some(Box::new(ToDealer(wire.clone(), index as u8))),
-            others: vec![Box::new(wire)],
-        };
+        let hosts = wire.hosts(index);
         node.serve(vec![(
             node.role(self.task.clone()).unwrap(),
             hosts,
@@ -366,8 +234,14 @@ impl World {
         let (nodes, number) = (self.nodes(), round.number());
         nodes[0].0.close(&nodes[0].1, number)?;
         let shares = nodes.map(|(node, served)| {
-            SealedShare::from_bytes(&node.share(&served, number).unwrap().into_bytes().unwrap())
-                .unwrap()
+            SealedShare::from_bytes(
+                &node
+                    .share(&served, number)
+                    .unwrap()
+                    .into_bytes(crate::store::Damage::Share)
+                    .unwrap(),
+            )
+            .unwrap()
         });
         let sum = Collector::new(self.task.clone(), key(102))?
             .collect(round, &shares, &Kernels::default())?
@@ -502,7 +376,9 @@ fn what_is_old_is_cleared_and_its_round_numbers_stay_used() {
         (leader.store.read().unwrap().partial_count().unwrap(), status.rounds.len(), status.roster)
     };
     let hour = Duration::from_secs(3600);
-    assert_eq!([after(hour / 2), after(hour), after(hour)], [(1, 2, 7), (0, 2, 7), (0, 1, 7)]);
+    assert_eq!([after(hour / 2), after(hour), after(hour)], [(1, 2, 7), (0, 2, 7), (0, 2, 7)]);
+    leader.show_marks(&served, Marks { collected: Some(1), ..Marks::default() }, false).unwrap();
+    assert_eq!(after(Duration::ZERO), (0, 1, 7));
 
     leader.serve(Vec::new()).unwrap();
     let (poll, packet) = (
@@ -543,7 +419,6 @@ fn a_verdict_that_was_given_out_is_remembered_across_a_restart() {
     let round = served.round(&*records, 1).unwrap().record;
     let members = served.leader().unwrap().members(&round, &[&report], 1).unwrap();
     let proposal = Proposal { task: world.task.digest(), matrix: [0; 32], members };
-    let ([_, (other, served)], (_, incoming)) = (world.nodes(), mpsc::channel());
-    let link = &mut Pipe { outgoing: None, incoming, left: 0, follower: None };
+    let ([_, (other, served)], link) = (world.nodes(), &mut Pipe::broken());
     assert_eq!(other.follow(&served, &proposal, link).unwrap_err().code(), "second-verdict");
 }

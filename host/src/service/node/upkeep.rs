@@ -3,12 +3,20 @@
 use std::sync::{Arc, Mutex};
 
 use super::{Hosts, Node, PAGE, Roster, Served};
+use crate::round::record::Phase;
 use crate::round::{Aggregator, Task};
 use crate::service::{Error, lock};
-use crate::store::{Records, Scope, TaskId, Work};
+use crate::store::{Records, Scope, StoredRound, TaskId, Work};
 
 /// After an hour without a frame, a partial report gives up its place.
 const PARTIAL_LIFE: u64 = 3_600_000;
+
+/// So many sums wait for their collector beyond `keep`. No more rounds can be open at once, so one that
+/// never says what it has saved cannot want any that are older.
+const MAX_UNCOLLECTED: usize = 8;
+
+/// How far replicas' clocks may differ, in milliseconds.
+const CLOCK_SLACK: u64 = 5000;
 
 impl Node {
     /// This server's role in `task`, unless the task does not name its key.
@@ -21,9 +29,10 @@ impl Node {
         let _changing = lock(&self.changing);
         let (before, mut after) = (self.tasks(), Vec::new());
         for (aggregator, hosts, roster) in tasks {
+            let (digest, lineage) = (aggregator.task().digest(), aggregator.task().lineage());
             let id = self.transact(Scope::All, |transaction| {
                 transaction.claim(&self.key.public())?;
-                Ok(transaction.serve(&aggregator.task().digest())?)
+                Ok(transaction.serve(&digest, &lineage)?)
             })?;
             let (hosts, known) = (Arc::new(hosts), before.iter().find(|served| served.id == id));
             let served = known.cloned().unwrap_or_else(|| {
@@ -32,15 +41,21 @@ impl Node {
                 Arc::new(Served {
                     id,
                     aggregator,
+                    lineage,
                     hosts,
                     vector_work,
                     checks,
                     roster,
+                    sound_model: Mutex::default(),
                     refusals,
                     trouble,
                 })
             });
             *lock(&served.hosts) = hosts;
+            let mut left_behind =
+                self.settings.left_behind.iter().filter(|(task, _)| *task == lineage);
+            left_behind.try_for_each(|&(_, counts)| self.catch_up(&served, counts))?;
+            self.remember(&served)?;
             self.set_roster(&served, &roster)?;
             if known.is_none() {
                 tracing::info!(
@@ -70,13 +85,10 @@ impl Node {
         let now = (self.clock)();
         let old = now.saturating_sub(self.settings.keep.as_millis() as u64);
         for served in &*self.tasks() {
-            let rounds = self.store.read()?.ended_rounds(served.id, old, PAGE)?;
-            for round in rounds {
-                let step = served.aggregator.forget(&round.record)?;
-                self.transact(Scope::All, |transaction| {
-                    Ok(transaction.apply(served.id, step.writes)?)
-                })?;
-            }
+            self.remember(served)?;
+            self.forget_old_rounds(served, old)?;
+            self.mend_deadlines(served, now)?;
+            self.check_overdue_models(served, now)?;
         }
         let (tasks, idle) = (self.store.read()?.tasks()?, now.saturating_sub(PARTIAL_LIFE));
         self.changing.clear_poison();
@@ -91,6 +103,45 @@ impl Node {
             self.store.stage(&vec![0; 1 << 20])?;
             *lock(&self.store_trouble) = None;
             tracing::info!("the store works again");
+        }
+        Ok(())
+    }
+
+    fn forget_old_rounds(&self, served: &Served, old: u64) -> Result<(), Error> {
+        let records = self.store.read()?;
+        let (collected, rounds) =
+            (records.task(served.id)?.collected, records.ended_rounds(served.id, old, PAGE)?);
+        drop(records);
+        let mut waiting = 0;
+        for StoredRound { record, .. } in rounds.iter().rev() {
+            if matches!(record.phase, Phase::Released(_))
+                && collected < Some(record.round.number())
+                && waiting < MAX_UNCOLLECTED
+            {
+                waiting += 1;
+                continue;
+            }
+            let step = served.aggregator.forget(record)?;
+            self.transact(
+                Scope::All,
+                |transaction| Ok(transaction.apply(served.id, step.writes)?),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// After the clock has been set back, a round's time runs again from now.
+    fn mend_deadlines(&self, served: &Served, now: u64) -> Result<(), Error> {
+        let rounds = self.store.read()?.live_rounds(served.id)?;
+        for round in rounds {
+            let is_ahead =
+                |&seconds: &u32| round.deadline > now + 1000 * u64::from(seconds) + CLOCK_SLACK;
+            if let Some(seconds) = round.seconds.filter(is_ahead) {
+                let number = round.record.round.number();
+                self.transact(Scope::All, |transaction| {
+                    Ok(transaction.set_deadline(served.id, number, seconds)?)
+                })?;
+            }
         }
         Ok(())
     }
@@ -111,7 +162,9 @@ impl Node {
         match (served, retired) {
             (Some(_), None) => Ok(()),
             (Some(served), Some(_)) => self.transact(Scope::All, |transaction| {
-                Ok(transaction.serve(&served.aggregator.task().digest()).map(drop)?)
+                Ok(transaction
+                    .serve(&served.aggregator.task().digest(), &served.lineage)
+                    .map(drop)?)
             }),
             (None, None) => self.transact(Scope::All, |transaction| Ok(transaction.retire(id)?)),
             (None, Some(_)) => {

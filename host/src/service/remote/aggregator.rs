@@ -10,17 +10,21 @@ use reqwest::blocking::{Body, Client, RequestBuilder};
 use serde::de::DeserializeOwned;
 
 use super::check_link::{self, CheckLink};
+use super::collector::Called;
 use crate::config::{Config, Host, TaskConfig};
 use crate::framing;
 use crate::round::message::{BATCH, MemberList, Members, Message, Reveal, SealedShare, Verdicts};
 use crate::round::{Link, Published, Round, Task};
+use crate::service::mark::Marks;
 use crate::service::node::{Batches, Other};
 use crate::service::{Absent, Error, Identity, IdentityKey, RoundStatus, Status, files, http, tls};
+use crate::store::Damage;
 
 /// The bytes of mask that one slow core expands in a second.
 const SLOWEST_MASKS: u64 = 20_000_000;
 
 /// One aggregator of one task, at the far end of TLS with both keys pinned.
+#[derive(Clone)]
 pub struct Remote {
     client: Client,
     check_tls: Arc<rustls::ClientConfig>,
@@ -103,40 +107,6 @@ impl Remote {
         self.json(&format!("/rounds/{number}/absent{query}"))
     }
 
-    pub(in crate::service) fn open(
-        &self,
-        round: &Round,
-        model: Option<Published>,
-        seconds: u32,
-    ) -> Result<(), Error> {
-        let (start, model) =
-            (framing::part(round.bytes()), model.map(Published::into_bytes).unwrap_or_default());
-        let len = (start.len() + model.len()) as u64;
-        let request =
-            self.request(Method::PUT, &format!("/rounds/{}?seconds={seconds}", round.number()));
-        let body = Body::sized(Cursor::new(start).chain(Cursor::new(model)), len);
-        self.send(request.timeout(http::time_to_carry(len)).body(body), 0).map(drop)
-    }
-
-    /// `count` is about how many reports the round has.
-    pub(in crate::service) fn close(&self, number: u32, count: u32) -> Result<(), Error> {
-        let request = self.request(Method::POST, &format!("/rounds/{number}/close"));
-        self.send(request.timeout(self.release_time(count) * 5), 0).map(drop)
-    }
-
-    pub(in crate::service) fn abandon(&self, number: u32) -> Result<(), Error> {
-        self.send(self.request(Method::POST, &format!("/rounds/{number}/abandon")), 0).map(drop)
-    }
-
-    pub(in crate::service) fn share(&self, number: u32) -> Result<SealedShare, Error> {
-        let (request, len) = (
-            self.request(Method::GET, &format!("/rounds/{number}/share")),
-            self.task.sum_len() as u64,
-        );
-        let request = request.timeout(http::time_to_carry(len));
-        Ok(SealedShare::from_bytes(&self.send(request, len + len / 1024 + 1024)?)?)
-    }
-
     fn release_time(&self, count: u32) -> Duration {
         let (count, len) = (u64::from(count) + 10, self.task.sum_len() as u64);
         // Noise costs as much as some dozens of masks.
@@ -159,12 +129,73 @@ impl Remote {
     }
 
     fn json<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
-        let bytes = self.send(self.request(Method::GET, path), 1 << 20)?;
+        self.answer(self.request(Method::GET, path))
+    }
+
+    fn answer<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
+        let bytes = self.send(request, 1 << 20)?;
         serde_json::from_slice(&bytes).map_err(|error| http::unavailable(&self.name, &error))
     }
 }
 
+impl Called for Remote {
+    fn name(&self) -> &str {
+        self.name()
+    }
+
+    fn status(&self) -> Result<Status, Error> {
+        self.status()
+    }
+
+    fn round(&self, number: u32) -> Result<RoundStatus, Error> {
+        self.round(number)
+    }
+
+    fn marks(&self, shown: Marks) -> Result<Marks, Error> {
+        let request =
+            self.request(Method::POST, "/marks").body(serde_json::json!(shown).to_string());
+        match self.answer(request) {
+            // Each operator upgrades in their own time.
+            Err(error) if error.code() == "unknown-route" => Ok(Marks::default()),
+            answer => answer,
+        }
+    }
+
+    fn open(&self, round: &Round, model: Option<Published>, seconds: u32) -> Result<(), Error> {
+        let (start, model) =
+            (framing::part(round.bytes()), model.map(Published::into_bytes).unwrap_or_default());
+        let len = (start.len() + model.len()) as u64;
+        let request =
+            self.request(Method::PUT, &format!("/rounds/{}?seconds={seconds}", round.number()));
+        let body = Body::sized(Cursor::new(start).chain(Cursor::new(model)), len);
+        self.send(request.timeout(http::time_to_carry(len)).body(body), 0).map(drop)
+    }
+
+    fn close(&self, number: u32, count: u32) -> Result<(), Error> {
+        let request = self.request(Method::POST, &format!("/rounds/{number}/close"));
+        self.send(request.timeout(self.release_time(count) * 5), 0).map(drop)
+    }
+
+    fn abandon(&self, number: u32) -> Result<(), Error> {
+        self.send(self.request(Method::POST, &format!("/rounds/{number}/abandon")), 0).map(drop)
+    }
+
+    fn share(&self, number: u32) -> Result<SealedShare, Error> {
+        let (request, len) = (
+            self.request(Method::GET, &format!("/rounds/{number}/share")),
+            self.task.sum_len() as u64,
+        );
+        let request = request.timeout(http::time_to_carry(len));
+        SealedShare::from_bytes(&self.send(request, len + len / 1024 + 1024)?)
+            .map_err(|_| Error::Damaged(Damage::Share))
+    }
+}
+
 impl Other for Remote {
+    fn marks(&self, shown: Marks) -> Result<Marks, Error> {
+        Called::marks(self, shown)
+    }
+
     fn vet(&self, batch: &Members) -> Result<Verdicts, Error> {
         self.verdicts(&format!("/rounds/{}/vet", batch.round), batch)
     }

@@ -2,14 +2,32 @@
 
 use crate::config::{Config, TaskConfig};
 use crate::kernel::Kernels;
+use crate::round::message::SealedShare;
 use crate::round::{self, Aggregate, Published, Round, Task};
-use crate::service::{Error, Remote, files};
+use crate::service::mark::Marks;
+use crate::service::{Error, Remote, RoundStatus, Status, files};
+use crate::store::Damage;
+
+/// An aggregator, as the collector sees it.
+pub trait Called: Send + Sync {
+    fn name(&self) -> &str;
+    fn status(&self) -> Result<Status, Error>;
+    fn round(&self, number: u32) -> Result<RoundStatus, Error>;
+    fn marks(&self, shown: Marks) -> Result<Marks, Error>;
+    fn open(&self, round: &Round, model: Option<Published>, seconds: u32) -> Result<(), Error>;
+    /// `count` is about how many reports the round has.
+    fn close(&self, number: u32, count: u32) -> Result<(), Error>;
+    fn abandon(&self, number: u32) -> Result<(), Error>;
+    fn share(&self, number: u32) -> Result<SealedShare, Error>;
+}
 
 /// The collector, who owns the model, and opens and closes rounds. Every call can be repeated after a failure.
 /// [`Training`](crate::service::Training) is the loop around them.
 pub struct Collector {
     collector: round::Collector,
-    aggregators: Vec<Remote>,
+    remotes: Vec<Remote>,
+    /// The same; but a seeded simulation has its own, without sockets.
+    pub(in crate::service) aggregators: Vec<Box<dyn Called>>,
     /// What decrypts a Paillier task's sums.
     pub kernels: Kernels,
 }
@@ -39,19 +57,30 @@ impl Collector {
             })?;
         let identity = files::identity(&config.identity)?.public();
         match task.aggregators.iter().all(|host| host.identity != identity) {
-            true => Ok(Self { collector, aggregators, kernels: Kernels::default() }),
+            true => {
+                let called =
+                    aggregators.iter().map(|remote| Box::new(remote.clone()) as _).collect();
+                Ok(Self { remotes: aggregators, ..Self::calling(collector, called) })
+            }
             false => Err(Error::in_file(&config.identity, "this is the identity of an aggregator")),
         }
     }
 
+    pub(in crate::service) fn calling(
+        collector: round::Collector,
+        aggregators: Vec<Box<dyn Called>>,
+    ) -> Self {
+        Self { collector, remotes: Vec::new(), aggregators, kernels: Kernels::default() }
+    }
+
     /// The task.
     pub fn task(&self) -> &Task {
-        self.aggregators[0].task()
+        self.collector.task()
     }
 
     /// The leader, and then the others.
     pub fn aggregators(&self) -> &[Remote] {
-        &self.aggregators
+        &self.remotes
     }
 
     /// Opens `round` on its `model`, and tells devices that it has `seconds` to run.
@@ -68,7 +97,15 @@ impl Collector {
         let status = leader.round(number)?;
         leader.close(number, status.counted.saturating_add(status.waiting))?;
         let shares = self.aggregators.iter().map(|aggregator| aggregator.share(number));
-        Ok(self.collector.collect(round, &shares.collect::<Result<Vec<_>, _>>()?, &self.kernels)?)
+        use round::Error::{AboveMaximum, BelowMinimum, ShareSet};
+        match self.collector.collect(round, &shares.collect::<Result<Vec<_>, _>>()?, &self.kernels)
+        {
+            // Each aggregator has checked the list that its share names.
+            Err(ShareSet | BelowMinimum { .. } | AboveMaximum { .. }) => {
+                Err(Error::Damaged(Damage::Share))
+            }
+            outcome => Ok(outcome?),
+        }
     }
 
     /// Ends a round at every aggregator that has it and has not released it.

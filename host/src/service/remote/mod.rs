@@ -6,5 +6,8 @@ mod collector;
 mod dealer;
 
 pub use self::aggregator::Remote;
+#[cfg(test)]
+#[cfg(test)]
+pub(super) use self::collector::Called;
 pub use self::collector::Collector;
 pub(super) use self::dealer::RemoteDealer;

@@ -6,17 +6,20 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use super::front::Front;
-use super::gate::Gate;
+use super::gate::{Gate, Room};
 use super::install::Installer;
 use super::life::{Life, Ports};
 use super::listener::Port;
 use super::{Listening, devices, hosts, monitor, mqtt};
 use crate::config::Config;
 use crate::kernel::Kernels;
+use crate::round::Digest;
+use crate::service::mark::Counts;
 use crate::service::node::{Node, Settings};
 use crate::service::remote::check_link;
 use crate::service::{Error, Identity, files, now, tls};
 use crate::store::{Sqlite, Store};
+use crate::tensor::OutputFile;
 
 pub fn serve(
     path: &Path,
@@ -28,16 +31,18 @@ pub fn serve(
     let (key, identity) =
         (files::secret_key(&config)?, Arc::new(files::identity(&config.identity)?));
     let Config { keep, poll, limits, .. } = config;
-    let wanted = u64::from(limits.connections.get()) * 2 + 2048;
-    if let Ok(allowed) = rlimit::increase_nofile_limit(wanted)
-        && allowed < wanted
-    {
-        tracing::warn!(allowed, wanted, "the limit on open files is low for this many connections");
-    }
-
-    let settings = Settings { keep, poll, partial_reports: limits.partial_reports.get() };
+    let room = Room::claim(limits);
+    let marks = config.marks.clone().unwrap_or_else(|| config.key.with_extension("marks"));
+    let settings = Settings {
+        keep,
+        poll,
+        partial_reports: limits.partial_reports.get(),
+        marks_trouble: trouble_with_marks(&marks).inspect(|cause| tracing::error!("{cause}")),
+        marks,
+        left_behind: left_behind(&config)?,
+    };
     let node = Arc::new(Node::new(open_store(path, &config)?, key, settings, kernels, now));
-    let mut installer = Installer::new(path, &config, node.clone(), identity.clone())?;
+    let mut installer = Installer::new(path, &config, node.clone(), identity.clone());
     installer.load()?;
 
     // A thread ends once its sender is dropped.
@@ -46,8 +51,27 @@ pub fn serve(
     let tidied = node.clone();
     std::thread::spawn(move || tidy(&tidied, keep, &tidies));
 
-    life.run(async |ports| start(&config, &node, &identity, ports).await)?;
+    life.run(async |ports| start(&config, &node, &identity, room, ports).await)?;
     Ok(node.store.flush()?)
+}
+
+/// Keys are often mounted read-only, and the peers and the collector keep its marks too. So if it cannot
+/// write to this folder it goes on, and says so.
+fn trouble_with_marks(folder: &Path) -> Option<String> {
+    let trial =
+        std::fs::create_dir_all(folder).and_then(|()| OutputFile::create(&folder.join("trial")));
+    let (folder, error) = (folder.display(), trial.err()?);
+    Some(format!(
+        "it cannot keep its marks in {folder}: {error}; set `marks` to a folder that is not restored with its store"
+    ))
+}
+
+/// The tasks of the folder `data`, if a database has taken its place.
+fn left_behind(config: &Config) -> Result<Vec<(Digest, Counts)>, Error> {
+    let used =
+        config.database.as_ref().map_or(Ok(Vec::new()), |_| Sqlite::used_tasks(&config.data));
+    let used = used.map_err(|error| Error::in_file(&config.data, error))?;
+    Ok(used.iter().map(|(task, record)| (*task, Counts::of(record))).collect())
 }
 
 fn open_store(path: &Path, config: &Config) -> Result<Box<dyn Store>, Error> {
@@ -74,10 +98,16 @@ async fn start(
     config: &Config,
     node: &Arc<Node>,
     identity: &Identity,
+    room: Room,
     ports: &mut Ports,
 ) -> Result<Listening, Error> {
-    let (crowd, front) = (Arc::new(Gate::new(config.limits)), Arc::new(Front::new(node.clone())));
-    let port = |router, tls| Port { metrics: node.metrics.clone(), ..Port::for_few(router, tls) };
+    let (crowd, front) =
+        (Arc::new(Gate::new(config.limits, room)), Arc::new(Front::new(node.clone())));
+    let port = |router, tls| Port {
+        metrics: node.metrics.clone(),
+        crowd: Some(crowd.clone()),
+        ..Port::for_few(router, tls, room)
+    };
 
     let (known, own) = (node.clone(), identity.public());
     let tls = tls::server_for(

@@ -63,7 +63,7 @@ impl hyper::body::Body for Outgoing {
         self: Pin<&mut Self>,
         _: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let BlobReader { len, source } = &mut self.get_mut().0;
+        let BlobReader { len, source, .. } = &mut self.get_mut().0;
         let mut piece = vec![0; (*len).min(1 << 20) as usize];
         *len -= piece.len() as u64;
         Poll::Ready((!piece.is_empty()).then(|| {

@@ -8,9 +8,10 @@ use axum::{Extension, Router};
 
 use super::Listening;
 use super::answer::blocking;
+use super::gate::Room;
 use super::life::{Life, Ports};
 use super::listener::Port;
-use crate::config::DealerConfig;
+use crate::config::{DealerConfig, Limits};
 use crate::kernel::Kernels;
 use crate::mpc::norm::{Dealer, Order};
 use crate::round::message::Message;
@@ -37,12 +38,13 @@ pub fn serve(config: DealerConfig, kernels: Kernels, life: Life) -> Result<(), E
     let router = Router::new().route("/v1/deals", post(deal));
     let tls = tls::server_for(&identity, move |key| config.deals_to.contains(&key), &[tls::HTTP]);
 
+    let room = Room::claim(Limits::default());
     let start = async |ports: &mut Ports| {
-        let hosts = ports.open(config.listen, Port::for_few(router, Some(tls))).await?;
+        let hosts = ports.open(config.listen, Port::for_few(router, Some(tls), room)).await?;
         let mut listening = Listening { hosts, devices: None, monitor: None };
         if let Some(address) = config.monitor {
             let router = Router::new().route("/healthz", get(async || "ok\n"));
-            listening.monitor = Some(ports.open(address, Port::for_few(router, None)).await?);
+            listening.monitor = Some(ports.open(address, Port::for_few(router, None, room)).await?);
         }
         Ok(listening)
     };

@@ -27,8 +27,39 @@ const MAX_REFUSING: usize = 256;
 /// Sources are hashed onto this many allowances, so that no crowd can use up memory.
 const ALLOWANCES: usize = 1 << 16;
 
+/// The descriptors that connections leave to the store, and to calls to other hosts.
+const RESERVE: u64 = 64;
+
+/// How much of what its limits allow a server has the file descriptors for.
+#[derive(Clone, Copy)]
+pub struct Room(f64);
+
+impl Room {
+    /// Raises the process's limit as far as it can.
+    pub fn claim(limits: Limits) -> Self {
+        let wanted = u64::from(limits.connections.get()) * 2 + 2048;
+        let allowed = rlimit::increase_nofile_limit(wanted).unwrap_or(wanted).min(wanted);
+        let room = Self(allowed.saturating_sub(RESERVE) as f64 / (wanted - RESERVE) as f64);
+        if allowed < wanted {
+            let connections = room.for_up_to(limits.connections.get() as usize);
+            tracing::warn!(
+                allowed,
+                wanted,
+                connections,
+                "the limit on open files lowers that on connections"
+            );
+        }
+        room
+    }
+
+    fn for_up_to(self, connections: usize) -> usize {
+        ((connections as f64 * self.0) as usize).max(connections.min(4))
+    }
+}
+
 pub struct Gate {
     limits: Limits,
+    room: Room,
     epoch: Instant,
     table: Mutex<Table>,
     hasher: RandomState,
@@ -59,10 +90,11 @@ pub struct Pass {
 }
 
 impl Gate {
-    pub fn new(limits: Limits) -> Self {
+    pub fn new(limits: Limits, room: Room) -> Self {
         let allowances = (0..ALLOWANCES).map(|_| AtomicU64::new(0)).collect();
         Self {
             limits,
+            room,
             epoch: Instant::now(),
             table: Mutex::default(),
             hasher: RandomState::new(),
@@ -83,11 +115,10 @@ impl Gate {
         let (mut table, now) = (lock(&self.table), self.now());
         let own = table.places.get(&address).map_or(0, Vec::len);
         let stale = now.checked_sub(GRACE.as_nanos() as u64);
+        let places = self.room.for_up_to(self.limits.connections.get() as usize);
         let has_room = match own >= self.limits.connections_per_address.get() as usize {
             true => table.displace(Some(address), stale),
-            false => {
-                table.taken < self.limits.connections.get() as usize || table.displace(None, stale)
-            }
+            false => table.taken < places || table.displace(None, stale),
         };
         let place = has_room.then(|| {
             Arc::new(Place { progress: now.into(), activity: now.into(), displaced: Notify::new() })
@@ -97,10 +128,17 @@ impl Gate {
                 table.places.entry(address).or_default().push(place.clone());
                 table.taken += 1;
             }
-            None if table.refusing < MAX_REFUSING => table.refusing += 1,
+            None if table.refusing < self.room.for_up_to(MAX_REFUSING) => table.refusing += 1,
             None => return None,
         }
         Some(Pass { gate: self.clone(), address, place })
+    }
+
+    /// Closes some of the connections that have gone longest without progress, to free their descriptors.
+    pub fn shed(&self) {
+        let (mut table, stale) =
+            (lock(&self.table), self.now().checked_sub(GRACE.as_nanos() as u64));
+        _ = (0..RESERVE / 4).all(|_| table.displace(None, stale));
     }
 
     /// Spends one request of a source's allowance, of which it can save up a second's worth.

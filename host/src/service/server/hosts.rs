@@ -1,6 +1,6 @@
 //! The routes for the collector, the leader and this server's own operator, who have shown their keys.
 
-use std::io;
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -20,6 +20,7 @@ use super::bridges::{Incoming, Outgoing};
 use crate::framing;
 use crate::round::Round;
 use crate::round::message::{MemberList, Members, Message, Reveal};
+use crate::service::mark::Marks;
 use crate::service::node::{Node, Served};
 use crate::service::{Absent, Error, IdentityKey, RoundStatus, Status};
 
@@ -36,6 +37,7 @@ pub fn is_known(node: &Node, own: IdentityKey, key: IdentityKey) -> bool {
 pub fn router(node: Arc<Node>, own: IdentityKey) -> Router {
     Router::new()
         .route("/v1/tasks/{task}", get(status))
+        .route("/v1/tasks/{task}/marks", post(marks))
         .route("/v1/tasks/{task}/rounds/{round}", get(round_status).put(open))
         .route("/v1/tasks/{task}/rounds/{round}/absent", get(absent))
         .route("/v1/tasks/{task}/rounds/{round}/close", post(close))
@@ -47,6 +49,9 @@ pub fn router(node: Arc<Node>, own: IdentityKey) -> Router {
         .with_state((node, own))
 }
 
+/// Two marks have about 300 bytes.
+const MAX_MARKS: u64 = 4096;
+
 const COLLECTOR: u8 = 1;
 const LEADER: u8 = 2;
 const OPERATOR: u8 = 4;
@@ -56,6 +61,7 @@ struct By<const ROLES: u8> {
     node: Arc<Node>,
     served: Arc<Served>,
     round: u32,
+    role: u8,
 }
 
 impl<const ROLES: u8> FromRequestParts<(Arc<Node>, IdentityKey)> for By<ROLES> {
@@ -76,10 +82,9 @@ impl<const ROLES: u8> FromRequestParts<(Arc<Node>, IdentityKey)> for By<ROLES> {
             (served.hosts(), parts.extensions.get::<IdentityKey>().ok_or(Error::Forbidden)?);
         let leader = Some(hosts.leader).filter(|_| served.leader().is_err());
         let roles = [(COLLECTOR, Some(hosts.collector)), (LEADER, leader), (OPERATOR, Some(*own))];
-        match roles.iter().any(|(role, key)| ROLES & role != 0 && key.as_ref() == Some(caller)) {
-            true => Ok(Self { node: node.clone(), served, round }),
-            false => Err(Error::Forbidden),
-        }
+        let own =
+            roles.into_iter().find(|(role, key)| ROLES & role != 0 && key.as_ref() == Some(caller));
+        Ok(Self { node: node.clone(), served, round, role: own.ok_or(Error::Forbidden)?.0 })
     }
 }
 
@@ -120,6 +125,15 @@ impl<const ROLES: u8> By<ROLES> {
 
 async fn status(by: By<{ COLLECTOR | OPERATOR }>) -> Result<Json<Status>, Error> {
     by.run(|node, served, _| node.status(served)).await.map(Json)
+}
+
+async fn marks(by: By<{ COLLECTOR | LEADER }>, body: Body) -> Result<Json<Marks>, Error> {
+    let from_leader = by.role == LEADER;
+    by.read(body, move |node, served, _, body| {
+        let shown = serde_json::from_reader(body.take(MAX_MARKS)).map_err(bad_request)?;
+        node.show_marks(served, shown, from_leader).map(Json)
+    })
+    .await
 }
 
 async fn round_status(by: By<{ COLLECTOR | OPERATOR }>) -> Result<Json<RoundStatus>, Error> {

@@ -1,27 +1,24 @@
 //! Keeps the node's tasks and rosters as the operator's files have them.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use hushsum_core::wire::Digest;
-
 use super::summing::work;
-use crate::config::{Config, TaskConfig, decode_text};
-use crate::round::Aggregator;
+use crate::config::{Config, Floors, MAX_ROSTER_MIB, TaskConfig, decode_text, read_up_to};
+use crate::round::{Aggregator, Task};
 use crate::service::node::{Dealing, Hosts, Node, Other, Roster, Served};
 use crate::service::remote::RemoteDealer;
 use crate::service::{Error, Identity, IdentityKey, Remote, files, lock};
-use crate::store::Sqlite;
 
 /// A change is taken once the files have stayed the same for this long, so never half saved.
 const TICK: Duration = Duration::from_millis(250);
 
-/// About twenty million devices, with the comments that `hushsum provision` writes.
-const MAX_ROSTER: u64 = 2 << 30;
+/// A file that has shrunk may be in the middle of a slow save, and would retire what it lacks. So it must
+/// stay the same for this many ticks, and an empty one is not taken at all.
+const TICKS_IF_SHRUNK: u32 = 20;
 
 type Stamp = Option<(SystemTime, u64)>;
 
@@ -33,24 +30,12 @@ pub struct Installer {
     identity: Arc<Identity>,
     /// The files of the last load, as they were just before it read them.
     loaded: Vec<(PathBuf, Stamp)>,
-    /// The tasks of the store that this one has taken the place of. Here they could release a round again.
-    left_behind: Vec<Digest>,
 }
 
 impl Installer {
-    pub fn new(
-        path: &Path,
-        config: &Config,
-        node: Arc<Node>,
-        identity: Arc<Identity>,
-    ) -> Result<Self, Error> {
+    pub fn new(path: &Path, config: &Config, node: Arc<Node>, identity: Arc<Identity>) -> Self {
         let fixed = Config { tasks: Vec::new(), ..config.clone() };
-        let left_behind = match config.database {
-            Some(_) => Sqlite::used_tasks(&config.data)
-                .map_err(|error| Error::in_file(&config.data, error))?,
-            None => Vec::new(),
-        };
-        Ok(Self { path: path.into(), fixed, node, identity, loaded: Vec::new(), left_behind })
+        Self { path: path.into(), fixed, node, identity, loaded: Vec::new() }
     }
 
     /// A fault in any file changes nothing.
@@ -67,7 +52,14 @@ impl Installer {
             if tasks.iter().any(|other| other.0.task().digest() == aggregator.task().digest()) {
                 return Err(Error::in_file(&task.file, "this task is listed twice"));
             }
-            if self.left_behind.contains(&aggregator.task().digest()) {
+            // Another server may still be at work on that store.
+            if self
+                .node
+                .settings
+                .left_behind
+                .iter()
+                .any(|(task, _)| *task == aggregator.task().digest())
+            {
                 return Err(Error::in_file(
                     &task.file,
                     format!(
@@ -108,6 +100,7 @@ impl Installer {
         let aggregator = self.node.role(task.clone()).ok_or_else(|| {
             fault("it does not name this server's `key`, the one from `keygen --x25519`")
         })?;
+        check_floors(&task, self.fixed.floors).map_err(|cause| fault(&cause))?;
         let index = usize::from(aggregator.index());
         if config.aggregators[index].identity != self.identity.public() {
             let own = self.identity.public();
@@ -168,7 +161,7 @@ impl Installer {
 
     /// Loads again whenever a file has changed or `reloads` says so, until that is closed.
     pub fn watch(mut self, reloads: &Receiver<()>) {
-        let (mut earlier, mut retry_in) = (Vec::new(), None::<u32>);
+        let (mut earlier, mut still_for, mut retry_in) = (Vec::new(), 0u32, None::<u32>);
         loop {
             let is_asked = match reloads.recv_timeout(TICK) {
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -176,17 +169,55 @@ impl Installer {
             };
             let now =
                 Vec::from_iter(self.loaded.iter().map(|(path, _)| (path.clone(), stamp(path))));
-            let has_settled = now != self.loaded && now == earlier;
-            (earlier, retry_in) = (now, retry_in.map(|ticks| ticks.saturating_sub(1)));
-            if is_asked || has_settled || retry_in == Some(0) {
+            still_for = if now == earlier { still_for.saturating_add(1) } else { 0 };
+            let len = |(_, stamp): &(_, Stamp)| stamp.map(|(_, len)| len);
+            let shrunk = Vec::from_iter(
+                now.iter().zip(&self.loaded).filter(|(now, then)| len(now) < len(then)),
+            );
+            let emptied = shrunk.iter().map(|(now, _)| now).find(|file| len(file) == Some(0));
+            let is_whole = still_for >= if shrunk.is_empty() { 1 } else { TICKS_IF_SHRUNK };
+            retry_in = retry_in.map(|ticks| ticks.saturating_sub(1));
+            if let Some((path, _)) = emptied.filter(|_| !is_asked) {
+                if is_whole {
+                    let cause = "it is empty; if that is meant, put a comment in it";
+                    *lock(&self.node.config_trouble) =
+                        Some(Error::in_file(path, cause).to_string());
+                }
+            } else if is_asked || (is_whole && (now != self.loaded || retry_in == Some(0))) {
                 let failure = self.load().err().inspect(|error| self.node.note_failure(error));
                 retry_in =
                     matches!(failure, Some(Error::Store(_) | Error::Interrupted(_))).then_some(40);
                 failure.iter().for_each(|error| tracing::error!(%error, "a change was not taken"));
                 *lock(&self.node.config_trouble) = failure.map(|error| error.to_string());
             }
+            earlier = now;
         }
     }
+}
+
+fn check_floors(task: &Task, floors: Floors) -> Result<(), String> {
+    let (fields, privacy) =
+        (task.fields(), task.max_rounds().and_then(|cap| task.privacy_after(cap)));
+    let is_over = |own: Option<f64>, most: Option<f64>| {
+        most.is_some_and(|most| own.is_none_or(|own| own > most))
+    };
+    let noise = |name, own: Option<f64>| {
+        own.map_or("it has no noise".into(), |own| format!("its {name} is {own}"))
+    };
+    let [epsilon, delta] =
+        [privacy.map(|privacy| privacy.epsilon), privacy.map(|privacy| privacy.delta)];
+    let (found, floor) = match floors {
+        _ if fields.min_devices < floors.min_devices => {
+            (format!("its minimum of devices is {}", fields.min_devices), "min_devices")
+        }
+        _ if fields.aggregators.len() < floors.min_aggregators => {
+            (format!("its aggregators number {}", fields.aggregators.len()), "min_aggregators")
+        }
+        _ if is_over(epsilon, floors.max_epsilon) => (noise("epsilon", epsilon), "max_epsilon"),
+        _ if is_over(delta, floors.max_delta) => (noise("delta", delta), "max_delta"),
+        _ => return Ok(()),
+    };
+    Err(format!("{found}, which `{floor}` in [floors] does not allow"))
 }
 
 fn stamp(path: &Path) -> Stamp {
@@ -195,10 +226,6 @@ fn stamp(path: &Path) -> Stamp {
 }
 
 fn read_roster(path: &Path) -> std::io::Result<Roster> {
-    let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
-    if file.metadata()?.len() > MAX_ROSTER {
-        return Err(std::io::Error::other("the file is over 2 GiB"));
-    }
-    file.take(MAX_ROSTER).read_to_end(&mut bytes)?;
-    Roster::parse(&decode_text(&{ bytes })?).map_err(std::io::Error::other)
+    let text = decode_text(&read_up_to(path, MAX_ROSTER_MIB)?)?;
+    Roster::parse(&text).map_err(std::io::Error::other)
 }

@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::gate::{Gate, Pass};
+use super::gate::{Gate, Pass, Room};
 use super::{answer, check};
 use crate::config::Limits;
 use crate::service::IdentityKey;
@@ -43,6 +43,8 @@ const STRANGERS: NonZeroU32 = NonZeroU32::new(256).unwrap();
 pub struct Port {
     pub router: Router,
     pub gate: Arc<Gate>,
+    /// The gate of the devices, whose connections make way for those of any port.
+    pub crowd: Option<Arc<Gate>>,
     pub tls: Option<Arc<ServerConfig>>,
     pub metrics: Metrics,
     /// Takes the connections that are for a norm check.
@@ -51,10 +53,11 @@ pub struct Port {
 
 impl Port {
     /// With a gate of its own, so that no crowd at another port shuts it.
-    pub fn for_few(router: Router, tls: Option<Arc<ServerConfig>>) -> Self {
-        let gate = Arc::new(Gate::new(Limits { connections: STRANGERS, ..Limits::default() }));
+    pub fn for_few(router: Router, tls: Option<Arc<ServerConfig>>, room: Room) -> Self {
+        let gate =
+            Arc::new(Gate::new(Limits { connections: STRANGERS, ..Limits::default() }, room));
         let router = answer::with_fallbacks(router);
-        Self { router, gate, tls, metrics: Metrics::default(), follower: None }
+        Self { router, gate, crowd: None, tls, metrics: Metrics::default(), follower: None }
     }
 
     /// Ends once `stop` is set and the requests under way are answered.
@@ -68,6 +71,7 @@ impl Port {
             };
             let Ok((stream, from)) = accepted else {
                 // Most likely there are no file descriptors left.
+                port.crowd.iter().chain([&port.gate]).for_each(|gate| gate.shed());
                 sleep(Duration::from_millis(50)).await;
                 continue;
             };

@@ -17,7 +17,8 @@ use crate::config::{Mqtt, read_text};
 use crate::framing::MAX_PACKET;
 use crate::service::error::Limit;
 use crate::service::http::Backoff;
-use crate::service::{Error, files};
+use crate::service::{Error, files, lock};
+use crate::trust;
 
 /// How many packets wait for their answers at once. Further ones are lost, as on any link.
 const IN_FLIGHT: usize = 1024;
@@ -26,7 +27,10 @@ const IN_FLIGHT: usize = 1024;
 const MAX_MESSAGE: usize = 2 << 20;
 
 pub fn options(config: &Mqtt) -> Result<MqttOptions, Error> {
-    let read = |path: &Path| read_text(path).map_err(|error| Error::in_file(path, error));
+    // It may be the password itself, so its name is not quoted.
+    let read = |path: &Path| {
+        read_text(path).map_err(|error| Error::Setup(format!("`password_file`: {error}")))
+    };
     let id = format!("hushsum{}", hex::encode(rand::rng().random::<[u8; 8]>()));
     let mut options = MqttOptions::new(
         id,
@@ -41,13 +45,7 @@ pub fn options(config: &Mqtt) -> Result<MqttOptions, Error> {
         (None, _) => (),
     }
     if let Some(ca) = &config.ca {
-        // The client would take a file without any, and then never connect.
-        files::certificates(ca)?;
-        let tls = TlsConfiguration::Simple {
-            ca: read(ca)?.as_bytes().into(),
-            alpn: None,
-            client_auth: None,
-        };
+        let tls = TlsConfiguration::Rustls(files::trusting(ca)?.into());
         options.set_transport(Transport::tls_with_config(tls));
     }
     Ok(options)
@@ -67,7 +65,8 @@ pub async fn bridge(
     let shared = if front.node.store.board().is_some() { "$share/hushsum/" } else { "" };
     let filter = format!("{shared}{topic}/up/#");
     let bridge = Bridge { client, topic, front, gate, room: Arc::new(Semaphore::new(IN_FLIGHT)) };
-    let (mut backoff, mut was_up, mut is_subscribed) = (Backoff::default(), true, true);
+    let (mut backoff, mut is_subscribed) = (Backoff::default(), true);
+    *lock(&bridge.front.node.broker) = Some(Err("the MQTT broker has not answered yet".into()));
     loop {
         // The queue may be full of answers from before the broker was lost.
         is_subscribed =
@@ -82,17 +81,16 @@ pub async fn bridge(
             Ok(Event::Incoming(Packet::SubAck(ack)))
                 if ack.return_codes.contains(&SubscribeReasonCode::Failure) =>
             {
-                tracing::error!(topic = bridge.topic, "the broker refuses the subscription");
+                bridge.note_trouble("the MQTT broker refuses the subscription".into());
             }
             Ok(Event::Incoming(Packet::SubAck(_))) => {
-                (backoff, was_up) = (Backoff::default(), true);
+                (backoff, *lock(&bridge.front.node.broker)) = (Backoff::default(), Some(Ok(())));
                 tracing::info!(topic = bridge.topic, "subscribed");
             }
             Ok(_) => (),
             Err(error) => {
-                if std::mem::take(&mut was_up) {
-                    tracing::warn!(%error, "the broker is unavailable");
-                }
+                let cause = trust::explain(&error).unwrap_or_else(|| error.to_string());
+                bridge.note_trouble(format!("the MQTT broker is unavailable: {cause}"));
                 tokio::time::sleep(backoff.next(None).min(Duration::from_secs(2))).await;
             }
         }
@@ -108,6 +106,14 @@ struct Bridge {
 }
 
 impl Bridge {
+    /// For `status` and the metrics, and once for the log.
+    fn note_trouble(&self, trouble: String) {
+        if lock(&self.front.node.broker).replace(Err(trouble.clone())) != Some(Err(trouble.clone()))
+        {
+            tracing::warn!("{trouble}");
+        }
+    }
+
     fn carry(&self, Publish { topic, payload, retain, .. }: Publish) {
         let name = str::from_utf8(&topic)
             .ok()

@@ -1,35 +1,22 @@
 //! What a training keeps on disk. Each file is replaced whole, so a crash leaves the old or the new.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use hushsum_core::wire::Digest;
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
-
-use super::Outcome;
-use crate::round::Round;
+use super::checkpoint::{self, Checkpoint};
+use super::saved::Saved;
+use crate::round::{Round, Settings, Task};
 use crate::service::Error;
-use crate::tensor::{OutputFile, TensorFile, Tensors};
+use crate::service::mark::Mark;
+use crate::tensor::{OutputFile, TensorFile};
 
 const CHECKPOINT: &str = "checkpoint.safetensors";
+const PREVIOUS: &str = "previous-checkpoint.safetensors";
 const PLANNED: &str = "planned.json";
 
-/// The checkpoint's key in the metadata, and how its tensors' names start.
-const KEY: &str = "hushsum.training";
-const MODEL: &str = "model.";
-const RULE: &str = "rule.";
-
-const VERSION: u32 = 1;
-
-pub struct Checkpoint {
-    pub model: Tensors,
-    pub state: Tensors,
-    pub history: Vec<Outcome>,
-    /// The last round of this task that is in the model.
-    pub applied: Option<u32>,
-}
+/// What `hushsum train` writes beside those.
+const RESULTS: [&str; 3] = ["model.safetensors", "rounds.csv", "rounds.svg"];
 
 #[derive(Clone)]
 pub struct Planned {
@@ -38,117 +25,153 @@ pub struct Planned {
     pub at: u64,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Saved<T> {
-    version: u32,
-    task: String,
-    content: T,
-}
+/// Each round in hexadecimal, and its time.
+type Plan = Saved<Vec<(String, u64)>>;
 
-#[derive(Serialize, Deserialize)]
-struct Progress {
-    applied: Option<u32>,
-    history: Vec<Outcome>,
-}
-
-pub struct Folder {
+/// The folder of one [`Training`](super::Training), which no other can use meanwhile.
+pub struct TrainingFolder {
     path: PathBuf,
-    task: String,
+    /// What it had when it was opened, until a training takes that.
+    pub(super) found: Option<Checkpoint>,
+    /// Whether that is the one before the last.
+    pub(super) has_fallen_back: bool,
+    pub(super) more_settings: Settings,
     _lock: File,
 }
 
-impl Folder {
-    pub fn lock(path: &Path, task: Digest) -> Result<Self, Error> {
-        let lock = fs::create_dir_all(path).and_then(|()| File::create(path.join("lock")));
+impl TrainingFolder {
+    /// Makes the folder if need be, and reads any checkpoint.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let mut options = File::options();
+        let lock = fs::create_dir_all(path)
+            .and_then(|()| options.create(true).append(true).open(path.join("lock")));
         let lock = lock.map_err(|error| Error::in_file(path, error))?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Self { path: path.into(), task: task.to_string(), _lock: lock }),
-            Err(TryLockError::WouldBlock) => {
-                Err(Error::in_file(path, "another training is using this folder"))
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => {
+                Error::in_file(path, "another training is using this folder")
             }
-            Err(error) => Err(Error::in_file(path, error)),
+            error => Error::in_file(path, error),
+        })?;
+        let [last, previous] = [CHECKPOINT, PREVIOUS].map(|name| path.join(name));
+        let advice =
+            if previous.exists() { "; move it away to go on from the one before" } else { "" };
+        let found =
+            read_checkpoint(&last).map_err(|cause| Error::in_file(&last, cause + advice))?;
+        let has_fallen_back = found.is_none() && previous.exists();
+        let found = match found {
+            None => read_checkpoint(&previous).map_err(|cause| Error::in_file(&previous, cause))?,
+            found => found,
+        };
+        Ok(Self {
+            path: path.into(),
+            found,
+            has_fallen_back,
+            more_settings: Settings::new(),
+            _lock: lock,
+        })
+    }
+
+    /// What the training here was last set up with, to go on with under `task`. It is empty for a new one.
+    pub fn settings(&self, task: &Task) -> Settings {
+        let Some(Checkpoint { progress, .. }) = &self.found else { return Settings::new() };
+        let mut settings = progress.content.settings.clone().unwrap_or_default();
+        // Another task has scales of its own.
+        settings.retain(|name, _| name != "shift" || progress.has_lineage_of(task));
+        settings
+    }
+
+    /// Has the checkpoint keep one more setting, beside those of the rule and the pace.
+    pub fn keep_setting(&mut self, name: &str, value: impl ToString) {
+        self.more_settings.insert(name.into(), value.to_string());
+    }
+
+    /// Refuses a folder without a training, if the results of one would replace any of its files.
+    #[doc(hidden)]
+    pub fn expect_room_for_results(path: &Path) -> Result<(), Error> {
+        match RESULTS
+            .iter()
+            .map(|name| path.join(name))
+            .find(|file| file.exists() && !Self::owns(file))
+        {
+            Some(file) => {
+                Err(Error::in_file(&file, "this would be overwritten; choose another --out"))
+            }
+            None => Ok(()),
         }
     }
 
-    pub fn fault(&self, cause: impl ToString) -> Error {
+    /// Whether `file` is a checkpoint, or lies beside one and is written with it.
+    #[doc(hidden)]
+    pub fn owns(file: &Path) -> bool {
+        let is_named =
+            RESULTS.iter().chain(&[CHECKPOINT, PREVIOUS, PLANNED]).any(|name| file.ends_with(name));
+        (is_named && [CHECKPOINT, PREVIOUS].iter().any(|name| file.with_file_name(name).exists()))
+            || (file.is_file()
+                && TensorFile::read_metadata(file)
+                    .is_ok_and(|text| text.contains_key(checkpoint::KEY)))
+    }
+
+    pub(super) fn fault(&self, cause: impl ToString) -> Error {
         Error::in_file(&self.path, cause)
     }
 
-    pub fn checkpoint(&self) -> Result<Option<Checkpoint>, Error> {
+    /// If it `has_moved` on by a round, the last one is kept.
+    pub(super) fn save(&self, checkpoint: TensorFile, has_moved: bool) -> Result<(), Error> {
         let path = self.path.join(CHECKPOINT);
-        if !path.try_exists().map_err(|error| Error::in_file(&path, error))? {
-            return Ok(None);
-        }
-        let TensorFile { mut tensors, metadata } =
-            TensorFile::read(&path).map_err(|error| Error::in_file(&path, error.cause))?;
-        let (is_ours, Progress { applied, history }) =
-            self.parse(&path, metadata.get(KEY).map_or("", String::as_str))?;
-        let [model, state] = [MODEL, RULE].map(|prefix| {
-            let own = tensors.extract_if(.., |name, _| name.starts_with(prefix));
-            own.map(|(name, tensor)| (name[prefix.len()..].into(), tensor)).collect()
-        });
-        Ok(Some(Checkpoint { model, state, history, applied: applied.filter(|_| is_ours) }))
-    }
-
-    pub fn save(
-        &self,
-        model: &Tensors,
-        state: Tensors,
-        history: &[Outcome],
-        applied: Option<u32>,
-    ) -> Result<(), Error> {
-        let model = model.iter().map(|(name, tensor)| ([MODEL, name].concat(), tensor.clone()));
-        let tensors = model
-            .chain(state.into_iter().map(|(name, tensor)| ([RULE, &name].concat(), tensor)))
-            .collect();
-        let metadata =
-            [(KEY.into(), self.to_json(Progress { applied, history: history.into() }))].into();
-        TensorFile { tensors, metadata }
-            .write(self.path.join(CHECKPOINT))
-            .map_err(|error| Error::in_file(&error.path, error.cause))
-    }
-
-    /// Those of another task are passed over.
-    pub fn planned(&self) -> Result<Vec<Planned>, Error> {
-        let path = self.path.join(PLANNED);
-        let text = match fs::read_to_string(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            text => text.map_err(|error| Error::in_file(&path, error))?,
-        };
-        let (is_ours, rounds): (_, Vec<(String, u64)>) = self.parse(&path, &text)?;
-        let planned = |(round, at)| {
-            Some(Planned { round: Round::parse(hex::decode::<String>(round).ok()?).ok()?, at })
-        };
-        let planned = rounds.into_iter().filter(|_| is_ours).map(planned).collect::<Option<_>>();
-        planned.ok_or_else(|| Error::in_file(&path, "a round in it is damaged"))
-    }
-
-    pub fn plan(&self, rounds: &[Planned]) -> Result<(), Error> {
-        let path = self.path.join(PLANNED);
-        let text = self.to_json(Vec::from_iter(
-            rounds.iter().map(|planned| (hex::encode(planned.round.bytes()), planned.at)),
-        ));
+        let bytes =
+            { checkpoint }.to_safetensors().map_err(|error| Error::in_file(&path, error))?;
         let write = || {
             let mut file = OutputFile::create(&path)?;
-            file.write_all(text.as_bytes()).and_then(|()| file.commit())
+            std::io::Write::write_all(&mut file, &bytes)?;
+            if has_moved && path.exists() {
+                fs::rename(&path, self.path.join(PREVIOUS))?;
+            }
+            file.commit()
         };
         write().map_err(|error| Error::in_file(&path, error))
     }
 
-    fn to_json(&self, content: impl Serialize) -> String {
-        serde_json::to_string(&Saved { version: VERSION, task: self.task.clone(), content })
-            .expect("every key is a string")
+    /// The rounds of `task` that are planned, and the marks that were saved with them.
+    pub(super) fn planned(&self, task: &Task) -> Result<(Vec<Planned>, Option<Plan>), Error> {
+        let path = self.path.join(PLANNED);
+        let text = match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok((Vec::new(), None)),
+            text => text.map_err(|error| Error::in_file(&path, error))?,
+        };
+        let fault = |cause: String| {
+            Error::in_file(&path, cause + "; move it away to go on without the open rounds")
+        };
+        let plan =
+            Plan::parse(&String::from_utf8_lossy(&text)).and_then(Plan::verified).map_err(fault)?;
+        let planned = |(round, at): &(String, u64)| {
+            Some(Planned { round: Round::parse(hex::decode(round).ok()?).ok()?, at: *at })
+        };
+        let planned =
+            plan.content.iter().filter(|_| plan.is_for(task)).map(planned).collect::<Option<_>>();
+        Ok((planned.ok_or_else(|| fault("a round in it is damaged".into()))?, Some(plan)))
     }
 
-    /// Also says whether it is of this task.
-    fn parse<T: DeserializeOwned>(&self, path: &Path, text: &str) -> Result<(bool, T), Error> {
-        let damaged = |error| {
-            Error::in_file(path, format!("this is damaged, or not from a training: {error}"))
-        };
-        if serde_json::from_str::<Saved<IgnoredAny>>(text).map_err(damaged)?.version != VERSION {
-            return Err(Error::in_file(path, "this is from a later version of hushsum"));
-        }
-        let Saved { task, content, .. } = serde_json::from_str(text).map_err(damaged)?;
-        Ok((task == self.task, content))
+    pub(super) fn plan(
+        &self,
+        task: &Task,
+        marks: &[Option<Mark>],
+        rounds: &[Planned],
+    ) -> Result<(), Error> {
+        let rounds = rounds.iter().map(|planned| (hex::encode(planned.round.bytes()), planned.at));
+        let (path, text) = (
+            self.path.join(PLANNED),
+            Plan::new(task, marks, rounds.collect()).with_checksum().to_json(),
+        );
+        OutputFile::create(&path)
+            .and_then(|file| file.finish(text.as_bytes()))
+            .map_err(|error| Error::in_file(&path, error))
     }
+}
+
+fn read_checkpoint(path: &Path) -> Result<Option<Checkpoint>, String> {
+    if !path.try_exists().map_err(|error| error.to_string())? {
+        return Ok(None);
+    }
+    Checkpoint::from_file(TensorFile::read(path).map_err(|error| error.cause.to_string())?)
+        .map(Some)
 }

@@ -1,20 +1,26 @@
 //! The collector's loop, which goes on where it stopped after a crash of any host.
 
+mod checkpoint;
 mod folder;
+mod resuming;
+mod saved;
 mod steps;
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use self::folder::{Checkpoint, Folder, Planned};
+use self::checkpoint::Progress;
+use self::folder::Planned;
+pub use self::folder::TrainingFolder;
+use self::saved::Saved;
 use super::http::Backoff;
+use super::mark::Mark;
 use super::{Collector, Error, RoundStatus};
-use crate::round::{Model, Round, Rule, Task};
-use crate::tensor::Tensors;
+use crate::round::{Model, Rule, Task};
+use crate::tensor::{TensorFile, Tensors};
 
 /// When rounds close, and what they announce.
 #[derive(Clone, Debug)]
@@ -103,17 +109,25 @@ pub enum Event<'a> {
 /// ```
 pub struct Training<R> {
     collector: Collector,
-    folder: Folder,
+    folder: TrainingFolder,
     model: Model,
     rule: R,
     pace: Pace,
-    history: Vec<Outcome>,
+    progress: Progress,
+    /// The last round of this task that is in the checkpoint.
+    saved_round: Option<u32>,
+    /// Whether the checkpoint lacks anything.
+    is_unsaved: bool,
+    /// Each aggregator's latest, which shows it if its store goes back in time.
+    marks: Vec<Option<Mark>>,
+    /// What the observer has yet to be told.
+    notes: Vec<String>,
     /// The rounds that it means to apply, oldest first. Each is saved before it is opened.
     planned: Vec<Planned>,
     /// The highest number that has been used, once the aggregators have been asked.
     last_round: Option<u32>,
-    /// A round that is in the model and not yet in the checkpoint.
-    unsaved: Option<u32>,
+    /// The newest round, and its deadline by a clock that nobody can set.
+    clock: Option<(u32, Instant)>,
     /// Whether the task's cap leaves room for no round beyond those planned.
     is_at_cap: bool,
 }
@@ -121,49 +135,6 @@ pub struct Training<R> {
 type Observer<'a> = &'a mut dyn FnMut(Event<'_>);
 
 impl<R: Rule> Training<R> {
-    /// Goes on from the checkpoint in `folder`, and else begins with the model `start`. A checkpoint
-    /// from an earlier task will do, if it has this task's tensors.
-    pub fn resume(
-        collector: Collector,
-        folder: &Path,
-        start: Option<Tensors>,
-        mut rule: R,
-        pace: Pace,
-    ) -> Result<Self, Error> {
-        Round::new(0, collector.task().digest(), pace.shift, &pace.settings)?;
-        let folder = Folder::lock(folder, collector.task().digest())?;
-        let Checkpoint { model, state, history, applied } = match (folder.checkpoint()?, start) {
-            (Some(checkpoint), _) => checkpoint,
-            (None, Some(model)) => {
-                Checkpoint { model, state: rule.state(), history: Vec::new(), applied: None }
-            }
-            (None, None) => {
-                return Err(folder
-                    .fault("there is no checkpoint here yet, so a model is needed to start from"));
-            }
-        };
-        collector.task().layout().publish(&model)?;
-        rule.restore(state).map_err(|error| folder.fault(error))?;
-        let mut planned = folder.planned()?;
-        planned.retain(|planned| Some(planned.round.number()) > applied);
-        let training = Self {
-            collector,
-            folder,
-            model: Model::new(model),
-            rule,
-            pace,
-            history,
-            planned,
-            last_round: None,
-            unsaved: None,
-            is_at_cap: false,
-        };
-        if training.history.is_empty() {
-            training.folder.save(training.model(), training.rule.state(), &[], None)?;
-        }
-        Ok(training)
-    }
-
     /// The task.
     pub fn task(&self) -> &Task {
         self.collector.task()
@@ -174,9 +145,14 @@ impl<R: Rule> Training<R> {
         self.model.tensors()
     }
 
+    /// The same, with the metadata and the order of the file that it began with.
+    pub fn model_file(&self) -> TensorFile {
+        TensorFile { tensors: self.model().clone(), metadata: self.progress.metadata.clone() }
+    }
+
     /// The rounds so far, also those before a restart.
     pub fn history(&self) -> &[Outcome] {
-        &self.history
+        &self.progress.history
     }
 
     /// Whether it has ended because the task's cap on releases is spent.
@@ -191,12 +167,13 @@ impl<R: Rule> Training<R> {
         rounds: usize,
         observer: Observer<'_>,
     ) -> Result<Option<&Outcome>, Error> {
+        self.notes.drain(..).for_each(|note| observer(Event::Trouble(&note)));
         self.save()?;
-        let Some(left @ 1..) = rounds.checked_sub(self.history.len()) else { return Ok(None) };
+        let Some(left @ 1..) = rounds.checked_sub(self.history().len()) else { return Ok(None) };
         let (mut backoff, mut failing_since, mut told) = (Backoff::default(), None, String::new());
         while !self.is_budget_spent() {
             match self.step(left.min(self.pace.open_rounds.clamp(1, 8).into()), observer) {
-                Ok(true) => return Ok(self.history.last()),
+                Ok(true) => return Ok(self.history().last()),
                 Ok(false) => (backoff, failing_since) = Default::default(),
                 Err(error @ Error::Unavailable { retry_after, .. }) => {
                     let trouble = format!("{error}; trying again");
@@ -208,6 +185,16 @@ impl<R: Rule> Training<R> {
                     }
                     sleep(backoff.next(retry_after));
                 }
+                Err(error) if error.code() == "second-sum" => {
+                    // A missing device may still come, but one too many cannot leave.
+                    if self.clock.is_none_or(|(_, deadline)| deadline <= Instant::now()) {
+                        return self.abandon_open_rounds().and(Err(error));
+                    }
+                    if std::mem::replace(&mut told, error.to_string()) != told {
+                        observer(Event::Trouble(&told));
+                    }
+                    sleep(backoff.next(None));
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -217,9 +204,26 @@ impl<R: Rule> Training<R> {
     /// Ends the rounds that are still open, as after an early stop.
     pub fn abandon_open_rounds(&mut self) -> Result<(), Error> {
         self.save()?;
-        self.folder.plan(&[])?;
+        self.folder.plan(self.task(), &self.marks, &[])?;
         self.planned
             .drain(..)
             .try_for_each(|planned| self.collector.abandon(planned.round.number()))
     }
+
+    fn save(&mut self) -> Result<(), Error> {
+        if self.is_unsaved {
+            let progress = Saved::new(self.task(), &self.marks, &self.progress);
+            let checkpoint = checkpoint::to_file(&self.model, &self.rule.state(), &progress);
+            self.folder.save(checkpoint, self.saved_round != self.progress.applied)?;
+        }
+        (self.is_unsaved, self.saved_round) = (false, self.progress.applied);
+        Ok(())
+    }
+
+    fn save_plan(&self) -> Result<(), Error> {
+        self.folder.plan(self.task(), &self.marks, &self.planned)
+    }
 }
+
+#[cfg(test)]
+mod tests;

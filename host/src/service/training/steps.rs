@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use super::folder::Planned;
 use super::{Event, Observer, Outcome, Training};
 use crate::round::{self, Aggregate, Round, Rule};
-use crate::service::{Error, Phase, Remote, RoundStatus, now};
+use crate::service::mark::Marks;
+use crate::service::{Error, Phase, RoundStatus, now};
 
 impl<R: Rule> Training<R> {
     /// Returns whether a round was applied. Any part of it can be repeated.
@@ -38,8 +39,21 @@ impl<R: Rule> Training<R> {
 
     /// Abandons the rounds that no checkpoint here would apply, and finds the next free number.
     fn take_over(&mut self, observer: Observer<'_>) -> Result<(), Error> {
-        let aggregators = self.collector.aggregators();
-        let statuses = aggregators.iter().map(Remote::status).collect::<Result<Vec<_>, _>>()?;
+        let releases = |training: &Self| training.marks[0].map(|mark| mark.counts.releases);
+        let (seen, now) = (releases(self), self.trade_marks().map(|()| releases(self))?);
+        if seen
+            .zip(now)
+            .is_some_and(|(seen, now)| now.saturating_sub(seen) as usize > self.planned.len())
+        {
+            observer(Event::Trouble(
+                "rounds were released that are not in this checkpoint: it is an older copy, or another training has run",
+            ));
+        }
+        let aggregators = &self.collector.aggregators;
+        let statuses = aggregators
+            .iter()
+            .map(|aggregator| aggregator.status())
+            .collect::<Result<Vec<_>, _>>()?;
         for (index, (aggregator, status)) in aggregators.iter().zip(&statuses).enumerate() {
             if usize::from(status.aggregator) != index {
                 let name = aggregator.name();
@@ -57,7 +71,9 @@ impl<R: Rule> Training<R> {
             }
         }
         // Another training may have run while this one did not.
-        let abandoned = statuses[0].rounds.iter().filter(|round| round.phase == Phase::Abandoned);
+        let is_taken =
+            |round: &&RoundStatus| round.phase == Phase::Abandoned && round.lost.is_none();
+        let abandoned = statuses[0].rounds.iter().filter(is_taken);
         self.planned
             .retain(|planned| abandoned.clone().all(|round| round.round != planned.round.number()));
         let live = statuses
@@ -77,8 +93,18 @@ impl<R: Rule> Training<R> {
             .iter()
             .filter_map(|status| status.last_round)
             .chain(planned())
+            .chain(self.progress.applied)
             .max()
             .or(Some(0));
+        Ok(())
+    }
+
+    /// Shows each aggregator its last mark, and keeps its next. It also learns which sums are saved here.
+    fn trade_marks(&mut self) -> Result<(), Error> {
+        for (aggregator, kept) in self.collector.aggregators.iter().zip(&mut self.marks) {
+            let shown = Marks { mine: None, yours: *kept, collected: self.saved_round };
+            *kept = aggregator.marks(shown)?.mine.or(*kept);
+        }
         Ok(())
     }
 
@@ -92,16 +118,17 @@ impl<R: Rule> Training<R> {
             at: now(),
         });
         self.last_round = Some(number);
-        self.folder.plan(&self.planned).inspect_err(|_| _ = self.planned.pop())
+        self.save_plan().inspect_err(|_| _ = self.planned.pop())
     }
 
     fn open(&mut self, Planned { round, .. }: &Planned) -> Result<(), Error> {
-        match self.collector.aggregators()[0].round(round.number()) {
+        match self.collector.aggregators[0].round(round.number()) {
             Err(error) if error.code() == "unknown-round" => {
                 let model = self.collector.task().layout().publish(self.model())?;
                 if model.digest() != round.model() {
                     return Err(error);
                 }
+                self.trade_marks()?;
                 self.collector.open(round, model, self.pace.deadline.as_secs_f64().ceil() as u32)
             }
             known => known.map(drop),
@@ -109,13 +136,23 @@ impl<R: Rule> Training<R> {
     }
 
     /// Until a round is ready to close.
-    fn wait(&self, Planned { round, .. }: &Planned, observer: Observer<'_>) -> Result<(), Error> {
-        let (leader, fields) = (&self.collector.aggregators()[0], self.collector.task().fields());
+    fn wait(
+        &mut self,
+        Planned { round, .. }: &Planned,
+        observer: Observer<'_>,
+    ) -> Result<(), Error> {
+        let (leader, fields) = (&self.collector.aggregators[0], self.collector.task().fields());
         let wanted =
             self.pace.close_at.unwrap_or(u32::MAX).clamp(fields.min_devices, fields.max_devices);
         let (started, mut told, mut checks) = (Instant::now(), Vec::new(), 0);
         loop {
-            let status = leader.round(round.number())?;
+            let mut status = leader.round(round.number())?;
+            // The leader's clock is asked once, since it may be set.
+            let left = Duration::from_secs(status.seconds_left.into()).min(self.pace.deadline);
+            self.clock.take_if(|(number, _)| *number != round.number());
+            let (_, deadline) = *self.clock.get_or_insert((round.number(), Instant::now() + left));
+            status.seconds_left =
+                deadline.saturating_duration_since(Instant::now()).as_secs_f64().ceil() as u32;
             observer(Event::Waiting(&status));
             let (held, has_minimum) = (
                 status.counted + status.waiting,
@@ -129,7 +166,8 @@ impl<R: Rule> Training<R> {
             {
                 return Ok(());
             }
-            if status.seconds_left == 0 && self.is_stuck(&status)? {
+            let is_too_small = status.roster < fields.min_devices.into();
+            if (status.seconds_left == 0 || is_too_small) && self.is_stuck(&status)? {
                 // The next round pins the rosters as they are now.
                 return Err(round::Error::BelowMinimum {
                     count: held,
@@ -139,6 +177,9 @@ impl<R: Rule> Training<R> {
             }
             if started.elapsed().as_secs() / 5 > checks {
                 checks += 1;
+                if self.loss_of(round.number())?.is_some() {
+                    return Err(round::Error::Abandoned(round.number()).into());
+                }
                 let mut trouble = leader.status()?.trouble;
                 trouble.extend((status.seconds_left == 0).then(|| {
                     format!("round {} is past its deadline, and waits for the task's minimum of {} devices", status.round, fields.min_devices)
@@ -161,34 +202,47 @@ impl<R: Rule> Training<R> {
         if status.roster_changed || lost == 0 {
             return Ok(status.roster_changed);
         }
-        let others =
-            self.collector.aggregators()[1..].iter().map(|other| other.round(status.round));
-        let is_hopeless =
-            status.roster - u64::from(lost) < self.collector.task().fields().min_devices.into();
+        let others = self.collector.aggregators[1..].iter().map(|other| other.round(status.round));
+        let is_hopeless = status.roster.saturating_sub(lost.into())
+            < self.collector.task().fields().min_devices.into();
         Ok(is_hopeless
             || others.collect::<Result<Vec<_>, _>>()?.iter().any(|round| round.roster_changed))
     }
 
+    /// Why some aggregator no longer has a round that the collector has not abandoned.
+    fn loss_of(&self, number: u32) -> Result<Option<String>, Error> {
+        for aggregator in &self.collector.aggregators {
+            let cause = match aggregator.round(number) {
+                Err(error) if error.code() == "unknown-round" => Some("it does not know it".into()),
+                status => status?.lost,
+            };
+            if let Some(cause) = cause {
+                return Ok(Some(format!("{} has lost it: {cause}", aggregator.name())));
+            }
+        }
+        Ok(None)
+    }
+
     fn finish(&mut self, Planned { round, at }: &Planned) -> Result<(), Error> {
-        let aggregate = self.collector.close(round)?;
-        let status = self.collector.aggregators()[0].round(round.number())?;
+        self.trade_marks()?;
+        let aggregate = self.collector.close(round);
+        // The budget is spent even if the sum is of no use.
+        self.trade_marks()?;
+        self.save_plan()?;
+        let aggregate = aggregate?;
+        let status = self.collector.aggregators[0].round(round.number())?;
         let before = self.rule.state();
         if let Err(error) = self.rule.apply(&mut self.model, &aggregate) {
             self.rule.restore(before)?;
             return Err(error.into());
         }
         drop(before);
-        self.history.push(self.outcome(&aggregate, &status, now().saturating_sub(*at)));
+        self.progress.history.push(self.outcome(&aggregate, &status, now().saturating_sub(*at)));
         self.planned.remove(0);
-        self.unsaved = Some(round.number());
-        self.save()
-    }
-
-    pub(super) fn save(&mut self) -> Result<(), Error> {
-        if self.unsaved.is_some() {
-            self.folder.save(self.model(), self.rule.state(), &self.history, self.unsaved)?;
-        }
-        self.unsaved = None;
+        (self.progress.applied, self.is_unsaved) = (Some(round.number()), true);
+        self.save()?;
+        // If this fails, the sum is only kept for longer.
+        _ = self.trade_marks();
         Ok(())
     }
 
@@ -215,10 +269,12 @@ impl<R: Rule> Training<R> {
         error: Error,
         observer: Observer<'_>,
     ) -> Result<bool, Error> {
-        use round::Error::{BadShare, Paillier, Tensor, TooLight, ZeroWeight};
+        use round::Error::{BadShare, OutOfReach, Paillier, Tensor, TooLight, ZeroWeight};
         let is_final = matches!(
             error,
-            Error::Round(ZeroWeight | TooLight(_) | Tensor(_) | BadShare(_) | Paillier(_))
+            Error::Round(
+                ZeroWeight | TooLight(_) | Tensor(_) | BadShare(_) | Paillier(_) | OutOfReach
+            )
         ) || matches!(
             error.code(),
             "unknown-round"
@@ -232,16 +288,20 @@ impl<R: Rule> Training<R> {
                 | "second-verdict"
                 | "unknown-check"
                 | "budget-spent"
+                | "damaged"
+                | "not-released"
         );
         if !is_final {
             return Err(error);
         }
         let number = lost.round.number();
+        let is_gone = matches!(error.code(), "abandoned" | "not-open" | "not-released");
+        let loss = if is_gone { self.loss_of(number)? } else { None };
         self.planned.retain(|planned| planned.round.number() != number);
         self.last_round = None;
-        self.folder.plan(&self.planned)?;
+        self.save_plan()?;
         // A round leaves the plan before this training abandons it, so another must have.
-        if error.code() == "abandoned" {
+        if error.code() == "abandoned" && loss.is_none() {
             return Err(Error::Setup(format!(
                 "{error}; another training has taken this task over"
             )));
@@ -249,7 +309,8 @@ impl<R: Rule> Training<R> {
         // A round that is left out for any other cause gives its place under the cap back.
         self.is_at_cap = error.code() == "budget-spent";
         if !self.is_at_cap {
-            observer(Event::Trouble(&format!("round {number} is left out: {error}")));
+            let cause = loss.unwrap_or_else(|| error.to_string());
+            observer(Event::Trouble(&format!("round {number} is left out: {cause}")));
         }
         self.collector.abandon(number).map(|()| false)
     }

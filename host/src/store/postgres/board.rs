@@ -9,7 +9,8 @@ use super::pending::Target;
 use super::{Postgres, missing_row, rows};
 use crate::round::record::Phase;
 use crate::store::{
-    Board, Error, JobId, Lease, Progress, Records, Result, Scope, Store, TaskId, Transaction,
+    Board, Damage, Error, JobId, Lease, Progress, Records, Result, Scope, Store, TaskId,
+    Transaction,
 };
 
 /// The kinds of a part's blobs.
@@ -45,7 +46,7 @@ impl Board for Postgres {
             return Ok(None);
         };
         let span = self.span(lease.job(), INPUT)?.ok_or(Error::LeaseLost)?;
-        Ok(Some((lease, self.objects.read(&[span])?.pop().ok_or_else(missing_row)?)))
+        Ok(Some((lease, self.bytes(span)?)))
     }
 
     fn finish(&self, lease: &dyn Lease, outcome: Result<&[u8], DeviceId>) -> Result<()> {
@@ -71,9 +72,7 @@ impl Board for Postgres {
             (false, _) => Progress::Pending,
             (true, Some(_)) => Progress::Done(Err(DeviceId(rows::array(&row, "refused")?))),
             (true, None) => match self.span(job, OUTPUT)? {
-                Some(span) => {
-                    Progress::Done(Ok(self.objects.read(&[span])?.pop().ok_or_else(missing_row)?))
-                }
+                Some(span) => Progress::Done(Ok(self.bytes(span)?)),
                 None => Progress::Gone,
             },
         })
@@ -81,8 +80,12 @@ impl Board for Postgres {
 }
 
 impl Postgres {
+    fn bytes(&self, span: Span) -> Result<Vec<u8>> {
+        self.objects.read(&[span], |_| Damage::Sum)?.pop().ok_or_else(missing_row)
+    }
+
     fn span(&self, JobId(job): JobId, kind: i16) -> Result<Option<Span>> {
-        let sql = "SELECT object, start, len FROM blobs
+        let sql = "SELECT object, start, len, checksum FROM blobs
                    WHERE (task, round) = (SELECT task, round FROM jobs WHERE id = $1) AND kind = $2 AND job = $1";
         self.database.query(sql, &[&job, &kind])?.first().map(rows::span).transpose()
     }

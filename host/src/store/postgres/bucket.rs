@@ -12,7 +12,7 @@ use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::runtime::Handle;
 
 use super::failure;
-use crate::store::{Error, Result};
+use crate::store::{Damage, Error, Result};
 
 /// The most bytes in one request.
 pub const PART: u64 = 8 << 20;
@@ -77,7 +77,8 @@ impl Bucket {
             ..Default::default()
         };
         Ok(Self {
-            client: builder.with_retry(retry).build()?,
+            // Not every store has the request that deletes many objects at once.
+            client: builder.with_retry(retry).with_disable_bulk_delete(true).build()?,
             prefix: Path::from_iter(names),
             runtime,
         })
@@ -139,10 +140,13 @@ impl Bucket {
                 .map(move |(part, start)| (path.clone(), start, part))
         });
         let fill = async |(path, start, part): (Path, u64, &mut [u8])| {
-            let bytes = self
-                .client
-                .get_range(&path, Range { start, end: start + part.len() as u64 })
-                .await?;
+            let range = Range { start, end: start + part.len() as u64 };
+            let bytes = match self.client.get_range(&path, range).await {
+                Err(object_store::Error::NotFound { .. }) => {
+                    return Err(Error::Damaged(Damage::Missing));
+                }
+                bytes => bytes?,
+            };
             match bytes.len() == part.len() {
                 true => {
                     part.copy_from_slice(&bytes);
@@ -173,9 +177,19 @@ impl From<object_store::Error> for Error {
             NotFound { .. } => {
                 Self::Failed("the object store: the bucket or an object is missing".into())
             }
-            PermissionDenied { .. } | Unauthenticated { .. } => Self::Failed(
-                "the object store refuses the credentials in the AWS_ variables".into(),
-            ),
+            PermissionDenied { .. } | Unauthenticated { .. } => {
+                let cause = failure("the object store", &error).to_string();
+                let what = match code(&cause) {
+                    "RequestTimeTooSkewed" => {
+                        "a request, since its clock and this machine's differ"
+                    }
+                    "" | "AccessDenied" | "InvalidAccessKeyId" | "SignatureDoesNotMatch" => {
+                        "the credentials in the AWS_ variables"
+                    }
+                    _ => "a request",
+                };
+                Self::Failed(format!("the object store refuses {what}; {}", without_body(&cause)))
+            }
             error => Self::Failed(without_body(&failure("the object store", &error).to_string())),
         }
     }
@@ -183,8 +197,11 @@ impl From<object_store::Error> for Error {
 
 /// The XML of a refusal can quote credentials, so only its code is kept.
 fn without_body(message: &str) -> String {
-    let code = message.split("<Code>").nth(1).unwrap_or_default();
-    String::from_iter([message, code].map(|text| text.split('<').next().unwrap_or_default()))
+    [message.split('<').next().unwrap_or_default(), code(message)].concat()
+}
+
+fn code(message: &str) -> &str {
+    message.split("<Code>").nth(1).and_then(|rest| rest.split('<').next()).unwrap_or_default()
 }
 
 #[cfg(test)]

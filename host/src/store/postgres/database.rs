@@ -1,13 +1,14 @@
 //! Connections to PostgreSQL, for threads that block.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError};
 use tokio::runtime::{Builder, Handle, Runtime};
-use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
+use tokio_postgres::{Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{failure, url};
@@ -30,8 +31,11 @@ const LOCK_SHARED: &str =
 pub const LOCK_COUNTING: &str = "SELECT pg_advisory_xact_lock(1752527720, 1)";
 
 pub struct Database {
-    statements: Pool,
-    transactions: Pool,
+    /// Each has a pool for each host.
+    statements: Vec<Pool>,
+    transactions: Vec<Pool>,
+    /// The host that has answered last, and so is asked first.
+    current: AtomicUsize,
     pub lease: Duration,
     /// For errors: the part of its URL that holds no password.
     pub hosts: String,
@@ -51,21 +55,30 @@ impl Database {
     /// It connects when it is first used, and again whenever it must.
     pub fn new(url: &str, lease: Duration, folder: &Path) -> Result<Self> {
         let (config, tls) = url::parse(url, folder)?;
-        let pool = |size| {
+        let pool = |size, config: Config| {
             let prepare = Hook::async_fn(move |client, _| {
                 Box::pin(async move {
                     client.batch_execute(&settings(lease)).await.map_err(HookError::Backend)
                 })
             });
             let manager = Manager::new(config.clone(), MakeRustlsConnect::new(tls.clone()));
-            let pool = Pool::builder(manager).max_size(size).post_create(prepare).build();
-            pool.map_err(|error| failure("PostgreSQL", &error))
+            // The client's own time-out ends with TCP's handshake, which a hung server still answers.
+            let pool = Pool::builder(manager).create_timeout(config.get_connect_timeout().copied());
+            let pool = pool
+                .runtime(deadpool_postgres::Runtime::Tokio1)
+                .max_size(size)
+                .post_create(prepare);
+            pool.build().map_err(|error| failure("PostgreSQL", &error))
+        };
+        let pools = |size| {
+            url::for_each_host(&config).map(|config| pool(size, config)).collect::<Result<_>>()
         };
         let runtime = Builder::new_multi_thread().enable_all().thread_name("store").build()?;
         let handle = runtime.handle().clone();
         Ok(Self {
-            statements: pool(FOR_STATEMENTS)?,
-            transactions: pool(FOR_TRANSACTIONS)?,
+            statements: pools(FOR_STATEMENTS)?,
+            transactions: pools(FOR_TRANSACTIONS)?,
+            current: AtomicUsize::new(0),
             lease,
             hosts: url::hosts(&config),
             runtime: Background(Some(runtime), handle),
@@ -89,19 +102,30 @@ impl Database {
         Ok(connection)
     }
 
-    fn connect(&self, pool: &Pool) -> Result<Connection<'_>> {
-        let client = self.wait(pool.get()).ok_or_else(silent)?.map_err(|error| match error {
-            PoolError::Backend(error) | PoolError::PostCreateHook(HookError::Backend(error)) => {
-                error.into()
-            }
-            error => failure("PostgreSQL", &error),
-        })?;
-        Ok(Connection {
-            database: self,
-            client: Some(client),
-            is_in_transaction: false,
-            is_lost: false.into(),
-        })
+    /// If no host will do, the error is that of the last one that has said anything.
+    fn connect(&self, pools: &[Pool]) -> Result<Connection<'_>> {
+        let (first, mut cause) = (self.current.load(Ordering::Relaxed), silent());
+        for host in (first..pools.len()).chain(0..first) {
+            cause = match self.wait(pools[host].get()).ok_or_else(silent)? {
+                Ok(client) => {
+                    self.current.store(host, Ordering::Relaxed);
+                    let (client, is_lost) = (Some(client), false.into());
+                    return Ok(Connection {
+                        database: self,
+                        client,
+                        is_in_transaction: false,
+                        is_lost,
+                    });
+                }
+                Err(PoolError::Timeout(_)) => cause,
+                Err(
+                    PoolError::Backend(error)
+                    | PoolError::PostCreateHook(HookError::Backend(error)),
+                ) => error.into(),
+                Err(error) => failure("PostgreSQL", &error),
+            };
+        }
+        Err(cause)
     }
 
     fn wait<T>(&self, work: impl Future<Output = T>) -> Option<T> {

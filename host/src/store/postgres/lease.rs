@@ -13,6 +13,11 @@ pub const LANE: i16 = 1;
 pub const CLOSE: i16 = 2;
 pub const PART: i16 = 3;
 
+/// Whether a job's lease is running. None lasts over an hour, so one that seems to is from before the
+/// database's clock was set back.
+pub const IS_HELD: &str =
+    "until BETWEEN statement_timestamp() AND statement_timestamp() + interval '61 minutes'";
+
 /// A job, and the turn of its lease.
 type Turn = (i64, i64);
 
@@ -68,7 +73,7 @@ impl Leases {
     pub fn take_any(&self, wanted: &str, params: Params<'_>) -> Taken<'_> {
         let sql = format!(
             "UPDATE jobs SET turn = turn + 1, until = now() + make_interval(secs => $1) WHERE id = (
-                 SELECT id FROM jobs WHERE task = $2 AND kind = $3 AND until <= now() AND {wanted}
+                 SELECT id FROM jobs WHERE task = $2 AND kind = $3 AND NOT {IS_HELD} AND {wanted}
                  ORDER BY until, id LIMIT 1 FOR UPDATE SKIP LOCKED
              ) RETURNING id, turn"
         );
@@ -105,7 +110,8 @@ impl Drop for Held<'_> {
     fn drop(&mut self) {
         let Self(leases, held @ (job, turn)) = &*self;
         lock(&leases.held).remove(held);
-        let sql = "UPDATE jobs SET turn = turn + 1, until = now() WHERE id = $1 AND turn = $2";
+        // Far enough back to stay in the past, wherever the clock is set.
+        let sql = "UPDATE jobs SET turn = turn + 1, until = now() - interval '1 year' WHERE id = $1 AND turn = $2";
         _ = leases.database.query(sql, &[job, turn]);
     }
 }

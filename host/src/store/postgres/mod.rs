@@ -33,9 +33,11 @@ use self::lease::Leases;
 use self::objects::Objects;
 use self::pending::Pending;
 use self::senders::Senders;
+use super::spool::Held;
 use super::{
     Board, Error, Lease, Records, Result, Scope, Spool, Staged, Store, TaskId, Transaction, Work,
 };
+use crate::trust;
 
 pub struct Postgres {
     database: Arc<Database>,
@@ -123,8 +125,9 @@ impl Store for Postgres {
     }
 
     fn set_aside(&self, bytes: Staged) -> Result<Staged> {
+        let Staged { len, checksum, .. } = bytes;
         let span = self.objects.pack(vec![bytes])?.pop().ok_or_else(missing_row)?;
-        Ok(Staged::Object(span.object, span.len))
+        Ok(Staged { held: Held::Object(span.object), len, checksum })
     }
 
     fn sweep(&self) -> Result<()> {
@@ -183,5 +186,6 @@ fn missing_row() -> Error {
 /// The innermost cause says the most, and names no address.
 fn failure(of: &str, error: &(dyn std::error::Error + 'static)) -> Error {
     let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    Error::Failed(format!("{of}: {}", root.to_string().replace(char::is_control, " ")))
+    let cause = trust::explain(error).unwrap_or_else(|| root.to_string());
+    Error::Failed(format!("{of}: {}", cause.replace(char::is_control, " ")))
 }

@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use super::bucket::{Bucket, PART};
 use super::database::Database;
 use super::missing_row;
-use crate::store::spool::{Overflow, Place};
-use crate::store::{BlobReader, Error, Result, Staged, lock};
+use crate::store::damage::verify;
+use crate::store::spool::{Held, Overflow, Place};
+use crate::store::{BlobReader, Damage, Error, Result, Staged, lock};
 
 /// Shows that a bucket is the one that belongs to the database.
 const MARK: &str = "hushsum";
@@ -24,6 +25,7 @@ pub struct Span {
     pub object: i64,
     pub start: u64,
     pub len: u64,
+    pub checksum: Option<u32>,
 }
 
 type LocalCopy = Arc<Mutex<Option<File>>>;
@@ -68,30 +70,32 @@ impl Objects {
     /// Stages those that are still in memory as one object.
     pub fn pack(&self, all: Vec<Staged>) -> Result<Vec<Span>> {
         let (mut pack, mut spans) = (Vec::new(), Vec::new());
-        for staged in all {
-            spans.push(match staged {
-                Staged::Object(object, len) => (Some(object), 0, len),
-                Staged::Inline(bytes) => {
+        for Staged { held, len, checksum } in all {
+            spans.push(match held {
+                Held::Object(object) => (Some(object), 0, len, checksum),
+                Held::Inline(bytes) => {
                     pack.extend_from_slice(&bytes);
-                    (None, (pack.len() - bytes.len()) as u64, bytes.len() as u64)
+                    (None, pack.len() as u64 - len, len, checksum)
                 }
-                Staged::File(..) => return Err(crate::store::misuse("a file")),
+                Held::File(_) => return Err(crate::store::misuse("a file")),
             });
         }
         let packed = match spans.iter().any(|span| span.0.is_none()) {
             true => self.stage(|name| self.bucket.put(name, pack))?,
             false => 0,
         };
-        let span = |(object, start, len): (Option<i64>, _, _)| Span {
+        let span = |(object, start, len, checksum): (Option<i64>, _, _, _)| Span {
             object: object.unwrap_or(packed),
             start,
             len,
+            checksum: Some(checksum),
         };
         Ok(spans.into_iter().map(span).collect())
     }
 
-    /// With one request for each run of spans that follow one another.
-    pub fn read(&self, spans: &[Span]) -> Result<Vec<Vec<u8>>> {
+    /// With one request for each run of spans that follow one another. `damage` says what is lost with
+    /// the span in some place.
+    pub fn read(&self, spans: &[Span], damage: impl Fn(usize) -> Damage) -> Result<Vec<Vec<u8>>> {
         let (mut sorted, mut runs) = (spans.to_vec(), Vec::<Span>::new());
         sorted.sort_by_key(|span| (span.object, span.start));
         for span in sorted {
@@ -107,7 +111,7 @@ impl Objects {
         );
         let wanted =
             runs.iter_mut().map(|(&(object, start), bytes)| (name(object), start, &mut bytes[..]));
-        self.bucket.read(wanted.collect())?;
+        self.fill(wanted.collect())?;
         let mut cut = |span: &Span| {
             let (&(_, start), run) = runs.range_mut(..=(span.object, span.start)).next_back()?;
             Some(match run.len() as u64 == span.len {
@@ -117,7 +121,20 @@ impl Objects {
                 }
             })
         };
-        spans.iter().map(|span| cut(span).ok_or_else(missing_row)).collect()
+        let read = |(place, span)| {
+            verify(cut(span).ok_or_else(missing_row)?, span.checksum, damage(place))
+        };
+        spans.iter().enumerate().map(read).collect()
+    }
+
+    /// An object is lost only if the rest of the bucket is there.
+    fn fill(&self, wanted: Vec<(String, u64, &mut [u8])>) -> Result<()> {
+        match self.bucket.read(wanted) {
+            Err(Error::Damaged(_)) if !self.bucket.has(MARK)? => {
+                Err(Error::Failed("the object store: the bucket is missing".into()))
+            }
+            outcome => outcome,
+        }
     }
 
     pub fn reader(self: &Arc<Self>, span: Span, is_copied: bool) -> BlobReader {
@@ -130,6 +147,7 @@ impl Objects {
         });
         BlobReader {
             len: span.len,
+            checksum: span.checksum,
             source: Box::new(Reader { objects: self.clone(), span, at: 0, copy }),
         }
     }
@@ -178,10 +196,10 @@ impl Overflow for Upload {
         &mut self.1
     }
 
-    fn finish(self: Box<Self>, len: u64) -> Result<Staged> {
+    fn finish(self: Box<Self>, len: u64) -> Result<Held> {
         let Self(objects, mut file) = *self;
         file.rewind()?;
-        Ok(Staged::Object(objects.stage(|name| objects.bucket.put_file(name, &file, len))?, len))
+        objects.stage(|name| objects.bucket.put_file(name, &file, len)).map(Held::Object)
     }
 }
 
@@ -195,7 +213,7 @@ struct Reader {
 impl Reader {
     fn fetch(&self, at: u64, buffer: &mut [u8]) -> io::Result<()> {
         let wanted = vec![(name(self.span.object), self.span.start + at, buffer)];
-        self.objects.bucket.read(wanted).map_err(io::Error::other)
+        self.objects.fill(wanted).map_err(io::Error::other)
     }
 
     fn download(&self) -> io::Result<File> {

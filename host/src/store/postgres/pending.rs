@@ -11,6 +11,7 @@ use super::objects::Span;
 use super::{Open, Params, rows};
 use crate::round::record::{PartialReport, ReportRecord, Stage, VerdictShare};
 use crate::store::columns::{blob_kind, stage_number};
+use crate::store::damage::verdict_checksum;
 use crate::store::{Blob, Error, JobId, Result, Staged, StoredRound, TaskId};
 
 pub type RoundKey = (TaskId, u32);
@@ -143,14 +144,15 @@ impl Open<'_> {
         if !verdicts.is_empty() {
             self.in_round(
                 round,
-                "INSERT INTO verdicts SELECT $1, $2, * FROM unnest($3::bytea[], $4::bytea[], $5::boolean[], $6::boolean[])
+                "INSERT INTO verdicts SELECT $1, $2, * FROM unnest($3::bytea[], $4::bytea[], $5::boolean[], $6::boolean[], $7::bigint[])
                  ON CONFLICT (task, round, device) DO UPDATE
-                 SET (name, share, revealed) = (excluded.name, excluded.share, excluded.revealed)",
+                 SET (name, share, revealed, checksum) = (excluded.name, excluded.share, excluded.revealed, excluded.checksum)",
                 &[
                     &column(verdicts.keys(), |id| &id.0[..]),
                     &column(verdicts.values(), |verdict| &verdict.check.0[..]),
                     &column(verdicts.values(), |verdict| verdict.share),
                     &column(verdicts.values(), |verdict| verdict.is_revealed),
+                    &column(verdicts.values(), |verdict| i64::from(verdict_checksum(verdict))),
                 ],
             )?;
         }
@@ -229,9 +231,9 @@ impl Open<'_> {
                 Target::Body(id) => bodies.entry(round).or_default().push((id, span)),
                 Target::Blob(kind, job) => self.in_round(
                     round,
-                    "INSERT INTO blobs VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (task, round, kind, job)
-                     DO UPDATE SET (object, start, len) = ($5, $6, $7)",
-                    &[&kind, &job, &span.object, &(span.start as i64), &(span.len as i64)],
+                    "INSERT INTO blobs VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (task, round, kind, job)
+                     DO UPDATE SET (object, start, len, checksum) = ($5, $6, $7, $8)",
+                    &[&kind, &job, &span.object, &(span.start as i64), &(span.len as i64), &span.checksum.map(i64::from)],
                 )?,
             }
         }
@@ -253,7 +255,7 @@ impl Open<'_> {
             round,
             &format!(
                 "INSERT INTO bodies SELECT $1, $2, ({lane}), *
-                 FROM unnest($5::bigint[], $6::bigint[], $7::bigint[], $8::bytea[])"
+                 FROM unnest($5::bigint[], $6::bigint[], $7::bigint[], $8::bytea[], $9::bigint[])"
             ),
             &[
                 &LANE,
@@ -262,6 +264,7 @@ impl Open<'_> {
                 &column(bodies, |(_, span)| span.start as i64),
                 &column(bodies, |(_, span)| span.len as i64),
                 &column(bodies, |(id, _)| &id.0[..]),
+                &column(bodies, |(_, span)| span.checksum.map(i64::from)),
             ],
         )
     }

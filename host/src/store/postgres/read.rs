@@ -6,7 +6,7 @@ use hushsum_core::keys::DeviceId;
 use hushsum_core::link::Handle;
 use tokio_postgres::Row;
 
-use super::lease::{CLOSE, LANE};
+use super::lease::{CLOSE, IS_HELD, LANE};
 use super::objects::Span;
 use super::pending::blob_key;
 use super::senders::Senders;
@@ -14,15 +14,15 @@ use super::{Open, Params, rows};
 use crate::round::record::{DeviceRecord, PartialReport, ReportRecord, Stage, VerdictShare};
 use crate::store::columns::stage_number;
 use crate::store::{
-    Blob, BlobReader, Caller, JobId, Records, Result, StoredRound, StoredTask, TaskId,
+    Blob, BlobReader, Caller, Damage, JobId, Records, Result, StoredRound, StoredTask, TaskId,
 };
 
 /// Task `$1`'s rounds with their counts, as far as they are `wanted`.
 fn rounds(wanted: &str) -> String {
     format!(
-        "SELECT message, roster_version, phase, list, devices, deadline, counts.*, EXISTS (
+        "SELECT message, roster_version, phase, list, devices, deadline, seconds, lost, counts.*, EXISTS (
              SELECT FROM jobs WHERE task = $1 AND kind = {CLOSE} AND round = rounds.round
-             AND until > statement_timestamp() OFFSET 0
+             AND {IS_HELD} OFFSET 0
          ) AS closing FROM rounds, LATERAL (
              SELECT coalesce(sum(reports), 0)::bigint AS reports, coalesce(sum(summed), 0)::bigint AS summed,
                     coalesce(sum(refused), 0)::bigint AS refused, coalesce(sum(rejected), 0)::bigint AS rejected
@@ -48,6 +48,11 @@ impl Records for Open<'_> {
 
     fn task(&self, task: TaskId) -> Result<StoredTask> {
         rows::task(&self.one("SELECT * FROM tasks WHERE id = $1", &[&task.0])?)
+    }
+
+    fn mark(&self, task: TaskId, aggregator: u8) -> Result<Option<Vec<u8>>> {
+        let sql = "SELECT mark FROM marks WHERE lineage = (SELECT lineage FROM tasks WHERE id = $1) AND aggregator = $2";
+        Ok(self.all(sql, &[&task.0, &i16::from(aggregator)], |row| Ok(row.try_get(0)?))?.pop())
     }
 
     fn device(&self, task: TaskId, id: &DeviceId) -> Result<Option<DeviceRecord>> {
@@ -173,11 +178,17 @@ impl Records for Open<'_> {
 
     fn bodies(&self, task: TaskId, round: u32, ids: &[DeviceId]) -> Result<Option<Vec<Vec<u8>>>> {
         let place = |row: &Row| Ok((DeviceId(rows::array(row, "device")?), rows::span(row)?));
-        let places =
-            self.of_devices("device, object, start, len FROM bodies", (task, round), ids, place)?;
+        let places = self.of_devices(
+            "device, object, start, len, checksum FROM bodies",
+            (task, round),
+            ids,
+            place,
+        )?;
         let places = HashMap::<_, _>::from_iter(places);
         let spans = ids.iter().map(|id| places.get(id).copied()).collect::<Option<Vec<_>>>();
-        spans.map(|spans| self.store.objects.read(&spans)).transpose()
+        spans
+            .map(|spans| self.store.objects.read(&spans, |place| Damage::Report(ids[place])))
+            .transpose()
     }
 
     fn lanes(&self, task: TaskId, round: u32) -> Result<Vec<(JobId, u32)>> {
@@ -188,9 +199,12 @@ impl Records for Open<'_> {
     }
 
     fn verdicts_of(&self, task: TaskId, round: u32, ids: &[DeviceId]) -> Result<Vec<VerdictShare>> {
-        self.of_devices("device, name, share, revealed FROM verdicts", (task, round), ids, |row| {
-            rows::verdict(round, row)
-        })
+        self.of_devices(
+            "device, name, share, revealed, checksum FROM verdicts",
+            (task, round),
+            ids,
+            |row| rows::verdict(round, row),
+        )
     }
 
     fn partial(
@@ -279,7 +293,7 @@ impl Open<'_> {
     }
 
     fn span(&self, task: TaskId, round: u32, blob: Blob) -> Result<Option<Span>> {
-        let sql = "SELECT object, start, len FROM blobs WHERE task = $1 AND round = $2 AND kind = $3 AND job = $4";
+        let sql = "SELECT object, start, len, checksum FROM blobs WHERE task = $1 AND round = $2 AND kind = $3 AND job = $4";
         let (kind, job) = blob_key(blob);
         Ok(self.all(sql, &[&task.0, &i64::from(round), &kind, &job], rows::span)?.pop())
     }

@@ -11,6 +11,7 @@ use crate::round::record::{
     DeviceRecord, PartialReport, ReportRecord, RoundRecord, TaskRecord, VerdictShare,
 };
 use crate::store::columns::{self, damaged, items};
+use crate::store::damage::verify_verdict;
 use crate::store::{Result, StoredRound, StoredTask, TaskId};
 
 pub fn array<const N: usize>(row: &Row, column: &str) -> Result<[u8; N]> {
@@ -25,6 +26,10 @@ pub fn count(row: &Row, column: &str) -> Result<u32> {
     wide(row, column)?.try_into().map_err(|_| damaged(column))
 }
 
+fn number(row: &Row, column: &str) -> Result<Option<u32>> {
+    row.try_get::<_, Option<i64>>(column)?.map(|_| count(row, column)).transpose()
+}
+
 /// `read`, unless the row has no bytes in `column`.
 pub fn optional<T>(
     row: &Row,
@@ -37,16 +42,19 @@ pub fn optional<T>(
 pub fn task(row: &Row) -> Result<StoredTask> {
     let record = TaskRecord {
         roster_version: wide(row, "roster_version")?,
-        last_round: row.try_get::<_, Option<i64>>("last_round")?.map(|number| number as u32),
+        last_round: number(row, "last_round")?,
         open_rounds: count(row, "open_rounds")?,
         releases: count(row, "releases")?,
         abandoned: count(row, "abandoned")?,
+        reveals: count(row, "reveals")?,
     };
     Ok(StoredTask {
         record,
         devices: wide(row, "devices")?,
         roster: optional(row, "roster", |row| array(row, "roster").map(Digest))?,
         retired: row.try_get::<_, Option<_>>("retired")?.map(i64::cast_unsigned),
+        lineage: Digest(array(row, "lineage")?),
+        collected: number(row, "collected")?,
     })
 }
 
@@ -72,6 +80,8 @@ pub fn round(row: &Row) -> Result<StoredRound> {
         refused: count(row, "refused")?,
         rejected: count(row, "rejected")?,
         deadline: wide(row, "deadline")?,
+        seconds: number(row, "seconds")?,
+        lost: row.try_get("lost")?,
         is_closing: row.try_get("closing")?,
     })
 }
@@ -87,13 +97,14 @@ pub fn report(round: u32, row: &Row) -> Result<ReportRecord> {
 }
 
 pub fn verdict(round: u32, row: &Row) -> Result<VerdictShare> {
-    Ok(VerdictShare {
+    let share = VerdictShare {
         round,
         device: DeviceId(array(row, "device")?),
         check: Digest(array(row, "name")?),
         share: row.try_get("share")?,
         is_revealed: row.try_get("revealed")?,
-    })
+    };
+    verify_verdict(share, number(row, "checksum")?)
 }
 
 pub fn partial(row: &Row) -> Result<(TaskId, PartialReport)> {
@@ -111,7 +122,12 @@ pub fn partial(row: &Row) -> Result<(TaskId, PartialReport)> {
 }
 
 pub fn span(row: &Row) -> Result<Span> {
-    Ok(Span { object: row.try_get("object")?, start: wide(row, "start")?, len: wide(row, "len")? })
+    Ok(Span {
+        object: row.try_get("object")?,
+        start: wide(row, "start")?,
+        len: wide(row, "len")?,
+        checksum: number(row, "checksum")?,
+    })
 }
 
 /// Ids as the parameter of a statement.

@@ -5,7 +5,7 @@ use super::missing_row;
 use crate::store::{Error, Result};
 
 /// Schema `n` is made by the first `n` of these. One that has been released never changes.
-pub const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
+pub const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
 
 /// Replicas that start together take turns. Returns the version.
 pub fn migrate(database: &Database, migrations: &[&str]) -> Result<i32> {

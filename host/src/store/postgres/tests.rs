@@ -4,7 +4,7 @@ use hushsum_core::keys::DeviceId;
 
 use super::*;
 use crate::store::tests::{abandon, receive, sum, task};
-use crate::store::{Blob, Progress};
+use crate::store::{Blob, Damage, Progress};
 
 const LEASE: Duration = Duration::from_secs(600);
 
@@ -91,7 +91,7 @@ fn a_holder_whose_lease_has_passed_on_can_write_nothing() {
     drop(paused);
     assert!(lane.confirm().is_ok() && first.lease(task, Work::Sum(1)).unwrap().is_none());
     let kept = first.read().unwrap().blob(task, 1, Blob::Sum(lane.job())).unwrap().unwrap();
-    assert_eq!(kept.into_bytes().unwrap(), b"second");
+    assert_eq!(kept.into_bytes(Damage::Sum).unwrap(), b"second");
 }
 
 #[test]
@@ -140,11 +140,12 @@ fn an_object_is_deleted_once_nothing_names_it_and_no_sooner() {
         rows(store, "SELECT FROM objects")
     };
     let spans = store.database.query("SELECT * FROM bodies ORDER BY device", &[]).unwrap();
-    let are_there = || {
-        Vec::from_iter(
-            spans.iter().map(|row| store.objects.read(&[rows::span(row).unwrap()]).is_ok()),
-        )
-    };
+    let are_there =
+        || {
+            Vec::from_iter(spans.iter().map(|row| {
+                store.objects.read(&[rows::span(row).unwrap()], |_| Damage::Sum).is_ok()
+            }))
+        };
 
     let forgotten = store.stage(&[4; 100_000]).unwrap();
     assert_eq!(sweep(), 2);

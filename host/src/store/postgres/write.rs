@@ -38,9 +38,13 @@ impl Transaction for Open<'_> {
         if is_ours { Ok(()) } else { Err(Error::OtherKey) }
     }
 
-    fn serve(&mut self, task: &Digest) -> Result<TaskId> {
-        let sql = "INSERT INTO tasks (digest) VALUES ($1) ON CONFLICT (digest) DO UPDATE SET retired = NULL RETURNING id";
-        Ok(TaskId(self.one(sql, &[&&task.0[..]])?.try_get(0)?))
+    fn serve(&mut self, task: &Digest, lineage: &Digest) -> Result<TaskId> {
+        self.run(include_str!("../join_lineage.sql"), &[&&task.0[..], &&lineage.0[..]])?;
+        let sql = "INSERT INTO tasks (digest, lineage, last_round, releases, abandoned, reveals)
+                   SELECT $1, $2, max(last_round), coalesce(max(releases), 0), coalesce(max(abandoned), 0),
+                       coalesce(max(reveals), 0) FROM tasks WHERE lineage = $2
+                   ON CONFLICT (digest) DO UPDATE SET retired = NULL RETURNING id";
+        Ok(TaskId(self.one(sql, &[&&task.0[..], &&lineage.0[..]])?.try_get(0)?))
     }
 
     fn retire(&mut self, task: TaskId) -> Result<()> {
@@ -56,11 +60,12 @@ impl Transaction for Open<'_> {
             self.drop_vectors((task, round))?;
             self.drop_round((task, round))?;
         }
+        self.write_task(task, self.task(task)?.record.without_open_rounds())?;
         self.run(
             "WITH deleted AS (
                  DELETE FROM devices WHERE ctid = ANY (ARRAY(SELECT ctid FROM devices WHERE task = $1 LIMIT 50000))
                  RETURNING length(changes) / 8 % 2 AS was_on
-             ) UPDATE tasks SET abandoned = abandoned + open_rounds, open_rounds = 0, roster = NULL,
+             ) UPDATE tasks SET roster = NULL,
                  devices = devices - (SELECT coalesce(sum(was_on), 0) FROM deleted) WHERE id = $1",
             &[&task.0],
         )
@@ -71,6 +76,16 @@ impl Transaction for Open<'_> {
             "UPDATE tasks SET roster = $2 WHERE id = $1",
             &[&task.0, &text.as_ref().map(|text| &text.0[..])],
         )
+    }
+
+    fn set_collected(&mut self, task: TaskId, round: Option<u32>) -> Result<()> {
+        self.run("UPDATE tasks SET collected = $2 WHERE id = $1", &[&task.0, &round.map(i64::from)])
+    }
+
+    fn set_mark(&mut self, task: TaskId, aggregator: u8, mark: &[u8]) -> Result<()> {
+        let sql = "INSERT INTO marks SELECT lineage, $2, $3 FROM tasks WHERE id = $1
+                   ON CONFLICT (lineage, aggregator) DO UPDATE SET mark = $3";
+        self.run(sql, &[&task.0, &i16::from(aggregator), &mark])
     }
 
     fn apply(&mut self, task: TaskId, writes: Vec<Write>) -> Result<()> {
@@ -105,9 +120,17 @@ impl Transaction for Open<'_> {
         Ok(())
     }
 
-    fn set_deadline(&mut self, task: TaskId, round: u32, deadline: u64) -> Result<()> {
-        let sql = "UPDATE rounds SET deadline = $3 WHERE task = $1 AND round = $2";
-        self.run(sql, &[&task.0, &i64::from(round), &(deadline as i64)])
+    fn set_deadline(&mut self, task: TaskId, round: u32, seconds: u32) -> Result<()> {
+        let (sql, seconds) = (
+            "UPDATE rounds SET (deadline, seconds) = ($3, $4) WHERE task = $1 AND round = $2",
+            i64::from(seconds),
+        );
+        self.run(sql, &[&task.0, &i64::from(round), &(self.now + 1000 * seconds), &seconds])
+    }
+
+    fn set_lost(&mut self, task: TaskId, round: u32, cause: &str) -> Result<()> {
+        let sql = "UPDATE rounds SET lost = $3 WHERE task = $1 AND round = $2";
+        self.run(sql, &[&task.0, &i64::from(round), &cause])
     }
 
     fn drop_idle_partials(&mut self, until: u64) -> Result<()> {
@@ -191,12 +214,18 @@ impl Open<'_> {
     }
 
     fn write_task(&self, task: TaskId, record: TaskRecord) -> Result<()> {
-        let TaskRecord { roster_version, last_round, open_rounds, releases, abandoned } = record;
-        let [open_rounds, releases, abandoned] = [open_rounds, releases, abandoned].map(i64::from);
+        let TaskRecord { roster_version, last_round, open_rounds, releases, abandoned, reveals } =
+            record;
+        let [open_rounds, releases, abandoned, reveals] =
+            [open_rounds, releases, abandoned, reveals].map(i64::from);
         self.run(
-            "UPDATE tasks SET (roster_version, last_round, open_rounds, releases, abandoned) = ($2, $3, $4, $5, $6)
-             WHERE id = $1",
-            &[&task.0, &(roster_version as i64), &last_round.map(i64::from), &open_rounds, &releases, &abandoned],
+            "UPDATE tasks SET (roster_version, open_rounds) = ($2, $3) WHERE id = $1",
+            &[&task.0, &(roster_version as i64), &open_rounds],
+        )?;
+        self.run(
+            "UPDATE tasks SET (last_round, releases, abandoned, reveals) = ($2, $3, $4, $5)
+             WHERE lineage = (SELECT lineage FROM tasks WHERE id = $1)",
+            &[&task.0, &last_round.map(i64::from), &releases, &abandoned, &reveals],
         )
     }
 

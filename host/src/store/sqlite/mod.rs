@@ -9,6 +9,7 @@ use std::collections::HashSet;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -20,9 +21,10 @@ use self::spool::{Folder, sync_folder};
 use super::{
     Board, Error, Lease, Records, Result, Scope, Spool, Store, TaskId, Transaction, Work, lock,
 };
+use crate::round::record::TaskRecord;
 
 /// Schema `n` is made by the first `n` of these. One that has been released never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
 
 const DATABASE: &str = "hushsum.sqlite";
 
@@ -33,6 +35,8 @@ pub struct Sqlite {
     database: PathBuf,
     blobs: Arc<Folder>,
     leased: Mutex<HashSet<(TaskId, Work)>>,
+    /// Whether the log may still have pair keys that were deleted.
+    has_keys_in_log: AtomicBool,
     /// The idle ones. They come first, so that the writer closes last and removes the log.
     readers: Mutex<Vec<Connection>>,
     writer: Mutex<Connection>,
@@ -44,15 +48,23 @@ impl Sqlite {
         Self::open_with(folder, &MIGRATIONS)
     }
 
-    /// The tasks that have opened a round in the store in `folder`, if there is one.
-    pub fn used_tasks(folder: &Path) -> Result<Vec<Digest>> {
+    /// The tasks that have opened a round in the store in `folder`, if there is one, of any schema.
+    pub fn used_tasks(folder: &Path) -> Result<Vec<(Digest, TaskRecord)>> {
         let database = folder.join(DATABASE);
         if !database.exists() {
             return Ok(Vec::new());
         }
         let connection = Connection::open_with_flags(database, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        let mut query = connection.prepare("SELECT digest FROM tasks WHERE last_round NOT NULL")?;
-        Ok(query.query_map([], |row| row.get(0).map(Digest))?.collect::<Result<_, _>>()?)
+        let sql =
+            "SELECT digest, last_round, releases, abandoned FROM tasks WHERE last_round NOT NULL";
+        let used = |row: &Row<'_>| {
+            let (last_round, releases, abandoned) = (row.get(1)?, row.get(2)?, row.get(3)?);
+            Ok((
+                Digest(row.get(0)?),
+                TaskRecord { last_round, releases, abandoned, ..TaskRecord::default() },
+            ))
+        };
+        Ok(connection.prepare(sql)?.query_map([], used)?.collect::<Result<_, _>>()?)
     }
 
     fn open_with(folder: &Path, migrations: &[&str]) -> Result<Self> {
@@ -80,7 +92,8 @@ impl Sqlite {
         writer.pragma_update(None, "wal_autocheckpoint", MAX_LOG as i64 / 2 / 4096)?;
         sweep(&writer, &blobs)?;
         let ((leased, readers), writer) = (Default::default(), Mutex::new(writer));
-        Ok(Self { database, blobs: Arc::new(Folder(blobs)), leased, readers, writer, _lock: lock })
+        let (blobs, has_keys_in_log) = (Arc::new(Folder(blobs)), AtomicBool::new(true));
+        Ok(Self { database, blobs, leased, has_keys_in_log, readers, writer, _lock: lock })
     }
 }
 
@@ -89,7 +102,7 @@ fn connect(database: &Path) -> Result<Connection> {
     connection.busy_timeout(Duration::from_secs(10))?;
     connection.set_prepared_statement_cache_capacity(64);
     connection.execute_batch(
-        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY",
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON",
     )?;
     Ok(connection)
 }
@@ -98,6 +111,10 @@ fn migrate(connection: &mut Connection, migrations: &[&str]) -> Result<()> {
     let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     let pending = migrations.get(version as usize..).ok_or(Error::Newer(version))?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
+    if version == 1 {
+        // That schema's free pages still have what was deleted, pair keys too.
+        connection.execute_batch("VACUUM")?;
+    }
     for (migration, version) in pending.iter().zip(version + 1..) {
         let transaction = connection.transaction()?;
         transaction.execute_batch(migration)?;
@@ -145,8 +162,15 @@ impl Store for Sqlite {
         Spool::new(self.blobs.clone())
     }
 
+    fn sweep(&self) -> Result<()> {
+        if self.has_keys_in_log.load(Ordering::Relaxed) { self.flush() } else { Ok(()) }
+    }
+
     fn flush(&self) -> Result<()> {
-        Ok(lock(&self.writer).pragma_update(None, "wal_checkpoint", "TRUNCATE")?)
+        let writer = lock(&self.writer);
+        let is_busy = writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+        self.has_keys_in_log.fetch_and(is_busy, Ordering::Relaxed);
+        Ok(())
     }
 }
 

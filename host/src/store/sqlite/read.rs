@@ -1,7 +1,7 @@
 //! From rows to records.
 
 use std::fs::File;
-use std::io::Cursor;
+use std::io::{Cursor, ErrorKind};
 use std::ops::Deref;
 
 use hushsum_core::keys::{DeviceId, PairKey};
@@ -17,8 +17,10 @@ use crate::round::record::{
     DeviceRecord, PartialReport, ReportRecord, RoundRecord, Stage, TaskRecord, VerdictShare,
 };
 use crate::store::columns::{self, blob_kind, stage_number};
+use crate::store::damage::verify_verdict;
 use crate::store::{
-    Blob, BlobReader, Caller, Error, JobId, Records, Result, StoredRound, StoredTask, TaskId, Work,
+    Blob, BlobReader, Caller, Damage, Error, JobId, Records, Result, StoredRound, StoredTask,
+    TaskId, Work,
 };
 
 /// The kind of a row of `blobs`, and its device.
@@ -37,7 +39,7 @@ macro_rules! select {
     (report $($rest:literal)*) => { concat!("SELECT round, device, nonce, tags, stage FROM " $(, $rest)*) };
     (round $($rest:literal)*) => {
         concat!(
-            "SELECT message, roster_version, phase, list, devices, reports, summed, refused, deadline, rejected ",
+            "SELECT message, roster_version, phase, list, devices, reports, summed, refused, deadline, rejected, seconds, lost ",
             "FROM rounds " $(, $rest)*
         )
     };
@@ -62,7 +64,7 @@ impl<C: Deref<Target = Connection>> Records for Open<'_, C> {
     }
 
     fn task(&self, TaskId(task): TaskId) -> Result<StoredTask> {
-        let sql = "SELECT roster_version, last_round, open_rounds, devices, roster, retired, releases, abandoned FROM tasks WHERE id = ?";
+        let sql = "SELECT roster_version, last_round, open_rounds, devices, roster, retired, releases, abandoned, reveals, lineage, collected FROM tasks WHERE id = ?";
         self.one(sql, [task], |row| {
             let record = TaskRecord {
                 roster_version: wide(row, 0)?,
@@ -70,6 +72,7 @@ impl<C: Deref<Target = Connection>> Records for Open<'_, C> {
                 open_rounds: row.get(2)?,
                 releases: row.get(6)?,
                 abandoned: row.get(7)?,
+                reveals: row.get(8)?,
             };
             let roster = row.get::<_, Option<_>>(4)?.map(Digest);
             Ok(StoredTask {
@@ -77,8 +80,16 @@ impl<C: Deref<Target = Connection>> Records for Open<'_, C> {
                 devices: wide(row, 3)?,
                 roster,
                 retired: row.get::<_, Option<_>>(5)?.map(i64::cast_unsigned),
+                lineage: Digest(row.get(9)?),
+                collected: row.get(10)?,
             })
         })
+    }
+
+    fn mark(&self, TaskId(task): TaskId, aggregator: u8) -> Result<Option<Vec<u8>>> {
+        let sql =
+            "SELECT mark FROM marks JOIN tasks USING (lineage) WHERE id = ? AND aggregator = ?";
+        self.first(sql, (task, aggregator), |row| row.get(0))
     }
 
     fn device(&self, TaskId(task): TaskId, id: &DeviceId) -> Result<Option<DeviceRecord>> {
@@ -168,8 +179,10 @@ impl<C: Deref<Target = Connection>> Records for Open<'_, C> {
     }
 
     fn bodies(&self, task: TaskId, round: u32, ids: &[DeviceId]) -> Result<Option<Vec<Vec<u8>>>> {
-        let body =
-            |id| self.open_blob(task, round, body_key(id))?.map(BlobReader::into_bytes).transpose();
+        let body = |id: &DeviceId| {
+            let body = self.open_blob(task, round, body_key(id))?;
+            body.map(|body| body.into_bytes(Damage::Report(*id))).transpose()
+        };
         ids.iter().map(body).collect()
     }
 
@@ -183,14 +196,17 @@ impl<C: Deref<Target = Connection>> Records for Open<'_, C> {
         round: u32,
         ids: &[DeviceId],
     ) -> Result<Vec<VerdictShare>> {
-        let sql = "SELECT name, share, revealed FROM verdicts WHERE task = ? AND round = ? AND device = ?";
+        let sql = "SELECT name, share, revealed, checksum FROM verdicts WHERE task = ? AND round = ? AND device = ?";
         let verdict = |&device: &DeviceId| {
             self.first(sql, (task, round, device.0), |row| {
                 let (check, share, is_revealed) = (Digest(row.get(0)?), row.get(1)?, row.get(2)?);
-                Ok(VerdictShare { round, device, check, share, is_revealed })
+                Ok((VerdictShare { round, device, check, share, is_revealed }, row.get(3)?))
             })
         };
-        ids.iter().filter_map(|id| verdict(id).transpose()).collect()
+        let found = ids.iter().filter_map(|id| verdict(id).transpose());
+        found
+            .map(|found| found.and_then(|(share, checksum)| verify_verdict(share, checksum)))
+            .collect()
     }
 
     fn partial(
@@ -258,6 +274,8 @@ impl<C: Deref<Target = Connection>> Open<'_, C> {
             refused: row.get(7)?,
             deadline: wide(row, 8)?,
             rejected: row.get(9)?,
+            seconds: row.get(10)?,
+            lost: row.get(11)?,
         })
     }
 
@@ -267,21 +285,29 @@ impl<C: Deref<Target = Connection>> Open<'_, C> {
         round: u32,
         (kind, device): Key<'_>,
     ) -> Result<Option<BlobReader>> {
-        let sql = "SELECT len, file, bytes FROM blobs WHERE task = ? AND round = ? AND kind = ? AND device = ?";
-        let found: Option<(_, Option<String>, Option<Vec<u8>>)> =
-            self.first(sql, (task, round, kind, device), |row| {
-                Ok((wide(row, 0)?, row.get(1)?, row.get(2)?))
-            })?;
-        Ok(match found {
-            None => None,
-            Some((len, Some(file), _)) => Some(BlobReader {
-                len,
-                source: Box::new(File::open(self.store.blobs.0.join(file))?),
-            }),
-            Some((len, None, bytes)) => {
-                Some(BlobReader { len, source: Box::new(Cursor::new(bytes.unwrap_or_default())) })
-            }
-        })
+        let sql = "SELECT file, bytes, checksum FROM blobs WHERE task = ? AND round = ? AND kind = ? AND device = ?";
+        let found: Option<(Option<String>, Option<Vec<u8>>, _)> =
+            self.first(sql, (task, round, kind, device), |row| row.try_into())?;
+        let Some((file, bytes, checksum)) = found else { return Ok(None) };
+        Ok(Some(
+            match (
+                file.map(|file| File::open(self.store.blobs.0.join(file))),
+                bytes.unwrap_or_default(),
+            ) {
+                (Some(Err(error)), _) if error.kind() == ErrorKind::NotFound => {
+                    return Err(Error::Damaged(Damage::Missing));
+                }
+                (Some(file), _) => {
+                    let file = file?;
+                    BlobReader { len: file.metadata()?.len(), source: Box::new(file), checksum }
+                }
+                (None, bytes) => BlobReader {
+                    len: bytes.len() as u64,
+                    source: Box::new(Cursor::new(bytes)),
+                    checksum,
+                },
+            },
+        ))
     }
 }
 

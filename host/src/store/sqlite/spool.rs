@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use rand::RngExt;
 
-use crate::store::spool::{Overflow, Place};
-use crate::store::{Result, Staged};
+use crate::store::Result;
+use crate::store::spool::{Held, Overflow, Place};
 
 pub struct Folder(pub PathBuf);
 
@@ -34,10 +34,10 @@ impl Overflow for Growing {
         &mut self.file
     }
 
-    fn finish(self: Box<Self>, len: u64) -> Result<Staged> {
+    fn finish(self: Box<Self>, _: u64) -> Result<Held> {
         self.file.sync_all()?;
         sync_folder(&self.folder.0)?;
-        Ok(Staged::File(self.path, len))
+        Ok(Held::File(self.path))
     }
 }
 

@@ -3,7 +3,7 @@
 use hushsum_core::wire::Digest;
 
 use super::*;
-use crate::store::{Blob, Staged};
+use crate::store::{Blob, Damage, Staged};
 
 fn long(store: &Sqlite) -> Staged {
     let mut spool = store.spool();
@@ -16,7 +16,7 @@ fn an_older_schema_is_migrated_whole_and_a_newer_one_is_left_untouched() {
     let folder = tempfile::tempdir().unwrap();
     let store = Sqlite::open(folder.path()).unwrap();
     let mut transaction = store.write(0, Scope::All).unwrap();
-    let task = transaction.serve(&Digest([1; 32])).unwrap();
+    let task = transaction.serve(&Digest([1; 32]), &Digest([1; 32])).unwrap();
     transaction.commit().unwrap();
     drop(store);
 
@@ -49,7 +49,7 @@ fn a_file_outlasts_only_a_commit() {
     let store = Sqlite::open(folder.path()).unwrap();
     for commits in [false, true] {
         let mut transaction = store.write(0, Scope::All).unwrap();
-        let task = transaction.serve(&Digest([1; 32])).unwrap();
+        let task = transaction.serve(&Digest([1; 32]), &Digest([1; 32])).unwrap();
         transaction.attach(task, 1, Blob::Model, long(&store)).unwrap();
         commits.then(|| transaction.commit().unwrap());
         assert_eq!(files(), usize::from(commits));
@@ -61,5 +61,7 @@ fn a_file_outlasts_only_a_commit() {
     assert_eq!(files(), 1);
     let records = store.read().unwrap();
     let model = records.blob(records.tasks().unwrap()[0], 1, Blob::Model).unwrap().unwrap();
-    assert!(model.into_bytes().unwrap() == [[0; 40_000], [1; 40_000], [2; 40_000]].concat());
+    assert!(
+        model.into_bytes(Damage::Sum).unwrap() == [[0; 40_000], [1; 40_000], [2; 40_000]].concat()
+    );
 }

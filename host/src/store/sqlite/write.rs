@@ -1,9 +1,11 @@
 //! From writes to rows.
 
 use std::sync::MutexGuard;
+use std::sync::atomic::Ordering;
 
 use hushsum_core::keys::{DeviceId, PublicKey};
 use hushsum_core::wire::Digest;
+use rusqlite::named_params;
 use rusqlite::{Connection, Params, ffi};
 
 use super::Open;
@@ -12,6 +14,8 @@ use crate::round::record::{
     DeviceRecord, PartialReport, ReportRecord, RoundRecord, Stage, TaskRecord, VerdictShare, Write,
 };
 use crate::store::columns::{phase_columns, stage_number};
+use crate::store::damage::verdict_checksum;
+use crate::store::spool::Held;
 use crate::store::{
     Blob, Error, Lease, Records, Result, Staged, Store, TaskId, Transaction, misuse,
 };
@@ -34,8 +38,17 @@ impl Transaction for Writer<'_> {
         if is_ours { Ok(()) } else { Err(Error::OtherKey) }
     }
 
-    fn serve(&mut self, task: &Digest) -> Result<TaskId> {
-        self.run("INSERT OR IGNORE INTO tasks (digest) VALUES (?)", [task.0])?;
+    fn serve(&mut self, task: &Digest, lineage: &Digest) -> Result<TaskId> {
+        self.run(
+            include_str!("../join_lineage.sql"),
+            named_params! { "$1": task.0, "$2": lineage.0 },
+        )?;
+        self.run(
+            "INSERT OR IGNORE INTO tasks (digest, lineage, last_round, releases, abandoned, reveals)
+             SELECT ?1, ?2, max(last_round), ifnull(max(releases), 0), ifnull(max(abandoned), 0), ifnull(max(reveals), 0)
+             FROM tasks WHERE lineage = ?2",
+            [task.0, lineage.0],
+        )?;
         self.run(
             "UPDATE tasks SET retired = NULL WHERE digest = ? AND retired IS NOT NULL",
             [task.0],
@@ -52,15 +65,25 @@ impl Transaction for Writer<'_> {
             self.run(&format!("DELETE FROM {table} WHERE task = ?"), [task])?;
         }
         self.drop_blobs("DELETE FROM blobs WHERE task = ? RETURNING file", [task])?;
-        self.run(
-            "UPDATE tasks SET abandoned = abandoned + open_rounds, open_rounds = 0, devices = 0, roster = NULL
-             WHERE id = ? AND (open_rounds OR devices OR roster NOT NULL)",
-            [task],
-        )
+        self.store.has_keys_in_log.store(true, Ordering::Relaxed);
+        let record = self.task(TaskId(task))?.record;
+        self.write_task(task, record.without_open_rounds())?;
+        self.run("UPDATE tasks SET devices = 0, roster = NULL WHERE id = ?", [task])
     }
 
     fn set_roster(&mut self, TaskId(task): TaskId, text: Option<Digest>) -> Result<()> {
         self.run("UPDATE tasks SET roster = ? WHERE id = ?", (text.map(|digest| digest.0), task))
+    }
+
+    fn set_collected(&mut self, TaskId(task): TaskId, round: Option<u32>) -> Result<()> {
+        self.run("UPDATE tasks SET collected = ? WHERE id = ?", (round, task))
+    }
+
+    fn set_mark(&mut self, TaskId(task): TaskId, aggregator: u8, mark: &[u8]) -> Result<()> {
+        self.run(
+            "REPLACE INTO marks SELECT lineage, ?, ? FROM tasks WHERE id = ?",
+            (aggregator, mark, task),
+        )
     }
 
     fn apply(&mut self, task: TaskId, writes: Vec<Write>) -> Result<()> {
@@ -82,11 +105,15 @@ impl Transaction for Writer<'_> {
         self.insert_blob(task, round, body_key(&device), body)
     }
 
-    fn set_deadline(&mut self, TaskId(task): TaskId, round: u32, deadline: u64) -> Result<()> {
+    fn set_deadline(&mut self, TaskId(task): TaskId, round: u32, seconds: u32) -> Result<()> {
         self.run(
-            "UPDATE rounds SET deadline = ? WHERE task = ? AND round = ?",
-            (deadline as i64, task, round),
+            "UPDATE rounds SET deadline = ?1 + 1000 * ?2, seconds = ?2 WHERE task = ?3 AND round = ?4",
+            (self.now, seconds, task, round),
         )
+    }
+
+    fn set_lost(&mut self, TaskId(task): TaskId, round: u32, cause: &str) -> Result<()> {
+        self.run("UPDATE rounds SET lost = ? WHERE task = ? AND round = ?", (cause, task, round))
     }
 
     fn drop_idle_partials(&mut self, until: u64) -> Result<()> {
@@ -115,10 +142,7 @@ impl Transaction for Writer<'_> {
 impl Writer<'_> {
     fn write(&mut self, id @ TaskId(task): TaskId, write: Write) -> Result<()> {
         match write {
-            Write::Task(TaskRecord { roster_version, last_round, open_rounds, releases, abandoned }) => self.run(
-                "UPDATE tasks SET roster_version = ?, last_round = ?, open_rounds = ?, releases = ?, abandoned = ? WHERE id = ?",
-                (roster_version as i64, last_round, open_rounds, releases, abandoned, task),
-            ),
+            Write::Task(record) => self.write_task(task, record),
             Write::Device(device) => self.write_device(id, device),
             Write::Round(round) => self.write_round(task, round),
             Write::Report(report) => self.write_report(task, report),
@@ -132,9 +156,10 @@ impl Writer<'_> {
             Write::DropPartial(round, device) => {
                 self.run("DELETE FROM partials WHERE task = ? AND round = ? AND device = ?", (task, round, device.0))
             }
-            Write::Verdict(VerdictShare { round, device, check, share, is_revealed }) => {
-                self.run("REPLACE INTO verdicts VALUES (?, ?, ?, ?, ?, ?)", (task, round, device.0, check.0, share, is_revealed))
-            }
+            Write::Verdict(verdict @ VerdictShare { round, device, check, share, is_revealed }) => self.run(
+                "REPLACE INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (task, round, device.0, check.0, share, is_revealed, verdict_checksum(&verdict)),
+            ),
             Write::DropVectors(round) => {
                 self.run("DELETE FROM verdicts WHERE task = ? AND round = ?", (task, round))?;
                 self.run("DELETE FROM partials WHERE task = ? AND round = ?", (task, round))?;
@@ -147,6 +172,20 @@ impl Writer<'_> {
             }
             Write::Sum(..) | Write::Share(_) => Err(misuse("a vector that was not staged")),
         }
+    }
+
+    fn write_task(&self, task: i64, record: TaskRecord) -> Result<()> {
+        let TaskRecord { roster_version, last_round, open_rounds, releases, abandoned, reveals } =
+            record;
+        self.run(
+            "UPDATE tasks SET roster_version = ?, open_rounds = ? WHERE id = ?",
+            (roster_version as i64, open_rounds, task),
+        )?;
+        self.run(
+            "UPDATE tasks SET last_round = ?, releases = ?, abandoned = ?, reveals = ?
+             WHERE lineage = (SELECT lineage FROM tasks WHERE id = ?)",
+            (last_round, releases, abandoned, reveals, task),
+        )
     }
 
     fn write_device(
@@ -219,19 +258,19 @@ impl Writer<'_> {
         task: TaskId,
         round: u32,
         (kind, device): Key<'_>,
-        bytes: Staged,
+        Staged { held, len, checksum }: Staged,
     ) -> Result<()> {
-        let (len, file, inline) = match &bytes {
-            Staged::Inline(bytes) => (bytes.len() as i64, None, Some(bytes)),
-            Staged::File(file, len) => (*len as i64, file.name(), None),
+        let (file, inline) = match &held {
+            Held::Inline(bytes) => (None, Some(bytes)),
+            Held::File(file) => (file.name(), None),
             #[cfg(feature = "replicas")]
-            Staged::Object(..) => return Err(misuse("an object")),
+            Held::Object(_) => return Err(misuse("an object")),
         };
         self.run(
-            "INSERT INTO blobs VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (task.0, round, kind, device, len, file, inline),
+            "INSERT INTO blobs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (task.0, round, kind, device, len as i64, file, inline, checksum),
         )?;
-        if let Staged::File(file, _) = bytes {
+        if let Held::File(file) = held {
             self.added.push(file);
         }
         Ok(())

@@ -5,8 +5,8 @@ use hushsum::tensor::Tensors;
 
 use super::rig::Rig;
 use crate::database::sql;
+use crate::neighbours::certify_plainly;
 use crate::site::{PATIENCE, Site, until, vector};
-use crate::transports::certify;
 
 /// Trains with Adam, whose steps depend on all earlier rounds. The device knows no task beforehand.
 fn train(site: &Site, rounds: u32, steps: [f32; 2]) -> Tensors {
@@ -67,7 +67,7 @@ fn tls_to_the_database_checks_its_certificate() {
     site.edit("leader.toml", &database, &format!("{database}?sslmode=require"));
     site.refuses("serve leader.toml", "TLS");
 
-    certify(&site);
+    certify_plainly(&site, "tls", "-subj /CN=database");
     for (setting, value) in
         [("ssl_cert_file", "../../tls.pem"), ("ssl_key_file", "../../tls.key"), ("ssl", "on")]
     {

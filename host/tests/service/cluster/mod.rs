@@ -2,6 +2,7 @@
 
 mod configuring;
 mod failures;
+mod neighbours;
 mod races;
 mod rig;
 mod sharing;
