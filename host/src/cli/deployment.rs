@@ -92,6 +92,7 @@ impl Deployment {
             )?;
             let server = format!(
                 "data = \"{host}-data\"\n\
+                 marks = \"{host}-marks\" # never restore this from a backup\n\
                  listen = \"127.0.0.1:{}\"   # for the collector and the leader\n\
                  monitor = \"127.0.0.1:{}\"  # /healthz and /metrics\n\
                  keep = \"1d\"                 # how long a round is kept once it has ended\n",

@@ -109,9 +109,9 @@ pub enum Error {
     #[error("the round has {count} reports, and the task's maximum is {maximum}")]
     AboveMaximum { count: u32, maximum: u32 },
     #[error(
-        "a sum on this very model was released before a backup was restored, and a second one over \
-         nearly the same devices would give the difference away; a round needs those very devices, \
-         unless the leader's operator deletes the folder `lost` among its marks"
+        "a sum on this very model was released before a backup was restored or the training begun again, \
+         and a second one over nearly the same devices would give the difference away; train with those \
+         very devices, or go on under a task from `hushsum task new`"
     )]
     SecondSum,
     #[error("round {0} is closed over another list of members")]
@@ -142,7 +142,9 @@ pub enum Error {
          a fault"
     )]
     OutOfReach,
-    #[error("the saved state has {0:?}, so it is another optimizer's; go on with that one")]
+    #[error(
+        "the saved state has {0:?}, so it is another optimizer's; name that one, or start from its model in a new folder"
+    )]
     OptimizerState(String),
     /// For a [`Rule`](super::Rule) of your own.
     #[error(transparent)]

@@ -39,12 +39,12 @@ fn a_fault_in_a_file_is_named_with_its_line() {
     let at =
         |line: usize, cause: &str| format!("leader.toml: line {}: {cause}", line + of_database);
     for (old, new, cause) in [
-        ("keep =", "kepe =", at(6, "unknown field `kepe`").as_str()),
-        ("\"1d\"", "\"soon\"", &at(6, "this is a time")),
-        ("monitor =", "Listen =", &at(5, "duplicate key")),
-        ("{ identity = \"", "{ identity = \"x", &at(18, "a public key is 64 hexadecimal digits")),
-        ("address = \"", "address = \"https://", &at(20, "an address is HOST:PORT")),
-        ("[[task]]", "[limits]\nrate = 0\n[[task]]", &at(16, "invalid value")),
+        ("keep =", "kepe =", at(7, "unknown field `kepe`").as_str()),
+        ("\"1d\"", "\"soon\"", &at(7, "this is a time")),
+        ("monitor =", "Listen =", &at(6, "duplicate key")),
+        ("{ identity = \"", "{ identity = \"x", &at(19, "a public key is 64 hexadecimal digits")),
+        ("address = \"", "address = \"https://", &at(21, "an address is HOST:PORT")),
+        ("[[task]]", "[limits]\nrate = 0\n[[task]]", &at(17, "invalid value")),
         ("[http]", "[http]\ncertificate_key = 'a.pem'", "`certificate_key` needs a `certificate`"),
         ("roster = ", "lease = 5\nroster = ", "`lease` must come before the first table"),
         ("roster = ", "# ", "it needs a `roster`"),

@@ -51,10 +51,11 @@ fn the_collector_tells_servers_that_have_lost_even_their_marks() {
     let site = Site::with_model(vector(vec![0.0; 40]), NOISY);
     drop(site.servers());
     copy_stores(&site, BACK_UP);
-    site.copy_folder("keys", BACK_UP);
+    let copy_marks = |way| ["leader-marks", "helper-marks"].map(|name| site.copy_folder(name, way));
+    copy_marks(BACK_UP);
     spend_the_budget(&site);
     copy_stores(&site, RESTORE);
-    site.copy_folder("keys", RESTORE);
+    copy_marks(RESTORE);
     let _servers = site.servers();
     site.trained(site.train("--rounds 4"));
     assert!(site.aggregators().iter().all(|host| site.status(host)["budget"]["rounds"] == 2));
@@ -100,10 +101,10 @@ fn a_round_is_not_repeated_with_one_device_fewer_after_everything_is_restored() 
 }
 
 #[test]
-fn nor_is_it_after_only_the_training_is_restored() {
+fn nor_is_it_after_only_the_training_is_restored_or_lost() {
     let site = Site::new(40, "--devices 4 --min-devices 3");
     let (_servers, train) =
-        (site.servers(), |options| site.train(&format!("--rule sum {options}")));
+        (site.servers(), |options: &str| site.train(&format!("--rule sum {options}")));
     for rounds in ["--rounds 1", "--rounds 2"] {
         let training = train(rounds);
         report(&site, 0..4);
@@ -113,12 +114,15 @@ fn nor_is_it_after_only_the_training_is_restored() {
         }
     }
     site.copy_folder("run", RESTORE);
-    let mut training = train("--rounds 2 --deadline 0");
-    report(&site, 0..3);
-    assert!(
-        !training.wait().success()
-            && site.text("train.log").contains("released before a backup was restored")
-    );
+    for out in ["run", "empty"] {
+        site.write("train.log", "");
+        let mut training = train(&format!("--rounds 2 --deadline 0 --out {out}"));
+        report(&site, 0..3);
+        assert!(
+            !training.wait().success()
+                && site.text("train.log").contains("was released before a backup")
+        );
+    }
 }
 
 #[test]

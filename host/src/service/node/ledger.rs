@@ -157,7 +157,9 @@ impl Ledger {
 
 fn absent_is_fine<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) if [ErrorKind::NotFound, ErrorKind::NotADirectory].contains(&error.kind()) => {
+            Ok(None)
+        }
         outcome => outcome.map(Some),
     }
 }

@@ -46,19 +46,15 @@ impl Node {
         if from_leader {
             answer.yours = self.keep_mark(served, 0, shown.mine)?;
         } else {
-            self.note_collected(served, shown)?;
+            self.note_collected(served, shown.collected)?;
         }
         Ok(answer)
     }
 
-    /// A collector that has a mark, but fewer sums than it had, has been restored.
-    fn note_collected(
-        &self,
-        served: &Served,
-        Marks { yours, collected, .. }: Marks,
-    ) -> Result<(), Error> {
+    /// A collector that has fewer sums than it had has been restored, or has begun again.
+    fn note_collected(&self, served: &Served, collected: Option<u32>) -> Result<(), Error> {
         let before = self.store.read()?.task(served.id)?.collected;
-        if collected < before && yours.is_some() {
+        if collected < before {
             self.in_ledger(served, |ledger| ledger.lose_sums(|sum| Some(sum.round) > collected))?;
         }
         match collected == before {

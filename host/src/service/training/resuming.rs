@@ -159,7 +159,7 @@ fn changes(saved: &Progress, wanted: &Settings, own: &Settings) -> Option<String
         let all =
             Vec::from_iter(wanted.keys().map(|name| format!("{name} {}", value(wanted, name))));
         return Some(format!(
-            "this checkpoint does not say how it was trained; it goes on with {}",
+            "this checkpoint does not say how it was trained; unless you give its options again, it goes on with {}",
             all.join(", ")
         ));
     };
