@@ -167,8 +167,10 @@ fn a_full_disk_loses_nothing_and_needs_no_restart() {
 
         drop(filler);
         until(|| (site.monitor("GET /healthz").status == 200).then_some(()));
+        // The helper fails before the round is frozen if it has no room for the leader's mark.
+        let is_open = site.status("leader")["rounds"][0]["phase"] == "open";
         let is_in = site.submit(3, &round).is_ok();
-        assert_eq!(is_in, host == "leader");
+        assert!(is_in == is_open && (is_open || host == "helper"));
         assert_eq!(site.close(&round).unwrap(), Vec::from_iter(0..3 + usize::from(is_in)));
     }
 }
