@@ -55,35 +55,3 @@ fn escape_codes_in_names_are_shown_as_text() {
         assert!(shown.contains("[2J") && !shown.contains('\x1b'), "{shown:?}");
     }
 }
-
-#[cfg(target_os = "linux")]
-#[test]
-fn an_interrupted_command_leaves_no_file() {
-    use std::os::unix::process::ExitStatusExt;
-    let folder = Folder::new();
-    folder.write("x", [("x", vector(&vec![1f32; 1 << 23]))]);
-    let out = folder.path("out");
-    fs::create_dir(&out).unwrap();
-    // It may be done before the signal comes.
-    for _ in 0..20 {
-        let mut child = folder
-            .command("simulate x x -o out/mean --json")
-            .stdout(std::process::Stdio::null())
-            .spawn()
-            .unwrap();
-        let pid = child.id();
-        let is_writing = || {
-            let mut open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-            open.any(|file| file.path().read_link().is_ok_and(|path| path.parent() == Some(&out)))
-        };
-        while !is_writing() && child.try_wait().unwrap().is_none() {}
-        Command::new("sh").args(["-c", &format!("kill -INT {pid}")]).output().unwrap();
-        let is_interrupted = child.wait().unwrap().signal() == Some(2);
-        let is_done = fs::remove_file(out.join("mean")).is_ok();
-        assert_eq!(out.read_dir().unwrap().count(), 0);
-        if is_interrupted && !is_done {
-            return;
-        }
-    }
-    panic!("it was never interrupted in time");
-}

@@ -144,3 +144,20 @@ fn a_plain_certificate_works_once_it_is_trusted_and_another_is_refused_at_once()
         "its certificate is not trusted here",
     );
 }
+
+#[test]
+#[ignore = "needs strace: .ci/run service"]
+fn ctrl_c_leaves_no_hidden_file() {
+    let site = Site::new(1, "");
+    std::fs::create_dir(site.path("out")).unwrap();
+    // The signal comes just as the whole file gets a hidden name.
+    let mut strace = Command::new("strace");
+    strace.args(["-f", "-e", "trace=linkat", "-e", "inject=linkat:signal=INT"]);
+    strace.arg(env!("CARGO_BIN_EXE_hushsum")).current_dir(site.path(""));
+    strace.args("simulate model.safetensors model.safetensors -o out/mean".split(' '));
+    site.spawn("strace", &mut strace).wait();
+    assert!(site.text("strace.log").contains("SIGINT"), "{}", site.text("strace.log"));
+    for file in site.path("out").read_dir().unwrap() {
+        assert_eq!(file.unwrap().file_name(), "mean");
+    }
+}
