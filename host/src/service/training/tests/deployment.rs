@@ -15,12 +15,13 @@ use rand::{RngExt, SeedableRng};
 use super::mishaps::Collapse;
 use crate::kernel::Kernels;
 use crate::round::message::{Message, SealedShare};
+use crate::round::record::{Phase, RoundRecord};
 use crate::round::{Device, Layout, Plan, Published, Round, Task, Update};
 use crate::service::mark::Marks;
 use crate::service::node::wire::Wire;
 use crate::service::node::{Node, Roster, Served, Settings};
 use crate::service::remote::Called;
-use crate::service::{Error, Phase, RoundStatus, Status, lock};
+use crate::service::{Error, RoundStatus, Status, lock};
 use crate::store::{Blob, Damage, Scope, Sqlite};
 use crate::tensor::{Tensor, Tensors};
 
@@ -187,23 +188,16 @@ impl Deployment {
     fn move_on(&mut self) {
         self.clock.fetch_add(1, Ordering::Relaxed);
         let (leader, served) = self.node(0);
-        let open = leader.status(&served).into_iter().flat_map(|status| status.rounds);
-        for round in open
-            .filter(|round| round.phase == Phase::Open && self.air.is_empty())
-            .collect::<Vec<_>>()
-        {
+        let live = leader.store.read().and_then(|records| records.live_rounds(served.id));
+        let is_idle = self.air.is_empty();
+        for RoundRecord { round, phase, .. } in live.into_iter().flatten().map(|live| live.record) {
+            if phase != Phase::Open || !is_idle {
+                continue;
+            }
             let model = || {
-                leader
-                    .store
-                    .read()
-                    .ok()?
-                    .blob(served.id, round.round, Blob::Model)
-                    .ok()??
-                    .into_bytes(Damage::Model)
-                    .ok()
+                let stored = leader.store.read().ok()?.blob(served.id, round.number(), Blob::Model);
+                stored.ok()??.into_bytes(Damage::Model).ok()
             };
-            let stored = || leader.store.read().ok()?.round(served.id, round.round).ok()?;
-            let Some(round) = stored().map(|stored| stored.record.round) else { continue };
             for device in 0..DEVICES {
                 if self.rng.random_bool(0.5)
                     && model().is_some_and(|model| Digest::of(&model) == round.model())
@@ -212,7 +206,7 @@ impl Deployment {
                 }
             }
         }
-        let arrived = self.rng.random_range(0..24).min(self.air.len());
+        let arrived = self.rng.random_range(0..10).min(self.air.len());
         self.air.drain(..arrived).for_each(|frame| _ = deliver(&leader, &frame));
         match self.rng.random_range(0..6) {
             0..2 => _ = leader.settle(&served),
