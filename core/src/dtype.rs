@@ -27,7 +27,6 @@ pub enum DType {
 
 impl DType {
     /// Every type.
-    #[doc(hidden)]
     pub const ALL: [Self; 13] = {
         use DType::*;
         [F16, BF16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool]

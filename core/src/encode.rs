@@ -23,7 +23,6 @@ pub enum Rounding {
 /// The public constants that encode one tensor. Bulk kernels read them too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Scale {
     /// The format of the values.
     pub dtype: DType,
@@ -115,7 +114,6 @@ impl Scale {
 }
 
 /// One value in ring units.
-#[doc(hidden)]
 pub struct Encoded {
     /// The value modulo 2^64. A narrower ring takes its low bits.
     pub word: u64,
@@ -126,7 +124,6 @@ pub struct Encoded {
 }
 
 /// Encodes values in constant time.
-#[doc(hidden)]
 pub struct Encoder {
     scale: Scale,
     weight: Option<u32>,

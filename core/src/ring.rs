@@ -23,7 +23,6 @@ pub enum Ring {
 
 impl Ring {
     /// Every ring, narrowest first.
-    #[doc(hidden)]
     pub const ALL: [Self; 3] = [Self::Z16, Self::Z32, Self::Z64];
 
     /// The size of a word in bytes.

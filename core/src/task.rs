@@ -121,20 +121,17 @@ impl<'a> TaskFields<'a> {
     }
 
     /// The ring units that the sum has room for from each device.
-    #[doc(hidden)]
     pub fn room_per_device(&self) -> u64 {
         self.ring.max_magnitude() / u64::from(self.max_devices.max(1))
     }
 
     /// The greatest magnitude of a word in one report.
     #[inline(always)]
-    #[doc(hidden)]
     pub fn clip_units(&self) -> u64 {
         self.clip.ring_units(self.max_weight.max(1), self.frac_bits)
     }
 
     /// The greatest `norm_bound` that the ring has room for, at twice the bound for each device.
-    #[doc(hidden)]
     pub fn max_norm_bound(&self) -> u32 {
         (self.room_per_device() / 2).min(MAX_NORM_BOUND.into()) as u32
     }
@@ -269,7 +266,6 @@ impl<'a> Task<'a> {
     }
 
     /// The power of two that multiplies tensor `index` before clipping, in a round with `shift`.
-    #[doc(hidden)]
     pub fn prescale(&self, index: usize, role: Role, shift: i8) -> Option<i16> {
         let prescale = i16::from_le_bytes(*self.fields.prescales().get(index)?);
         Some(match role {
@@ -279,7 +275,6 @@ impl<'a> Task<'a> {
     }
 
     /// Whether values with `weight` in all keep 4 bits. A round of light devices only may not.
-    #[doc(hidden)]
     pub fn is_precise_at(&self, weight: u64) -> bool {
         let weight = weight.try_into().unwrap_or(u32::MAX);
         self.fields.clip.ring_units(weight, self.fields.frac_bits) >= MIN_CLIP_UNITS
@@ -291,14 +286,12 @@ impl<'a> Task<'a> {
     }
 
     /// The number of 64-bit words that follow a report's vector: the weight, then the metrics.
-    #[doc(hidden)]
     pub fn scalars(&self) -> usize {
         usize::from(self.has_weights()) + usize::from(self.metrics)
     }
 
     /// The fractional bits of a metric: its bound is at least 2^30 units and under 2^31, which
     /// leaves a 64-bit sum room for any number of devices.
-    #[doc(hidden)]
     pub fn metric_frac_bits(metric: &Metric<'_>) -> i16 {
         (7 - metric.bound.exponent()) as i16
     }

@@ -9,10 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
-use hushsum::round::message::{Member, MemberList, Members};
-use hushsum::round::record::{DeviceRecord, Phase};
-use hushsum::round::{Device, Layout, Plan, Round, Schedule, Simulation, Task, Update};
-use hushsum::tensor::{Tensor, Tensors};
+use hushsum_engine::round::message::{Member, MemberList, Members};
+use hushsum_engine::round::record::{DeviceRecord, Phase};
+use hushsum_engine::round::{Device, Layout, Plan, Round, Schedule, Simulation, Task, Update};
+use hushsum_engine::tensor::{Tensor, Tensors};
 use hushsum_core::keys::{PairKey, SecretKey};
 use hushsum_core::link::{Answer, Frame, Handle, Request};
 use hushsum_core::report::{Binding, Header, Reply, Tag};

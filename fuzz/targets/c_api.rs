@@ -10,8 +10,8 @@ use std::mem::zeroed;
 use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
-use hushsum::round::{Layout, Plan, Published, Round, Schedule, Simulation, Task};
-use hushsum::tensor::{Tensor, Tensors};
+use hushsum_engine::round::{Layout, Plan, Published, Round, Schedule, Simulation, Task};
+use hushsum_engine::tensor::{Tensor, Tensors};
 use hushsum_core::keys::SecretKey;
 use hushsum_core::report::Reply;
 use hushsum_core::ring::Ring;

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
-use hushsum::kernel::{Backend, Dither, Isa, Kernels, Options, Tally};
+use hushsum_engine::kernel::{Backend, Dither, Isa, Kernels, Options, Tally};
 use hushsum_core::Bound;
 use hushsum_core::dtype::DType;
 use hushsum_core::encode::{Encoder, Scale};

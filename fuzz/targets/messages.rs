@@ -2,9 +2,9 @@
 
 #![no_main]
 
-use hushsum::mpc::Record;
-use hushsum::mpc::norm::{Deal, Order};
-use hushsum::round::message::{
+use hushsum_engine::mpc::Record;
+use hushsum_engine::mpc::norm::{Deal, Order};
+use hushsum_engine::round::message::{
     MemberList, Members, Message, Nonces, Opening, Proposal, Reveal, SealedShare, Verdicts,
 };
 use hushsum_core::keys::{Credentials, PairKey};
@@ -18,7 +18,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let decoders: [(_, Decoder); _] = [
         ("task", task),
         ("task file", |bytes| {
-            Some(hushsum::round::Task::from_file_bytes(bytes).ok()?.to_file_bytes())
+            Some(hushsum_engine::round::Task::from_file_bytes(bytes).ok()?.to_file_bytes())
         }),
         ("round", round),
         ("header", header),
@@ -36,8 +36,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         ("opening", between_servers::<Opening>),
         ("reveal", between_servers::<Reveal>),
         ("session", |bytes| Some(encode(&wire::decode::<mpc::Message<'_>>(bytes).ok()?, bytes))),
-        ("client", hushsum::fuzzing::client_message),
-        ("orders", hushsum::fuzzing::orders),
+        ("client", hushsum_engine::fuzzing::client_message),
+        ("orders", hushsum_engine::fuzzing::orders),
         ("record", |bytes| Some(Record::from_bytes(bytes).ok()?.to_bytes())),
     ];
     for (name, decode) in decoders {

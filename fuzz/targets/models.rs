@@ -3,8 +3,8 @@
 
 #![no_main]
 
-use hushsum::kernel::Kernels;
-use hushsum::onnx::{self, Error, Model, Plan, Settings};
+use hushsum_engine::kernel::Kernels;
+use hushsum_engine::onnx::{self, Error, Model, Plan, Settings};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(model) = Model::from_bytes(bytes.into()) else { return };

@@ -9,11 +9,11 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
-use hushsum::mpc::norm::{Dealer, Order};
-use hushsum::round::message::{Message, Nonces, Opening, Proposal, Reveal};
-use hushsum::round::record::DeviceRecord;
-use hushsum::round::{Device, Error, Layout, Link, Plan, Round, Simulation, Task, Update};
-use hushsum::tensor::{Tensor, Tensors};
+use hushsum_engine::mpc::norm::{Dealer, Order};
+use hushsum_engine::round::message::{Message, Nonces, Opening, Proposal, Reveal};
+use hushsum_engine::round::record::DeviceRecord;
+use hushsum_engine::round::{Device, Error, Layout, Link, Plan, Round, Simulation, Task, Update};
+use hushsum_engine::tensor::{Tensor, Tensors};
 use hushsum_core::keys::{PairKey, SecretKey};
 use hushsum_core::report::Nonce;
 use hushsum_core::wire::Digest;
@@ -83,10 +83,10 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         .map(|words| words.map(|(word, shift)| f64::from(word >> (shift % 32)) * unit));
     for ((device, _), values) in FIXTURE.devices.iter().zip(updates) {
         fleet
-            .send(
+            .send_hostile(
                 device,
                 &round,
-                &Update { is_hostile: true, ..Update::new(round.model(), &vector(values)) },
+                &Update::new(round.model(), &vector(values)),
             )
             .unwrap();
     }

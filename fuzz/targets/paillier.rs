@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use hushsum::paillier::{Ciphertext, EncryptedNumber, Number, PrivateKey, PublicKey};
+use hushsum_engine::paillier::{Ciphertext, EncryptedNumber, Number, PrivateKey, PublicKey};
 
 static KEY: LazyLock<PrivateKey> = LazyLock::new(|| {
     PrivateKey::from_json(include_str!("../../host/tests/files/paillier/key.json")).unwrap()

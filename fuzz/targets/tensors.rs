@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use hushsum::mpc::RecordFile;
-use hushsum::tensor::TensorFile;
+use hushsum_engine::mpc::RecordFile;
+use hushsum_engine::tensor::TensorFile;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(file) = TensorFile::from_reader(bytes).map_err(|error| error.to_string()) else {

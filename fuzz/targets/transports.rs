@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use hushsum::config::{Config, DealerConfig, decode_text, roster};
-use hushsum::fuzzing::{Unslip, part, read_part, slip};
+use hushsum_engine::config::{Config, DealerConfig, decode_text, roster};
+use hushsum_engine::framing::{Unslip, part, read_part, slip};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // Whatever noise comes first, a packet arrives whole.

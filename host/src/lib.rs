@@ -1,39 +1,32 @@
-//! Secure aggregation for federated learning: devices mask their updates, independent servers
-//! sum them, and only the sum is ever revealed.
-//!
-//! [`round`] has the roles and an example. They work on [`tensor`]s, and leave the bulk
-//! arithmetic to [`kernel`]. The part that runs on a microcontroller is [`hushsum_core`].
-//!
-//! [`service`] runs those roles over a network, from a [`config`]. With [`mpc`], servers also
-//! multiply and compare shares, and with [`onnx`] they run a network on them. With [`paillier`], a
-//! round needs only one server.
+//! Secure aggregation for federated learning: devices mask their updates, independent servers sum them, and
+//! only the sum is ever revealed.
 //!
 //! ```
-//! use hushsum::kernel::Kernels;
-//! use hushsum::round::{Digest, Layout, Plan, Simulation, Update};
 //! use hushsum::tensor::{Tensor, Tensors};
+//! use hushsum::workflow::{self, AverageOptions, Source};
 //!
 //! let tensors = |w: [f32; 2]| Tensors::from([("w".into(), Tensor::new(&[2], &w).unwrap())]);
-//! let updates = [tensors([0.5, -1.0]), tensors([0.25, 0.0])];
-//!
-//! let plan = Plan { clip: Some(1.0), ..Plan::new(2, 100) };
-//! let mut fleet = Simulation::new(Layout::of(&updates[0])?, &plan, 2, Kernels::default())?;
-//! let devices = [fleet.enroll()?, fleet.enroll()?];
-//!
-//! let model = Digest::of(b"the model's published bytes");
-//! let round = fleet.open(model, 0)?;
-//! for (device, tensors) in devices.iter().zip(&updates) {
-//!     fleet.send(device, &round, &Update::new(model, tensors))?;
-//! }
-//! assert_eq!(fleet.close(&round)?.mean()?, tensors([0.375, -0.5]));
-//! # Ok::<(), hushsum::round::Error>(())
+//! let models = [Source::named("a", tensors([0.5, -1.0])), Source::named("b", tensors([0.25, 0.0]))];
+//! let options = AverageOptions { weights: Some(vec![1, 3]), ..AverageOptions::default() };
+//! assert_eq!(workflow::average(&models, &options)?.result.tensors, tensors([0.3125, -0.25]));
+//! # Ok::<(), hushsum::Error>(())
 //! ```
 //!
-//! # What is stable
+//! | to | use |
+//! |---|---|
+//! | do what a command does in one process | [`workflow`] |
+//! | train over a network, as a device, the collector or a server | [`service`], and `examples/train.rs` |
+//! | run the roles of a round over a transport of your own | [`round`] |
+//! | multiply and compare shares, or run a network on them | [`mpc`], [`onnx`] |
+//! | write firmware in Rust | [`hushsum_core`] |
 //!
-//! Whatever these pages show keeps working in later releases. What they hide is public only for the
-//! command, the tests and the fuzzers, and may change. Make a struct that has `new` or `default` from
-//! that. Take random generators from [`rand`] as it is exported here.
+//! # Conventions
+//!
+//! - **Options** are structs with public fields. Start from `default` or `new`, and end a literal or a
+//!   pattern with `..`, since a later release may add fields to any struct.
+//! - **Errors** of every module convert into [`Error`], whose [kind](ErrorKind) says what you can do.
+//! - **Warnings** are returned as [`Warning`]s. Show them to your user.
+//! - Take random generators from [`rand`] as it is exported here.
 //!
 //! # Features
 //!
@@ -41,43 +34,42 @@
 //!
 //! | feature | adds |
 //! |---|---|
-//! | `service` | [`service`]: the device's client, the collector's loop, and the servers on SQLite |
-//! | `replicas` | the servers' store on PostgreSQL and S3 |
+//! | `client` | [`service`] without its servers: a device, the collector's loop, and sessions on shares |
+//! | `service` | the servers too, on SQLite |
+//! | `replicas` | their store on PostgreSQL and S3 |
 //! | `gpu` | kernels on Vulkan, Metal and Direct3D 12 |
-//! | `onnx` | [`onnx`] |
-//! | `paillier` | [`paillier`]; without it, a task of that scheme is refused |
-//! | `cli` | the command, and what it needs: `service`, `onnx`, `paillier` and `conformance` |
+//! | `onnx`, `paillier`, `conformance` | the module of that name |
+//! | `cli` | the command, and what it needs: all but `replicas` and `gpu` |
 
-#![cfg_attr(
-    not(all(feature = "conformance", feature = "replicas")),
-    allow(dead_code, unused_imports, reason = "only the whole crate shows what nothing uses")
-)]
-
-pub mod config;
+pub use hushsum_core;
 #[cfg(feature = "conformance")]
-#[doc(hidden)]
-pub mod conformance;
-mod framing;
-#[cfg(fuzzing)]
-pub mod fuzzing;
-pub mod kernel;
-pub mod mpc;
+pub use hushsum_engine::conformance;
 #[cfg(feature = "onnx")]
-pub mod onnx;
+pub use hushsum_engine::onnx;
 #[cfg(feature = "paillier")]
-pub mod paillier;
-#[cfg(not(feature = "paillier"))]
-#[path = "paillier/left_out.rs"]
-mod paillier;
-pub mod round;
-#[cfg(feature = "service")]
-pub mod service;
-#[cfg(feature = "service")]
-mod store;
-pub mod tensor;
-#[doc(hidden)]
-pub mod text;
-#[cfg(feature = "service")]
-mod trust;
+pub use hushsum_engine::paillier;
+pub use hushsum_engine::{
+    Error, ErrorKind, Result, Warning, config, kernel, mpc, round, tensor, workflow,
+};
+pub use rand;
 
-pub use {hushsum_core, rand};
+/// The roles of a round over a network.
+///
+/// An operator starts a [`Server`](service::Server). The [`Collector`](service::Collector) runs a
+/// [`Training`](service::Training), a PC takes part as a [`DeviceClient`](service::DeviceClient), and a
+/// [`Relay`](service::Relay) carries the packets of firmware. A [`Trial`](service::Trial) sets all of that up
+/// on one machine, and `docs/operating.md` is the guide.
+#[cfg(feature = "client")]
+pub mod service {
+    pub use hushsum_client::mark::{Mark, Marks};
+    pub use hushsum_client::{
+        Absence, Absent, AggregatorLink, Budget, CloseAt, Collector, Deployment, DeviceClient, End,
+        Error, Event, Identity, IdentityKey, KeyError, LeaderLink, OptimizerKind, Outcome, Pace,
+        Peer, Peers, Phase, Receipt, Refusal, Relay, Remote, RoundStatus, Status, TrainOptions,
+        Training, Trial, TrialOptions, Work, connect, read_config, read_task, x25519,
+    };
+    #[cfg(feature = "onnx")]
+    pub use hushsum_client::{accept_clients, call_parties, session};
+    #[cfg(feature = "service")]
+    pub use hushsum_server::{Listening, Server};
+}

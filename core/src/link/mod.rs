@@ -38,7 +38,6 @@ pub use self::answer::{News, OpenRound};
 pub use self::fetch::Fetch;
 pub use self::poll::{Caller, Poll};
 pub use self::upload::Upload;
-#[doc(hidden)]
 pub use self::{
     answer::Answer, answer::Progress, request::Frame, request::Handle, request::Request,
 };

@@ -29,7 +29,6 @@ impl Divisor {
     }
 
     /// What the first party adds to its opening: a quarter of the modulus.
-    #[doc(hidden)]
     pub fn offset<W: Word>() -> Element<W> {
         Element::from_signed(1 << (8 * size_of::<W>() - 2))
     }
@@ -37,7 +36,6 @@ impl Divisor {
     /// As the dealer, the two quotients of the mask `r` that the parties need shares of: with `r`
     /// read as unsigned, and as signed.
     #[inline(always)]
-    #[doc(hidden)]
     pub fn quotients<W: Word>(self, r: Element<W>) -> [Element<W>; 2] {
         let signed = r.signed() as u64;
         [self.floor(r.word().into(), 0), self.floor(signed, negative(signed))]
@@ -46,7 +44,6 @@ impl Divisor {
 
     /// A party's share of the result, from the `opened` value and its shares of the `quotients`.
     #[inline(always)]
-    #[doc(hidden)]
     pub fn combine<W: Word>(
         self,
         is_first: bool,

@@ -35,7 +35,6 @@ pub struct Draw(Seed);
 
 impl Draw {
     /// The seed of a stream, for bulk kernels. Its mask is the party's share of a random vector.
-    #[doc(hidden)]
     pub fn stream(&self, index: u32) -> Seed {
         self.0.derive(index)
     }

@@ -87,8 +87,7 @@ impl<'a> Draft<'a> {
         Self::for_checked_keys(credentials, task, layout, round, options, nonces)
     }
 
-    /// For the host's workers, which check their task themselves, and no part of the public API.
-    #[doc(hidden)]
+    /// For a Paillier worker, which checks its task itself. Any other device needs [`new`](Self::new).
     #[inline(always)]
     pub fn for_checked_keys(
         credentials: &'a Credentials,
@@ -140,9 +139,8 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// For the host's bulk kernels, and no part of the public API: used wrongly, these reuse a mask
+/// For bulk kernels. Prefer [`Report`](super::Report): used wrongly, these reuse a mask
 /// or complete a report that should have failed.
-#[doc(hidden)]
 impl<'a> Draft<'a> {
     /// The header's fields, without its tag.
     #[inline(always)]

@@ -33,8 +33,7 @@ impl Geometry {
         Self::unchecked(task, layout.values(), segment_size).checked()
     }
 
-    /// For the host's workers, whose payload is all ciphertexts, and no part of the public API.
-    #[doc(hidden)]
+    /// For a Paillier worker, whose payload is all ciphertexts.
     pub fn of_ciphertexts(len: u64, segment: u32) -> Result<Self, Error> {
         Self { vector: len, scalars: 0, payload: len, segment }.checked()
     }

@@ -86,7 +86,6 @@ pub enum Reply {
 
 impl Reply {
     /// Every reply, in its order on the wire.
-    #[doc(hidden)]
     pub const ALL: [Self; 8] = {
         use Reply::*;
         [Stored, Counted, BeginAgain, Late, WrongModel, UnknownTask, Full, Refused]

@@ -39,15 +39,11 @@ mod output;
 mod segment;
 mod stream;
 
-#[doc(hidden)]
 pub use draft::MetricValues;
 pub use draft::{Draft, ReportOptions};
 pub use geometry::{Geometry, MAX_SEGMENT_SIZE};
 pub use header::{Header, Nonce, Reply};
-#[doc(hidden)]
 pub use keys::{Binding, ReportKeys};
-#[doc(hidden)]
 pub use norm::{MEASURED_BITS, NormCheck, Squares};
-#[doc(hidden)]
 pub use segment::{OneTimeKey, Part, SegmentKey, Tag};
 pub use stream::{Quantization, Report};

@@ -225,9 +225,9 @@ impl<'a> Report<'a> {
 }
 
 /// [`begin`](Self::begin) and [`finish`](Self::finish) without a move, which would put a second copy
-/// of the report on a microcontroller's stack. They are for the C API, and no part of the public one.
-#[doc(hidden)]
+/// of the report on a microcontroller's stack.
 impl<'a> Report<'a> {
+    /// A report that refuses everything until it is [started](Self::start).
     #[inline(always)]
     pub fn unstarted(draft: Draft<'a>) -> Self {
         Self {
@@ -245,6 +245,7 @@ impl<'a> Report<'a> {
         }
     }
 
+    /// Writes the header.
     pub fn start(&mut self, sink: &mut dyn FnMut(&[u8])) {
         if self.output.has_started() {
             return;
@@ -254,6 +255,7 @@ impl<'a> Report<'a> {
         self.failure = None;
     }
 
+    /// Writes the rest.
     pub fn finish_in_place(
         &mut self,
         metrics: MetricValues<'_>,

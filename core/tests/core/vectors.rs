@@ -1,10 +1,10 @@
 //! A device's test vectors, through those of the host's adapters that need only this crate.
 
-#[path = "../../../host/src/conformance/device.rs"]
+#[path = "../../../host/engine/src/conformance/device.rs"]
 mod device;
-#[path = "../../../host/src/conformance/forms.rs"]
+#[path = "../../../host/engine/src/conformance/forms.rs"]
 mod forms;
-#[path = "../../../host/src/conformance/shares.rs"]
+#[path = "../../../host/engine/src/conformance/shares.rs"]
 mod shares;
 
 use serde::de::DeserializeOwned;

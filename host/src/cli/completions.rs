@@ -2,10 +2,10 @@
 
 use clap::CommandFactory;
 use clap_complete::Shell;
+use hushsum_console::Console;
 use serde_json::{Value, json};
 
 use super::Cli;
-use super::console::Console;
 
 /// Print the script that lets a shell complete commands and options
 #[derive(clap::Args)]

@@ -3,18 +3,15 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, ensure};
-use hushsum::mpc::{Record, RecordFile};
+use clap::builder::{PossibleValue, TypedValueParser};
+use hushsum::workflow::shares::{Computation, Operation};
+use hushsum_console::options::{self, KernelArgs, SharingArgs};
+use hushsum_console::{Console, count};
 use indicatif::HumanCount;
 use serde_json::{Value, json};
 
-use super::console::{Console, count};
 use super::local::LocalHosts;
-use super::local::child::{self, Duty, Records};
-use super::options::{self, KernelArgs, SharingArgs};
-use super::overwriting;
-use super::session::files;
-use super::session::job::{Job, Operand, Operation, Outline, Reveal};
+use super::local::child::{self, Duty};
 
 /// Multiply or compare tensors on shares, with a process for each party and the dealer
 ///
@@ -23,7 +20,7 @@ use super::session::job::{Job, Operand, Operation, Outline, Reveal};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hushsum compute matmul a.npy b.npy -o product.npy --parties 3")]
 pub struct Args {
-    #[arg(value_enum, ignore_case = true)]
+    #[arg(value_parser = operation(), ignore_case = true)]
     operation: Operation,
     /// Safetensors, .npy or .npz
     #[arg(value_name = "A")]
@@ -43,35 +40,46 @@ pub struct Args {
     kernels: KernelArgs,
 }
 
-type Metadata = std::collections::BTreeMap<String, String>;
+fn operation() -> impl TypedValueParser<Value = Operation> {
+    options::one_of([
+        PossibleValue::new("matmul").help("The matrix product of A and B, batched as in NumPy"),
+        PossibleValue::new("mul").help("A times B, value by value, broadcast as in NumPy"),
+        PossibleValue::new("relu").help("A, with 0 for each negative value"),
+    ])
+}
 
-pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
-    let (job, inputs, metadata) = args.load(console)?;
-    let plan = job.plan()?;
-    overwriting::check_tensors(&args.out, [&args.a].into_iter().chain(&args.b))?;
-    plan.check_writable(&args.out)?;
-    plan.warn_if_coarse(console);
+pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
+    let Args { operation, sharing: sharing @ SharingArgs { parties, frac_bits }, .. } = args;
+    let (paths, options) =
+        (Vec::from_iter([args.a].into_iter().chain(args.b)), sharing.options(args.bound, console));
+    let mut computation =
+        Computation::new(operation, &paths, &args.out, &options, &args.kernels.open()?)?;
+    console.warn_all(&computation.warnings);
 
     let (started, spinner) = (Instant::now(), console.spinner("computing"));
-    let mut inputs = inputs.into_iter();
-    let duty = |_| Duty::Compute { job: job.clone(), inputs: inputs.next().unwrap_or_default() };
+    let mut inputs = std::mem::take(&mut computation.inputs).into_iter().map(child::pack);
+    let duty = |_| Duty::Compute {
+        job: computation.job.clone(),
+        inputs: inputs.next().unwrap_or_default(),
+    };
     let mut reports =
-        LocalHosts::start((0..job.parties).map(duty).collect(), &args.kernels)?.finish()?;
+        LocalHosts::start((0..parties).map(duty).collect(), &args.kernels)?.finish()?;
     let seconds = started.elapsed().as_secs_f64();
     spinner.finish_and_clear();
     let records = child::unpack(std::mem::take(&mut reports[0].outputs))?;
     let shapes: serde_json::Map<_, _> =
         records.iter().map(|(name, value)| (name.clone(), json!(value.shape()))).collect();
-    files::write_plain(RecordFile { metadata, ..files::records_of(records) }, &args.out)?;
+    computation.finish(records)?;
 
     let bytes: u64 = reports.iter().map(|report| report.bytes_sent).sum();
     let cpu_seconds: f64 = reports.iter().map(|report| report.cpu_seconds).sum();
-    let (round_trips, dealer_bytes) = (reports[0].round_trips, reports[job.parties].bytes_sent);
+    let (round_trips, dealer_bytes) =
+        (reports[0].round_trips, reports[usize::from(parties)].bytes_sent);
     console.say(format_args!(
         "{} of {}, by {} parties and a dealer",
-        job.operation.name(),
-        count(shapes.len() as u64, "tensor"),
-        job.parties
+        operation.name(),
+        count(shapes.len(), "tensor"),
+        parties
     ));
     let (all, dealt) = (HumanCount(bytes), HumanCount(dealer_bytes));
     console.row("sent", format_args!("{all} bytes, of which the dealer {dealt}"));
@@ -79,9 +87,9 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     console.row("time", format_args!("{seconds:.3} s; all hosts used {cpu_seconds:.3} s of CPU"));
     console.row("wrote", args.out.display());
     Ok(json!({
-        "operation": job.operation.name(),
-        "parties": job.parties,
-        "frac_bits": job.frac_bits,
+        "operation": operation.name(),
+        "parties": parties,
+        "frac_bits": frac_bits,
         "shapes": shapes,
         "bytes_sent": bytes,
         "dealer_bytes": dealer_bytes,
@@ -90,49 +98,4 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         "cpu_seconds": cpu_seconds,
         "out": args.out.display().to_string(),
     }))
-}
-
-impl Args {
-    /// The job, the inputs of each party that has any, and the first file's metadata and order.
-    fn load(&self, console: &Console) -> anyhow::Result<(Job, Vec<Records>, Metadata)> {
-        let Self { operation, sharing: SharingArgs { parties, frac_bits }, .. } = *self;
-        let paths: Vec<_> = [&self.a].into_iter().chain(&self.b).collect();
-        let takes = count(operation.operands() as u64, "file");
-        ensure!(paths.len() == operation.operands(), "{} takes {takes}", operation.name());
-        ensure!(self.bound.len() <= paths.len(), "--bound has more numbers than there are files");
-
-        let (kernels, mut operands, mut inputs) = (self.kernels.open()?, Vec::new(), Vec::new());
-        let mut kept = None;
-        for (index, path) in paths.into_iter().enumerate() {
-            let precision = (
-                frac_bits,
-                self.bound.get(index).or(self.bound.first()).map(|&bound| bound.into()),
-            );
-            let label = path.display().to_string();
-            let mut operand = Operand { label, owner: Some(index), tensors: Default::default() };
-            let (RecordFile { records, metadata }, mut packed) =
-                (files::read_records(path)?, Records::new());
-            kept.get_or_insert(metadata);
-            for (name, Record { value, .. }) in records {
-                let place = files::place(path, &name);
-                let tensor = value.to_tensor().context(place.clone())?;
-                let fixed = files::encode(&tensor, &place, precision, &kernels, console)?;
-                let outline = Outline {
-                    dtype: fixed.dtype(),
-                    shape: fixed.shape().into(),
-                    bound: fixed.bound(),
-                };
-                packed.push(child::pack(Job::input_name(index, &name), fixed.into()));
-                operand.tensors.insert(name, outline);
-            }
-            operands.push(operand);
-            inputs.push(packed);
-        }
-        let (parties, reveal) = (parties.into(), Reveal::To(0));
-        Ok((
-            Job { operation, parties, frac_bits, reveal, operands },
-            inputs,
-            kept.unwrap_or_default(),
-        ))
-    }
 }

@@ -2,10 +2,10 @@
 
 use anyhow::ensure;
 use hushsum::mpc::{self, Host};
+use hushsum_console::Console;
+use hushsum_console::options::KernelArgs;
 use serde_json::{Value, json};
 
-use super::console::Console;
-use super::options::KernelArgs;
 use super::session::{self, HostArgs};
 
 /// Be the dealer of a session between hosts
@@ -25,7 +25,7 @@ pub struct Args {
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let (member, kernels) = (args.host.read()?, args.kernels.open()?);
     ensure!(member.me == Host::Dealer, "this is the key of {}; run `hushsum party`", member.me);
-    let network = member.connect(console)?;
+    let network = session::connect(&member, member.listen()?, console)?;
     let spinner = console.spinner("dealing");
     let traffic = mpc::deal(network, &kernels).map_err(|error| member.explain(error))?;
     spinner.finish_and_clear();

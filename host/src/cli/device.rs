@@ -3,18 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
-use hushsum::config::{parse_duration, read_up_to};
-use hushsum::round::Layout;
+use hushsum::config::parse_duration;
 use hushsum::service::{DeviceClient, LeaderLink};
-use hushsum_core::keys::Credentials;
-use zeroize::Zeroizing;
-
-use super::files;
-
-/// Where a fetched model's metadata has its task and its round, in hexadecimal.
-pub const TASK_KEY: &str = "hushsum.task";
-pub const ROUND_KEY: &str = "hushsum.round";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Leader")]
@@ -43,28 +33,18 @@ pub struct DeviceArgs {
     /// less noise
     #[arg(long, value_name = "FILE", env = "HUSHSUM_TASK")]
     task: PathBuf,
-    /// For how long to try while the leader is unavailable or silent
-    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = parse_duration)]
-    patience: Duration,
+    /// For how long to try while the leader is unavailable or silent [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    patience: Option<Duration>,
     #[command(flatten)]
     leader: LeaderArgs,
 }
 
 impl DeviceArgs {
-    pub fn client(&self) -> anyhow::Result<(DeviceClient, Layout)> {
-        let keys = || {
-            let bytes = Zeroizing::new(read_up_to(&self.keys, 1)?);
-            Credentials::from_bytes(&bytes).map_err(|_| {
-                anyhow!("this is no .keys file from `hushsum provision`, or it is damaged")
-            })
-        };
-        let (keys, task) = (
-            keys().with_context(|| self.keys.display().to_string())?,
-            files::read_task(&self.task)?,
-        );
-        let mut client = DeviceClient::for_task(self.leader.link()?, keys, &task);
-        client.patience = self.patience;
-        Ok((client, task.layout().clone()))
+    pub fn client(&self) -> anyhow::Result<DeviceClient> {
+        let mut client = DeviceClient::open(self.leader.link()?, &self.keys, &self.task)?;
+        client.patience = self.patience.unwrap_or(client.patience);
+        Ok(client)
     }
 }
 

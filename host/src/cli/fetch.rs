@@ -6,12 +6,12 @@ use std::time::Duration;
 use anyhow::Context;
 use hushsum::config::parse_duration;
 use hushsum::service::Work;
-use hushsum::tensor::TensorFile;
+use hushsum_console::Console;
+use hushsum_engine::files;
+use hushsum_engine::text::name_of;
 use serde_json::{Value, json};
 
-use super::console::{Console, variant};
-use super::device::{self, DeviceArgs, ROUND_KEY, TASK_KEY};
-use super::overwriting;
+use super::device::{self, DeviceArgs};
 
 /// As a device, get the model of the round that wants its report
 ///
@@ -33,20 +33,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
-    overwriting::check_tensors(&args.out, [])?;
-    let (client, _) = args.device.client()?;
+    files::check_out_tensors(&args.out, [])?;
+    let client = args.device.client()?;
     let (wait, spinner) = (device::time_to_wait(args.wait), console.spinner("waiting"));
     let hint = if args.wait.is_none() { "; --wait waits for one" } else { "" };
-    let Work { task, round, model, seconds_left, .. } = client
+    let work = client
         .fetch(wait)?
         .with_context(|| format!("no round wants a report from this device{hint}"))?;
     drop(spinner);
 
-    let metadata = [(TASK_KEY, task.bytes()), (ROUND_KEY, round.bytes())]
-        .map(|(key, bytes)| (key.into(), hex::encode(bytes)));
-    let mut file = TensorFile { tensors: model, metadata: metadata.into() };
-    task.order().inspect(|order| file.set_order(order));
-    file.write(&args.out)?;
+    work.to_file().write(&args.out)?;
+    let Work { task, round, seconds_left, .. } = work;
     console.say(format_args!(
         "Wrote the model of round {} to {}",
         round.number(),
@@ -57,7 +54,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         "out": args.out.to_string_lossy(),
         "seconds_left": seconds_left,
         "settings": hex::encode(round.settings()),
-        "update": variant(task.fields().update),
+        "update": name_of(&task.fields().update),
         "max_weight": std::num::NonZero::new(task.fields().max_weight),
         "metric_names": Vec::from_iter(task.metric_names()),
     }))

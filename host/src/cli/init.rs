@@ -1,18 +1,15 @@
 //! `hushsum init`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::ensure;
 use clap::value_parser;
-use hushsum::tensor::{Tensor, TensorFile, Tensors};
+use hushsum::service::{Deployment, Trial, TrialOptions};
+use hushsum::workflow::{ProvisionOptions, Source};
+use hushsum_console::options::SchemeArgs;
+use hushsum_console::{Console, count};
 use serde_json::{Value, json};
 
-use super::console::{Console, count};
-use super::deployment::{Deployment, PORTS};
-use super::layout::c;
-use super::scheme::{Scheme, SchemeArgs};
 use super::task::{Choices, explain};
-use super::{files, provision};
 
 /// Write the keys and configs of a deployment on this machine, and say how to start it
 ///
@@ -27,15 +24,15 @@ pub struct Args {
     folder: PathBuf,
     /// A safetensors, .npy or .npz file [default: a line, as torch.nn.Linear(2, 1) with the metric loss]
     #[arg(long, value_name = "FILE")]
-    model: Option<PathBuf>,
+    model: Option<Source>,
     /// How many devices get keys
-    #[arg(long, value_name = "N", default_value = "3", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    #[arg(long, value_name = "N", default_value_t = TrialOptions::default().devices, value_parser = value_parser!(u32).range(1..=1_000_000))]
     devices: u32,
     /// Write the layout and the devices' keys as C headers, for firmware
     #[arg(long)]
     c: bool,
     /// The first of six ports, or 0 for any that are free
-    #[arg(long, default_value = "7400", value_parser = value_parser!(u16).range(..=i64::from(u16::MAX - PORTS)))]
+    #[arg(long, default_value_t = TrialOptions::default().port, value_parser = value_parser!(u16).range(..=i64::from(Deployment::LAST_PORT)))]
     port: u16,
     #[command(flatten)]
     scheme: SchemeArgs,
@@ -43,55 +40,23 @@ pub struct Args {
     choices: Choices,
 }
 
-pub fn run(mut args: Args, console: &Console) -> anyhow::Result<Value> {
-    args.scheme.scheme.check_safeguards(args.choices.has_safeguards())?;
-    ensure!(!args.c || args.scheme.scheme == Scheme::Shares, provision::NO_FIRMWARE);
-    files::expect_empty(&args.folder)?;
-    let (folder, deployment) =
-        (&args.folder, Deployment::new(args.port, args.scheme.new_key(console)?)?);
-    let model = match &args.model {
-        Some(path) => TensorFile::read(path)?,
-        None => line(&mut args.choices)?,
-    };
-    let (source, fewest) =
-        (args.model.as_deref().unwrap_or(Path::new("the model")), args.devices.min(3));
-    let task = args.choices.task(
-        (&model, source),
-        deployment.public_keys(),
-        [fewest, args.devices],
-        console,
-    )?;
-    let minimum = task.fields().min_devices;
-    ensure!(
-        minimum <= args.devices,
-        "a round needs {minimum} devices, and --devices is {}",
-        args.devices
+pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
+    let Args { ref folder, model, devices, port, c, .. } = args;
+    let (servers, task, keys) = (
+        args.scheme.options(None),
+        args.choices.options(),
+        ProvisionOptions { c, progress: console.stages() },
     );
-
-    files::new_folder(folder)?;
-    model.write(folder.join("model.safetensors"))?;
-    deployment.write(folder, &task, "")?;
-    let (_, [first, _]) = provision::provision(
-        args.devices,
-        provision::Trust::Task(&task),
-        args.c,
-        &folder.join("devices"),
-        console,
-    )?;
-
-    if args.c {
-        files::write(
-            &folder.join("layout.h"),
-            c::header(task.layout(), Some(&task), "model").as_bytes(),
-        )?;
-    }
+    let Trial { deployment, task, devices: written, warnings, .. } =
+        Trial::write(folder, TrialOptions { model, devices, port, servers, task, keys })?;
+    console.warn_all(warnings);
 
     let explained = explain::explain(&task, Some(&folder.join("task.bin")), console);
-    let url = deployment.leader_url();
-    let servers = deployment.servers().iter().copied().chain(task.is_checked().then_some("dealer"));
+    let (url, first) = (deployment.leader_url(), &written.names[0]);
+    let servers = Deployment::servers(&task);
     let train = format!(
         "hushsum train collector.toml --model model.safetensors --rounds {}",
-        args.choices.max_rounds.unwrap_or(10)
+        task.max_rounds().unwrap_or(10)
     );
     let start =
         Vec::from_iter(servers.map(|host| format!("hushsum serve {host}.toml")).chain([train]));
@@ -110,7 +75,7 @@ pub fn run(mut args: Args, console: &Console) -> anyhow::Result<Value> {
     } else {
         console.say(format_args!(
             "\nThen in each round, for each of the {}:\n",
-            count(args.devices.into(), "device")
+            count(args.devices, "device")
         ));
         console.say(format_args!(
             "  export HUSHSUM_LEADER={url} HUSHSUM_TASK=task.bin HUSHSUM_KEYS=devices/{first}"
@@ -135,15 +100,4 @@ pub fn run(mut args: Args, console: &Console) -> anyhow::Result<Value> {
         "commands": start,
         "task": explained,
     }))
-}
-
-fn line(choices: &mut Choices) -> anyhow::Result<TensorFile> {
-    if choices.sample.is_empty() && choices.norm_bound.is_none() {
-        choices.clip.get_or_insert(1.0);
-    }
-    if choices.metric.is_empty() && !choices.noise.is_wanted() {
-        choices.metric.push(("loss".into(), 100.0));
-    }
-    let (weight, bias) = (Tensor::new(&[1, 2], &[0.25f32, -0.5])?, Tensor::new(&[1], &[0.125f32])?);
-    Ok(Tensors::from([("weight".into(), weight), ("bias".into(), bias)]).into())
 }

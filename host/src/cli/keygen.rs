@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 
 use hushsum::service::{Identity, x25519};
+use hushsum_console::Console;
 use hushsum_core::keys::SecretKey;
+use hushsum_engine::files;
 use serde_json::{Value, json};
-
-use super::console::Console;
-use super::files;
 
 /// Make a server's key
 ///

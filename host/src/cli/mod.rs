@@ -4,29 +4,22 @@ mod bench;
 mod completions;
 mod compute;
 mod conformance;
-mod console;
 mod dealer;
-mod demo;
-mod deployment;
 mod device;
 mod fetch;
-mod files;
 mod infer;
 mod init;
 mod inspect;
 mod keygen;
 mod layout;
 mod local;
-mod options;
-mod overwriting;
+mod log;
 mod paillier;
 mod party;
 mod process;
 mod provision;
 mod relay;
 mod reveal;
-mod safeguards;
-mod scheme;
 mod serve;
 mod session;
 mod share;
@@ -38,13 +31,10 @@ mod submit;
 mod task;
 mod train;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use hushsum::text::without_secrets;
-
-use self::console::Console;
+use hushsum_console::Console;
 
 /// Secure aggregation for federated learning: servers sum updates that none of them can see.
 #[derive(Parser)]
@@ -59,9 +49,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Demo(demo::Args),
+    Demo(hushsum_demo::Args),
     Simulate(simulate::Args),
-    Init(init::Args),
+    Init(Box<init::Args>),
     Serve(serve::Args),
     Train(train::Args),
     Status(status::Args),
@@ -89,18 +79,18 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, json } = Cli::try_parse().unwrap_or_else(|error| refuse(&error));
+    let Cli { command, json } = hushsum_console::parse();
     let console = Console::start(json);
     // The usual 256 or 1,024 are fewer than a relay has lines.
     _ = rlimit::increase_nofile_limit(8192);
     #[cfg(unix)]
     if !matches!(command, Command::Serve(_)) {
-        _ = signals::leave_no_file_half_written();
+        _ = hushsum_console::leave_no_file_half_written();
     }
     console.finish(match command {
-        Command::Demo(args) => demo::run(args, console),
+        Command::Demo(args) => hushsum_demo::run(args, console),
         Command::Simulate(args) => simulate::run(args, console),
-        Command::Init(args) => init::run(args, console),
+        Command::Init(args) => init::run(*args, console),
         Command::Serve(args) => serve::run(args, console),
         Command::Train(args) => train::run(args, console),
         Command::Status(args) => status::run(args, console),
@@ -125,23 +115,4 @@ pub fn main() -> ExitCode {
         Command::Completions(args) => completions::run(args, console),
         Command::LocalHost(args) => local::child::run(args),
     })
-}
-
-/// A script that asks for JSON gets it for a wrong command line too.
-fn refuse(error: &clap::Error) -> ! {
-    if !error.use_stderr() {
-        error.exit()
-    }
-    // It quotes the argument, which may be a key in place of its file.
-    let text = console::printable_lines(&without_secrets(&error.to_string()));
-    if std::env::args_os().any(|argument| argument == "--json") {
-        let cause = text.trim_start_matches("error: ").split("\n\n").next();
-        _ = writeln!(
-            std::io::stdout(),
-            "{}",
-            serde_json::json!({ "error": cause, "warnings": [] })
-        );
-    }
-    _ = write!(std::io::stderr(), "{text}");
-    std::process::exit(error.exit_code())
 }

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use hushsum::config::{decode_text, read_text};
 use hushsum::paillier::{DEFAULT_BITS, EncryptedNumber, Error, Number, PrivateKey, PublicKey};
+use hushsum_console::{Console, count};
+use hushsum_engine::files;
 use serde_json::{Value, json};
 use zeroize::Zeroizing;
-
-use super::console::{Console, count};
-use super::{files, overwriting, scheme};
 
 /// Make Paillier keys, and work on single numbers in the files of python-paillier's pheutil
 ///
@@ -120,18 +119,20 @@ pub fn run(Args { command }: Args, console: &Console) -> anyhow::Result<Value> {
 
 fn keygen([private, public]: [&Path; 2], bits: u32, console: &Console) -> anyhow::Result<Value> {
     [private, public].into_iter().try_for_each(|path| files::expect_new(path, "a key"))?;
-    let key = scheme::new_key(bits, console)?;
+    let spinner = console.spinner("finding primes");
+    let key = PrivateKey::generate(bits, &mut rand::rng())?;
+    drop(spinner);
     files::write_private(private, key.to_json().as_bytes())?;
     let publish = || {
         // Only now does it show whether the two names are one file's.
         ensure!(!public.exists(), "--public must be another file than --out");
-        files::write(public, key.public().to_json().as_bytes())
+        Ok(files::write(public, key.public().to_json().as_bytes())?)
     };
     // Half a pair would block the next try.
     publish().inspect_err(|_| _ = std::fs::remove_file(private))?;
 
     let fingerprint = key.public().fingerprint();
-    console.say(format_args!("Wrote a Paillier key of {}", count(bits.into(), "bit")));
+    console.say(format_args!("Wrote a Paillier key of {}", count(bits, "bit")));
     console.row("secret", private.display());
     console.row("public", public.display());
     console.row("fingerprint", &fingerprint);
@@ -153,7 +154,7 @@ impl Out {
         let text = number.to_json();
         match self.out.as_deref().filter(|path| *path != "-") {
             Some(path) => {
-                overwriting::check(path, inputs, "encrypted number", |path| {
+                files::check_out(path, inputs, "encrypted number", |path| {
                     let number = read_text(path).map(|text| serde_json::from_str::<Value>(&text));
                     matches!(number, Ok(Ok(number)) if number["v"].is_string())
                 })?;

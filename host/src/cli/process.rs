@@ -29,20 +29,15 @@ pub fn shell(line: &str) -> Command {
     command
 }
 
-/// To a hundredth. Only Linux says, as for the next.
-pub fn cpu_seconds(process: u32) -> Option<f64> {
-    let stat = read(process, "stat")?;
-    let times = stat.rsplit(") ").next()?.split(' ').skip(11).take(2);
-    times.map(|ticks| Some(ticks.parse::<f64>().ok()? / 100.0)).sum()
+/// Its CPU time, and the most that it has had resident. Only Linux says.
+#[cfg(target_os = "linux")]
+pub fn usage(process: u32) -> Option<(f64, u64)> {
+    let process = procfs::process::Process::new(process.try_into().ok()?).ok()?;
+    let (stat, kibibytes) = (process.stat().ok()?, process.status().ok()?.vmhwm?);
+    Some(((stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64, kibibytes << 10))
 }
 
-/// The most that it has had resident.
-pub fn peak_bytes(process: u32) -> Option<u64> {
-    let status = read(process, "status")?;
-    let kibibytes = status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse::<u64>();
-    Some(kibibytes.ok()? << 10)
-}
-
-fn read(process: u32, file: &str) -> Option<String> {
-    std::fs::read_to_string(format!("/proc/{process}/{file}")).ok()
+#[cfg(not(target_os = "linux"))]
+pub fn usage(_: u32) -> Option<(f64, u64)> {
+    None
 }

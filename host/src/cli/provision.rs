@@ -1,19 +1,15 @@
 //! `hushsum provision`
 
-use std::collections::HashSet;
-use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
 use clap::value_parser;
-use hushsum::round::{Device, Task};
-use hushsum_core::keys::{Credentials, PublicKey, SecretKey};
+use hushsum::round::PublicKey;
+use hushsum::service::read_task;
+use hushsum::workflow::{self, ProvisionOptions, Trust};
+use hushsum_console::{Console, count, explain};
 use serde_json::{Value, json};
-use zeroize::Zeroizing;
 
-use super::console::{Console, count};
-use super::layout::c::byte_rows;
-use super::{files, scheme};
+use super::task::public_key;
 
 /// Make the keys of new devices, and their roster
 ///
@@ -30,7 +26,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     task: Option<PathBuf>,
     /// Or each of those aggregators, the leader first: a public key, or a file with one
-    #[arg(long, value_name = "KEY", value_parser = files::public_key)]
+    #[arg(long, value_name = "KEY", value_parser = public_key)]
     aggregator: Vec<PublicKey>,
     /// Write each device's keys as a C header, and not as raw bytes
     #[arg(long)]
@@ -40,97 +36,27 @@ pub struct Args {
     out: PathBuf,
 }
 
-pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
-    let task = args.task.as_deref().map(files::read_task).transpose()?;
+pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
+    let task = args.task.as_deref().map(read_task).transpose()?;
     let aggregators = task.as_ref().map_or(&*args.aggregator, |task| task.fields().aggregators);
-    ensure!(
-        task.is_some() || (2..=4).contains(&aggregators.len()),
-        "give --aggregator 2 to 4 times; the workers of a Paillier task need --task"
-    );
-    let distinct = HashSet::<_>::from_iter(aggregators).len() == aggregators.len();
-    ensure!(distinct, "every aggregator needs a key of its own");
     let trust = task.as_ref().map_or(Trust::Aggregators(aggregators), Trust::Task);
-    let (roster_path, [first, last]) = provision(args.count, trust, args.c, &args.out, console)?;
+    let options = ProvisionOptions { c: args.c, progress: console.stages() };
+    let written = workflow::provision(args.count, trust, &args.out, &options)?;
 
     console.say(format_args!(
         "Wrote the keys of {} to {}",
-        count(args.count.into(), "device"),
+        count(args.count, "device"),
         args.out.display()
     ));
-    let last = if args.count > 1 { format!(" to {last}") } else { String::new() };
-    console.row("secret", format_args!("{first}{last}"));
+    let last = written.names[1..].last().map_or(String::new(), |last| format!(" to {last}"));
+    console.row("secret", format_args!("{}{last}", written.names[0]));
     console.row("public", "roster.txt");
-    task.iter().for_each(|task| scheme::explain_trust(task, console));
+    task.iter().for_each(|task| explain::trust(task, console));
     Ok(json!({
         "devices": args.count,
         "aggregator_count": aggregators.len(),
-        "paillier_key": task.as_ref().and_then(super::scheme::key_to_json),
+        "paillier_key": task.as_ref().and_then(explain::key_to_json),
         "out": args.out.to_string_lossy(),
-        "roster_file": roster_path.to_string_lossy(),
+        "roster_file": written.roster.to_string_lossy(),
     }))
-}
-
-/// What new devices will accept.
-#[derive(Clone, Copy)]
-pub enum Trust<'a> {
-    Aggregators(&'a [PublicKey]),
-    Task(&'a Task),
-}
-
-pub const NO_FIRMWARE: &str =
-    "--c: Paillier is for PCs and gateways; firmware takes part on shares";
-
-/// Returns the roster's path, and the names of the first and the last device's file.
-pub fn provision(
-    devices: u32,
-    trust: Trust<'_>,
-    as_c: bool,
-    out: &Path,
-    console: &Console,
-) -> anyhow::Result<(PathBuf, [String; 2])> {
-    ensure!(
-        !as_c || !matches!(trust, Trust::Task(task) if task.paillier_key().is_some()),
-        NO_FIRMWARE
-    );
-    let device = || {
-        let key = SecretKey::random(&mut rand::rng());
-        let device = match trust {
-            Trust::Aggregators(aggregators) => Device::new(key.credentials(aggregators)?),
-            Trust::Task(task) => Device::provision(&key, task)?,
-        };
-        anyhow::Ok((key.public(), device))
-    };
-    // A weak key is refused before anything is written.
-    device().context("an aggregator's key")?;
-
-    files::new_folder(out)?;
-    let mut roster = String::from("# One device's public key on each line.\n");
-    let progress = console.progress("provisioning", devices.into());
-    let digits = devices.to_string().len().max(4);
-    let name = |number| format!("device-{number:0digits$}.{}", if as_c { "h" } else { "keys" });
-    for number in 1..=devices {
-        let (public, device) = device()?;
-        files::write_private(&out.join(name(number)), &contents(device.credentials(), as_c))?;
-        writeln!(roster, "{} # {}, id {}", hex::encode(public.0), name(number), device.id())?;
-        progress.inc(1);
-    }
-    let roster_path = out.join("roster.txt");
-    files::write(&roster_path, roster.as_bytes())?;
-    Ok((roster_path, [1, devices].map(name)))
-}
-
-fn contents(credentials: &Credentials, as_c: bool) -> Zeroizing<Vec<u8>> {
-    let bytes = credentials.expose();
-    if !as_c {
-        return bytes.to_vec().into();
-    }
-    let start = format!(
-        "/* The secret keys of device {}, from `hushsum provision`. */\n\
-         #ifndef DEVICE_KEYS_H\n#define DEVICE_KEYS_H\n\n#include \"hushsum.h\"\n\n\
-         static const hushsum_keys device_keys = {{{{\n",
-        credentials.id()
-    );
-    [start.as_bytes(), Zeroizing::new(byte_rows(bytes)).as_bytes(), b"}};\n\n#endif\n"]
-        .concat()
-        .into()
 }

@@ -1,26 +1,19 @@
 //! `hushsum relay`
 
 use std::io::{self, ErrorKind, Read};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::Context;
 use hushsum::config::parse_listen;
 use hushsum::service::Relay;
+use hushsum_console::Console;
 use serde_json::Value;
 use serial2::SerialPort;
 
-use super::console::Console;
 use super::device::LeaderArgs;
-
-/// Each takes two threads.
-const MAX_LINES: usize = 1024;
-
-/// A connection that is silent for this long is closed, since its device may be gone.
-const SILENCE: Duration = Duration::from_secs(3600);
 
 /// Carry the packets of firmware between a serial port or TCP and the leader
 ///
@@ -48,7 +41,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
-    console.start_log(args.verbose);
+    super::log::start(console, args.verbose);
     let relay = &Relay::new(args.leader.link()?);
     let ports = args.serial.iter().map(|path| {
         Ok((path, SerialPort::open(path, args.baud).with_context(|| path.display().to_string())?))
@@ -64,25 +57,9 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         for (path, port) in ports {
             scope.spawn(move || keep_open(relay, path, port, args.baud));
         }
-        let lines = Arc::new(());
-        for stream in listener.iter().flat_map(TcpListener::incoming) {
-            match stream {
-                Ok(stream) if Arc::strong_count(&lines) <= MAX_LINES => {
-                    let line = lines.clone();
-                    scope.spawn(move || (carry(relay, &stream), drop(line)));
-                }
-                _ => thread::sleep(Duration::from_millis(50)),
-            }
-        }
+        listener.iter().for_each(|listener| relay.listen(listener));
     });
     Ok(Value::Object(Default::default()))
-}
-
-fn carry(relay: &Relay, stream: &TcpStream) -> io::Result<()> {
-    stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(SILENCE))?;
-    stream.set_write_timeout(Some(Duration::from_secs(60)))?;
-    relay.carry(stream, stream)
 }
 
 fn keep_open(relay: &Relay, path: &Path, mut port: SerialPort, baud: u32) {

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use hushsum::service::Server;
+use hushsum_console::Console;
+use hushsum_console::options::KernelArgs;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::console::Console;
-use super::options::KernelArgs;
 use super::signals::Signals;
 
 /// Run an aggregator for all the tasks of a config, or the dealer of their norm checks
@@ -24,7 +24,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
-    console.start_log(false);
+    super::log::start(console, false);
     let (config, kernels) = (args.config, args.kernels.open()?);
     tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
         // A large roster takes minutes to load, and signals must be heard meanwhile.

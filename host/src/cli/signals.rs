@@ -37,17 +37,3 @@ impl Signals {
         }
     }
 }
-
-/// For a command that a signal simply ends. Some file systems give a file a hidden name while it is written.
-#[cfg(unix)]
-pub fn leave_no_file_half_written() -> io::Result<()> {
-    use signal_hook::consts::{SIGINT, SIGTERM};
-    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
-    let end = move || {
-        for signal in signals.forever() {
-            hushsum::tensor::OutputFile::discard_all();
-            _ = signal_hook::low_level::emulate_default_handler(signal);
-        }
-    };
-    std::thread::Builder::new().spawn(end).map(drop)
-}

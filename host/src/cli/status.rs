@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::ensure;
+use hushsum::Warning;
 use hushsum::service::{
     Absence, Absent, Budget, Error, Phase, Remote, RoundStatus, Status, read_config,
 };
-use hushsum::text::printable;
+use hushsum_console::explain::short;
+use hushsum_console::{Console, count};
+use hushsum_engine::text::{name_of, printable};
 use indicatif::HumanCount;
 use serde_json::{Value, json};
-
-use super::console::{Console, count};
-use super::safeguards::{CHECK_AND_NOISE, short};
 
 /// How many devices or refusals are shown without `--all`.
 const FEW: usize = 10;
@@ -44,7 +44,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
             task.file.display()
         ));
         if remotes[0].task().is_checked() && remotes[0].task().privacy_after(0).is_some() {
-            console.say(format_args!("  {CHECK_AND_NOISE}"));
+            console.say(format_args!("  {}", Warning::CheckBesideNoise));
         }
         for remote in &remotes {
             let described = args.describe(remote, console).inspect_err(|error| console.warn(error));
@@ -147,7 +147,7 @@ fn spent(budget: &Budget) -> String {
     let rounds = format!(
         "  spent: {} of {}",
         HumanCount(budget.rounds.into()),
-        count(budget.max_rounds.into(), "round")
+        count(budget.max_rounds, "round")
     );
     match (budget.epsilon, budget.max_epsilon, budget.delta) {
         (Some(spent), Some(all), Some(delta)) => {
@@ -173,7 +173,7 @@ fn row(round: &RoundStatus) -> [String; 8] {
     };
     [
         round.round.to_string(),
-        format!("{:?}", round.phase).to_lowercase(),
+        name_of(&round.phase),
         counted,
         waiting,
         refused,

@@ -1,26 +1,16 @@
 //! `hushsum submit`
 
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
 use hushsum::config::parse_duration;
-use hushsum::round::{Layout, Round, Task, Update};
-use hushsum::service::Error;
-use hushsum::tensor::{Tensor, TensorFile, Tensors};
-use hushsum_core::layout::Role;
-use hushsum_core::report::Reply;
-use hushsum_core::task::UpdateKind;
+use hushsum::round::Task;
+use hushsum::workflow::{Source, Submission};
+use hushsum_console::Console;
+use hushsum_console::explain::short;
+use hushsum_console::options::KernelArgs;
 use serde_json::{Value, json};
 
-use super::console::{Console, count};
-use super::device::{self, DeviceArgs, ROUND_KEY, TASK_KEY};
-use super::options::KernelArgs;
-use super::safeguards::{self, short};
-use super::{files, scheme};
-
-/// Twice as far, in squares.
-const FAR: f64 = 4.0;
+use super::device::{self, DeviceArgs};
 
 /// As a device, mask or encrypt an update and report it
 ///
@@ -32,11 +22,11 @@ const FAR: f64 = 4.0;
 )]
 pub struct Args {
     /// The trained model, or in a task of gradients the gradient
-    file: PathBuf,
+    file: Source,
     /// The fetched model that it was trained from, which also picks the round. Only a task of weights
     /// can do without
     #[arg(long, value_name = "MODEL")]
-    base: Option<PathBuf>,
+    base: Option<Source>,
     /// FILE is already trained minus model
     #[arg(long)]
     is_delta: bool,
@@ -60,184 +50,44 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
-    let (mut client, layout) = args.device.client()?;
+    let Args { file: trained, base, is_delta, is_model, weight, metric, .. } = args;
+    let mut client = args.device.client()?;
     client.kernels = args.kernels.open()?;
-    let (mut tensors, base) = (
-        read(&args.file, &layout)?.tensors,
-        args.base.as_deref().map(|path| read(path, &layout)).transpose()?,
-    );
-    let (task, round) =
-        match base.as_ref().map(|base| remembered(base, &layout)).transpose()?.flatten() {
-            Some(remembered) => remembered,
-            None => {
-                let work = client.fetch(Duration::ZERO)?.context(
-                    "no round wants a report from this device; it may have reported already",
-                )?;
-                (work.task, work.round)
-            }
-        };
-    let (model, kind) = (round.model(), task.fields().update);
-    ensure!(!args.is_delta || kind == UpdateKind::Delta, "--is-delta: this task takes no deltas");
-    ensure!(
-        !args.is_model || kind != UpdateKind::Gradient,
-        "--is-model: this task takes gradients"
-    );
-    ensure!(
-        base.is_some() || kind == UpdateKind::Weights,
-        "an update counts only for the model that it was made from; give the fetched one with --base"
-    );
-    if let Some((base, path)) = base.zip(args.base.as_ref()) {
-        ensure!(
-            layout.publish(&base.tensors).with_context(|| path.display().to_string())?.digest()
-                == model,
-            "{}: this is not the model of round {}; fetch that, and train again",
-            path.display(),
-            round.number()
-        );
-        let [from_zero, from_model] = squared_distances(&tensors, &base.tensors, &layout);
-        let (file, is_a_change) =
-            (args.file.display(), args.is_delta || kind == UpdateKind::Gradient);
-        if is_a_change && from_zero > FAR * from_model {
-            console.warn(format_args!(
-                "{file}: this looks like a trained model, and is sent as a change to one"
-            ));
-        }
-        ensure!(
-            is_a_change || args.is_model || from_model <= FAR * from_zero,
-            "{file}: this looks like a change to the model, and not like a trained one; {}",
-            match kind {
-                UpdateKind::Delta => "say which it is, with --is-delta or --is-model",
-                _ => "this task takes whole models, so give --is-model if it is one",
-            }
-        );
-        if kind == UpdateKind::Delta && !args.is_delta {
-            subtract(&layout, &mut tensors, &base.tensors)?;
-        }
-    }
-    let weight = match (task.fields().max_weight, args.weight) {
-        (_, Some(0)) => 0,
-        (0, None | Some(1)) => 1,
-        (0, Some(_)) => bail!("--weight: this task has no weights"),
-        (most, None) => bail!("this task needs --weight, from 0 to {most}"),
-        (most, Some(weight)) if weight > most => bail!("--weight: this task's maximum is {most}"),
-        (_, Some(weight)) => weight,
-    };
-
-    if let Some(bound) =
-        task.norm_bound().map(|bound| libm::scalbn(bound, -i32::from(round.shift())))
-    {
-        let norm =
-            safeguards::norm(layout.entries().iter().filter_map(|entry| tensors.get(&entry.name)));
-        if norm > bound && norm.is_finite() {
-            console.say(format_args!(
-                "Scaling the update down from a norm of {} to the bound of {}",
-                short(norm),
-                short(bound)
-            ));
-        }
-    }
-
-    let metrics = Vec::from_iter(args.metric.iter().map(|(name, value)| (name.as_str(), *value)));
-    let update = Update { metrics: &metrics, ..Update::new(model, &tensors).weighted(weight) };
-    if let Some(bytes) = scheme::ciphertext_bytes(&task) {
+    if let Some(bytes) = client.task().and_then(Task::ciphertext_bytes) {
         console.watch(&mut client.kernels, "encrypting", bytes);
     }
-    let (spinner, receipt) = (console.spinner("reporting"), client.submit(&task, &round, &update)?);
-    for (entry, &clipped) in
-        layout.entries().iter().zip(&receipt.clipped).filter(|(_, clipped)| **clipped != 0)
-    {
-        console.warn(format_args!("tensor {:?}: {} clipped", entry.name, count(clipped, "value")));
-    }
-    for metric in task.core().metrics() {
-        let is_beyond = |(name, value): &&(&str, f32)| {
-            name.as_bytes() == metric.name && value.abs() > metric.bound.get()
-        };
-        if let Some((name, _)) = metrics.iter().find(is_beyond) {
-            console.warn(format_args!("metric {name:?}: clipped to {}", metric.bound.get()));
-        }
-    }
-    if receipt.is_repeat {
-        console.warn(format_args!(
-            "this device has already reported in round {}, so this update is not used",
-            round.number()
+    let spinner = console.spinner("reporting");
+    let receipt =
+        client.report(&Submission { trained, base, is_delta, is_model, weight, metric })?;
+    if let Some([norm, bound]) = receipt.scaled.map(|norms| norms.map(short)) {
+        console.say(format_args!(
+            "Scaling the update down from a norm of {norm} to the bound of {bound}"
         ));
     }
-    if args.wait.is_some() && !receipt.abstained && task.fields().aggregators.len() > 1 {
+    console.warn_all(&receipt.warnings);
+    let has_others = client.task().is_some_and(|task| task.fields().aggregators.len() > 1);
+    if args.wait.is_some() && !receipt.abstained && has_others {
         console.say("The leader has stored the report; waiting for the other aggregators");
     }
-    let (mut fate, started) = (Reply::Stored, Instant::now());
-    while fate == Reply::Stored
-        && !receipt.abstained
-        && started.elapsed() < device::time_to_wait(args.wait)
-    {
-        std::thread::sleep(Duration::from_millis(250));
-        fate = client.fate(&receipt)?;
-    }
-    drop(spinner);
-    let state = match fate {
+    let state = match client.is_counted(&receipt, device::time_to_wait(args.wait))? {
         _ if receipt.abstained => "abstained",
-        Reply::Stored => "stored",
-        Reply::Counted => "counted",
-        refusal => bail!(Error::Reply(refusal)),
+        true => "counted",
+        false => "stored",
     };
-    let which = if receipt.is_repeat { "earlier report" } else { "report" };
+    drop(spinner);
+    let (round, which) =
+        (receipt.round, if receipt.is_repeat { "earlier report" } else { "report" });
     console.say(match receipt.abstained {
-        true => format!("With a weight of 0, this device abstains from round {}", round.number()),
-        false => format!("The {which} for round {} is {state}", round.number()),
+        true => format!("With a weight of 0, this device abstains from round {round}"),
+        false => format!("The {which} for round {round} is {state}"),
     });
     Ok(json!({
-        "round": round.number(),
+        "round": round,
         "reply": state,
         "repeat": receipt.is_repeat,
         "report_bytes": receipt.size,
         "clipped": receipt.clipped.iter().sum::<u64>(),
     }))
-}
-
-/// A file that has the layout's tensors.
-fn read(path: &Path, layout: &Layout) -> anyhow::Result<TensorFile> {
-    let mut file = TensorFile::read(path)?;
-    files::name_the_only_tensor(&mut file.tensors, layout);
-    for entry in layout.entries() {
-        entry.find(&file.tensors).with_context(|| path.display().to_string())?;
-    }
-    Ok(file)
-}
-
-/// Those that `base` was fetched for, so that a late device reports in the round that it trained for.
-fn remembered(base: &TensorFile, layout: &Layout) -> anyhow::Result<Option<(Task, Round)>> {
-    let parse = |(task, round)| {
-        anyhow::Ok((
-            Task::parse(hex::decode(task)?, layout.clone())?,
-            Round::parse(hex::decode(round)?)?,
-        ))
-    };
-    base.metadata
-        .get(TASK_KEY)
-        .zip(base.metadata.get(ROUND_KEY))
-        .map(parse)
-        .transpose()
-        .context("--base: its metadata is damaged")
-}
-
-/// Of the trained `tensors`: from zero, where a change lies, and from `model`, where a trained one does.
-fn squared_distances(tensors: &Tensors, model: &Tensors, layout: &Layout) -> [f64; 2] {
-    let trained = layout.entries().iter().filter(|entry| entry.role == Role::Trained);
-    let pairs =
-        trained.flat_map(|entry| tensors[&entry.name].values().zip(model[&entry.name].values()));
-    pairs.fold([0.0; 2], |[a, b], (value, model)| [a + value * value, b + (value - model).powi(2)])
-}
-
-/// In f64, where the difference of two nearby floats is exact. Buffers travel as their values.
-fn subtract(layout: &Layout, tensors: &mut Tensors, base: &Tensors) -> anyhow::Result<()> {
-    for entry in layout.entries().iter().filter(|entry| entry.role == Role::Trained) {
-        let delta = tensors[&entry.name]
-            .values()
-            .zip(base[&entry.name].values())
-            .map(|(value, base)| value - base);
-        tensors.insert(entry.name.clone(), Tensor::new(&entry.shape, &Vec::from_iter(delta))?);
-    }
-    Ok(())
 }
 
 fn metric(text: &str) -> Result<(String, f32), &'static str> {

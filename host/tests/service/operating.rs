@@ -262,10 +262,10 @@ fn the_routes_are_those_of_the_openapi_description() {
         assert_eq!(site.ask(request, &[]).name(), "unknown-route");
     }
     let sources = [
-        include_str!("../../src/service/server/dealer.rs"),
-        include_str!("../../src/service/server/devices.rs"),
-        include_str!("../../src/service/server/hosts.rs"),
-        include_str!("../../src/service/server/monitor.rs"),
+        include_str!("../../server/src/server/dealer.rs"),
+        include_str!("../../server/src/server/devices.rs"),
+        include_str!("../../server/src/server/hosts.rs"),
+        include_str!("../../server/src/server/monitor.rs"),
     ];
     for route in sources.iter().flat_map(|source| source.split(".route(\"").skip(1)) {
         assert!(paths.contains(&route.split('"').next().unwrap()), "{route}");

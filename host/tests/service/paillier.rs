@@ -34,8 +34,7 @@ fn a_training_leaves_out_a_paillier_sum_that_overflows_and_goes_on() {
     let (_leader, training) = (site.serve("leader"), site.train("--rounds 1 --rule sum"));
     let first = site.client(0).fetch(PATIENCE).unwrap().unwrap().round;
     let huge = vector(vec![100.0; 500]);
-    let hostile = Update { is_hostile: true, ..Update::new(first.model(), &huge) };
-    site.client(0).submit(&site.task, &first, &hostile).unwrap();
+    site.client(0).submit_hostile(&site.task, &first, &Update::new(first.model(), &huge)).unwrap();
     (1..3).for_each(|device| _ = site.submit(device, &first).unwrap());
 
     let second = site.client(0).fetch(PATIENCE).unwrap().unwrap().round;

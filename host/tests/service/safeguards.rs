@@ -15,8 +15,9 @@ fn checked(options: &str) -> Site {
 
 pub fn poison(site: &Site, device: usize, round: &Round) -> Receipt {
     let tensors = vector(vec![3.0; 40]);
-    let update = Update { is_hostile: true, ..Update::new(round.model(), &tensors) };
-    site.client(device).submit(&site.task, round, &update).unwrap()
+    site.client(device)
+        .submit_hostile(&site.task, round, &Update::new(round.model(), &tensors))
+        .unwrap()
 }
 
 #[test]

@@ -2,13 +2,12 @@
 
 use std::time::Instant;
 
+use hushsum_console::options::{self, KernelArgs};
+use hushsum_console::{Console, count};
 use hushsum_core::mask::Seed;
 use hushsum_core::ring::Ring;
 use hushsum_core::wire::Digest;
 use serde_json::{Value, json};
-
-use crate::cli::console::{Console, count};
-use crate::cli::options::{self, KernelArgs};
 
 /// Time an aggregator's hot kernel: expand a seed for each device, and add the masks up
 ///
@@ -67,13 +66,12 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let (rate, (backend, device)) = (bytes as f64 / seconds / 1e9, options::backend_used(&kernels));
     console.say(format_args!(
         "mask-sum of {}, each {} of {} bits",
-        count(devices.into(), "seed"),
-        count(values.into(), "word"),
+        count(devices, "seed"),
+        count(values, "word"),
         ring.bits()
     ));
     console.row("back end", format_args!("{backend} ({device})"));
-    console
-        .row("time", format_args!("{seconds:.4} s, the median of {}", count(repeat.into(), "run")));
+    console.row("time", format_args!("{seconds:.4} s, the median of {}", count(repeat, "run")));
     console.row("rate", format_args!("{rate:.2} GB/s"));
     console.row("checksum", &checksum);
     Ok(json!({

@@ -2,13 +2,12 @@
 
 use std::time::Instant;
 
+use hushsum_console::options::{self, KernelArgs};
+use hushsum_console::{Console, count};
 use hushsum_core::mask::Seed;
 use hushsum_core::ring::Ring;
 use hushsum_core::wire::Digest;
 use serde_json::{Value, json};
-
-use crate::cli::console::{Console, count};
-use crate::cli::options::{self, KernelArgs};
 
 /// Time the kernel behind products of shares: two square matrices, modulo 2^64
 ///
@@ -62,8 +61,7 @@ pub fn run(Args { size, repeat, kernels }: Args, console: &Console) -> anyhow::R
     let (backend, device) = options::backend_used(&kernels);
     console.say(format_args!("product of two {size} x {size} matrices, modulo 2^64"));
     console.row("back end", format_args!("{backend} ({device})"));
-    console
-        .row("time", format_args!("{seconds:.4} s, the median of {}", count(repeat.into(), "run")));
+    console.row("time", format_args!("{seconds:.4} s, the median of {}", count(repeat, "run")));
     console.row("rate", format_args!("{:.2} G multiply-adds/s", rate(seconds)));
     if let Some(rate) = shader_rate {
         console

@@ -5,9 +5,8 @@ mod matmul;
 mod round;
 mod service;
 
+use hushsum_console::Console;
 use serde_json::Value;
-
-use super::console::Console;
 
 /// Measure this machine
 #[derive(clap::Args)]
@@ -27,7 +26,7 @@ enum Command {
     Sink,
 }
 
-pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
+pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
     match args.command {
         Command::MaskSum(args) => mask_sum::run(args, console),
         Command::Round(args) => round::run(args, console),

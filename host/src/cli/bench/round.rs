@@ -6,6 +6,9 @@ use anyhow::ensure;
 use cpu_time::ProcessTime;
 use hushsum::round::{Layout, Plan, Update};
 use hushsum::tensor::{Tensor, Tensors};
+use hushsum::workflow::Servers;
+use hushsum_console::options::{self, KernelArgs, SchemeArgs};
+use hushsum_console::{Console, count, explain};
 use hushsum_core::report::Reply;
 use hushsum_core::ring::Ring;
 use hushsum_core::wire::Digest;
@@ -13,10 +16,6 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use serde::Serialize;
 use serde_json::{Value, json};
-
-use crate::cli::console::{Console, count};
-use crate::cli::options::{self, KernelArgs};
-use crate::cli::scheme::{self, SchemeArgs};
 
 /// Time each role of a whole round, and check its result
 ///
@@ -78,10 +77,11 @@ struct Stages {
     collect: Spent,
 }
 
-pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
+pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
     let Args { devices, values, ring, segment_size, .. } = args;
-    let aggregators = args.scheme.aggregators(args.aggregators)?;
-    args.scheme.scheme.check_safeguards(args.checked)?;
+    let servers =
+        Servers::new(args.scheme.options(args.aggregators), args.checked, &console.stages())?;
+    let aggregators = servers.aggregators;
     super::check_memory(
         u64::from(values) * (8 + 10 * ring.bytes() as u64) + 1000 * u64::from(devices),
     )?;
@@ -92,9 +92,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     // No value is beyond 1, so none is scaled.
     let norm_bound = args.checked.then(|| 1.1 * f64::from(values).sqrt());
     let plan = Plan { ring, norm_bound, ..Plan::new(devices, devices) };
-    let servers = (aggregators, args.scheme.new_key(console)?);
-    let mut fleet =
-        scheme::simulation(Layout::of(&tensors)?, &plan, servers, args.kernels.open()?)?;
+    let mut fleet = servers.simulation(Layout::of(&tensors)?, &plan, args.kernels.open()?)?;
 
     let mut stages = Stages::default();
     let progress = console.progress("enrolling", devices.into());
@@ -142,8 +140,8 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let (backend, device) = options::backend_used(fleet.kernels());
     console.say(format_args!(
         "A round of {} with {}, on the {backend} ({device})\n",
-        count(devices.into(), "report"),
-        count(values.into(), "value")
+        count(devices, "report"),
+        count(values, "value")
     ));
     stages.show(console);
     console.row(
@@ -159,7 +157,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         "devices": devices,
         "values": values,
         "ring": ring.bits(),
-        "scheme": scheme::name(fleet.task()),
+        "scheme": explain::scheme(fleet.task()),
         "aggregator_count": aggregators,
         "segment_size": segment_size,
         "backend": backend,

@@ -10,11 +10,11 @@ use anyhow::{Context, ensure};
 use hushsum::config::{parse_duration, read_text};
 use hushsum::conformance::{Answer, Case, Engine, cases, parse};
 use hushsum::kernel::{Backend, Isa, Kernels, Options};
+use hushsum_console::{Console, count};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::exec::Other;
-use super::console::{Console, count};
 
 /// How many failures of one runner are described.
 const SHOWN: usize = 10;
@@ -62,10 +62,7 @@ struct Tally {
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let cases = args.cases()?;
     let invalid = cases.iter().filter(|case| matches!(case.expected, Answer::Error(_))).count();
-    console.say(format_args!(
-        "{}, of which {invalid} must be refused",
-        count(cases.len() as u64, "case")
-    ));
+    console.say(format_args!("{}, of which {invalid} must be refused", count(cases.len(), "case")));
     let tallies = match &args.exec {
         Some(command) => {
             let mut other = Other::start(command, args.timeout)?;
@@ -82,7 +79,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         ensure!(
             failed.is_empty(),
             "{runner} failed {}, first {}",
-            count(failed.len() as u64, "case"),
+            count(failed.len(), "case"),
             failed[0]
         );
         let lacking = Vec::from_iter(lacking.iter().copied()).join(", ");

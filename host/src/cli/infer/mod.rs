@@ -1,27 +1,25 @@
 //! `hushsum infer`
 
-mod inputs;
 mod report;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::Context;
 use cpu_time::ProcessTime;
 use hushsum::mpc::Patience;
 use hushsum::onnx::{self, Drift, Model, Plan, Settings};
-use hushsum::service::{self, Identity, Peers};
-use hushsum::tensor::{DType, Tensor, TensorFile, Tensors};
+use hushsum::service::{self, Identity, Peers, session};
+use hushsum::tensor::TensorFile;
+use hushsum::workflow::inference::{self, InputFile, Runner};
+use hushsum::workflow::shares::ShareOptions;
+use hushsum_console::Console;
+use hushsum_console::options::{self, KernelArgs};
 use serde_json::Value;
 
-use self::inputs::Source;
 use self::report::Report;
-use super::console::Console;
 use super::local::LocalHosts;
 use super::local::child::Duty;
-use super::options::{self, KernelArgs};
-use super::session::config::{Config, InferenceConfig, Work};
-use super::session::{self, files};
 
 /// Run an ONNX model on shares, so that no party sees its inputs or its outputs
 ///
@@ -39,7 +37,7 @@ pub struct Args {
     #[arg(short, long, value_name = "OUT")]
     out: PathBuf,
     /// Parties, 2 to 4
-    #[arg(long, value_name = "N", default_value = "2", value_parser = options::parties())]
+    #[arg(long, value_name = "N", default_value_t = ShareOptions::default().parties, value_parser = options::parties())]
     parties: u8,
     /// Only party 0 gets the weights, and shares them too
     #[arg(long)]
@@ -73,29 +71,17 @@ struct Client {
 }
 
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
-    let (Client { identity, settings, patience, remote }, model) =
-        (args.client()?, files::read_model(&args.model)?);
-    let name = || args.model.display().to_string();
-    let why_needed = match (&remote, settings.owner) {
-        (None, _) => Some("give --config to ask parties that have them"),
-        (_, None) => Some("the config names no party under `weights`"),
-        _ => args.check.then_some("--check needs them"),
-    };
-    match why_needed {
-        Some(why) if !model.has_weights() => bail!("{}: its weights are withheld; {why}", name()),
-        None if model.has_weights() && model.weights().next().is_some() => {
-            console.warn(format_args!(
-                "{}: its weights are passed over, since the parties have their own",
-                name()
-            ));
-        }
-        _ => (),
-    }
-    let sources = Vec::from_iter(args.inputs.iter().map(|argument| Source::new(argument)));
-    let inputs = inputs::read(&model, &sources, console)?;
-    let plan = if args.check { Plan::traced } else { Plan::new }(&model, &inputs, settings)
-        .with_context(name)?;
-    args.check_writable(&model, &sources)?;
+    let Client { identity, settings, patience, remote } = args.client()?;
+    let runner = if remote.is_some() { Runner::Client(args.check) } else { Runner::Local };
+    let (model, warning) = inference::read_model(&args.model, settings, runner)?;
+    console.warn_all(warning);
+    let files = Vec::from_iter(args.inputs.iter().map(|argument| input_file(argument)));
+    let (inputs, warning) = inference::read_inputs(&model, &files)?;
+    console.warn_all(warning);
+    let plan = if args.check { Plan::traced } else { Plan::new }(&model, &inputs, settings);
+    let plan = plan.with_context(|| args.model.display().to_string())?;
+    let others = [&args.model].into_iter().chain(&args.config).chain(&args.identity);
+    inference::check_out(&model, &args.out, files.iter().map(|file| &file.path).chain(others))?;
 
     if remote.is_some() {
         console.say(format_args!("calling the parties, for up to {:?}", patience.wait));
@@ -132,7 +118,10 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         cpu_seconds,
     };
     report.say(console);
-    report.judge(console)?;
+    if let Some(drifts) = &report.drifts {
+        console.warn_all(inference::judge(plan.layers(), drifts, settings)?);
+        console.row("check", "no layer drifts");
+    }
     let mut object = report.to_json();
     let mut outputs = TensorFile::from(answer.outputs);
     outputs.set_order(&Vec::from_iter(model.outputs()));
@@ -155,9 +144,13 @@ fn duties(model: &Model, settings: Settings, client: &Identity) -> Vec<Duty> {
 impl Args {
     fn client(&self) -> anyhow::Result<Client> {
         let Some((path, key)) = self.config.as_ref().zip(self.identity.as_ref()) else {
-            let mut settings = Settings::new(self.parties.into());
-            (settings.frac_bits, settings.bound, settings.owner) =
-                (self.frac_bits, self.bound, self.private_weights.then_some(0));
+            let Self { parties, frac_bits, bound, .. } = *self;
+            let settings = Settings {
+                parties: parties.into(),
+                frac_bits,
+                bound,
+                owner: self.private_weights.then_some(0),
+            };
             let identity = Identity::random(&mut rand::rng());
             return Ok(Client {
                 identity,
@@ -166,34 +159,15 @@ impl Args {
                 remote: None,
             });
         };
-        let (Config { peers, patience, work }, identity) = session::read(path, key)?;
-        let (path, key) = (path.display(), key.display());
-        let Work::Inference(InferenceConfig { settings, clients }) = work else {
-            bail!("{path}: this session runs no model; its operation must be \"infer\"");
-        };
-        let public = identity.public();
-        ensure!(
-            clients.contains(&public),
-            "{key}: this is the wrong key; `clients` in {path} lacks {public}"
-        );
-        Ok(Client { identity, settings, patience, remote: Some(peers) })
+        let (config, settings, identity) = session::read_as_client(path, key)?;
+        Ok(Client { identity, settings, patience: config.patience, remote: Some(config.peers) })
     }
+}
 
-    /// Before any work is spent.
-    fn check_writable(&self, model: &Model, sources: &[Source]) -> anyhow::Result<()> {
-        let others = [&self.model]
-            .into_iter()
-            .chain(model.side_files())
-            .chain(&self.config)
-            .chain(&self.identity);
-        super::overwriting::check_tensors(
-            &self.out,
-            sources.iter().map(|source| &source.path).chain(others),
-        )?;
-        let empty = |name: &str| {
-            Tensor::from_bytes(DType::F32, &[0], Vec::new()).map(|tensor| (name.into(), tensor))
-        };
-        let outputs: Tensors = model.outputs().map(empty).collect::<Result<_, _>>()?;
-        Ok(TensorFile::from(outputs).check_writable(&self.out)?)
+/// `FILE` or `NAME=FILE`.
+fn input_file(argument: &Path) -> InputFile {
+    match argument.to_str().and_then(|text| text.split_once('=')).filter(|_| !argument.exists()) {
+        Some((name, path)) => InputFile { name: Some(name.into()), path: path.into() },
+        None => InputFile { name: None, path: argument.into() },
     }
 }

@@ -1,12 +1,11 @@
 //! What a run has cost, and how far it is from one in the clear.
 
-use anyhow::bail;
 use hushsum::mpc::Cost;
 use hushsum::onnx::{Answer, Drift, Layer, Settings};
+use hushsum_console::{Console, count};
 use indicatif::HumanCount;
 use serde_json::{Value, json};
 
-use crate::cli::console::{Console, count};
 use crate::cli::local::child;
 
 pub struct Report<'a> {
@@ -52,7 +51,7 @@ impl Report<'_> {
             owner.map_or("public weights".into(), |owner| format!("the weights of party {owner}"));
         console.say(format_args!(
             "{} with {weights}, by {parties} parties and a dealer",
-            count(self.layers.len() as u64, "layer")
+            count(self.layers.len(), "layer")
         ));
         let (sent, received) =
             (HumanCount(self.answer.upload_bytes), HumanCount(self.answer.download_bytes));
@@ -67,36 +66,6 @@ impl Report<'_> {
             "time",
             format_args!("{:.3} s; all used {:.3} s of CPU", self.seconds, self.all_cpu_seconds()),
         );
-    }
-
-    /// Fails at the first layer that drifts.
-    pub fn judge(&self, console: &Console) -> anyhow::Result<()> {
-        let Some(drifts) = &self.drifts else { return Ok(()) };
-        let Settings { bound, frac_bits, .. } = self.settings;
-        let describe = |index: usize| {
-            format!("layer {:?} ({})", self.layers[index].name, self.layers[index].operator)
-        };
-        let beyond = drifts.iter().position(|drift| drift.peak > bound);
-        let excess = |index: usize| {
-            format!(
-                "{} reaches {:.3e}, which is beyond the bound of {bound}; state a larger one",
-                describe(index),
-                drifts[index].peak
-            )
-        };
-        let Some(first) = drifts.iter().position(|drift| drift.is_large) else {
-            beyond.inspect(|&index| console.warn(excess(index)));
-            console.row("check", "no layer drifts");
-            return Ok(());
-        };
-        let cause = beyond
-            .filter(|&index| index <= first)
-            .map_or_else(|| format!("{frac_bits} fractional bits are too few for it, unless a product within it is beyond the bound"), excess);
-        let Drift { peak, max_error, .. } = drifts[first];
-        bail!(
-            "{} is the first to drift, by {max_error:.1e} where its values reach {peak:.1e}: {cause}",
-            describe(first)
-        )
     }
 
     pub fn to_json(&self) -> Value {

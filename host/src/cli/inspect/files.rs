@@ -3,12 +3,11 @@
 use hushsum::mpc::{self, Record, RecordFile};
 use hushsum::onnx::Model;
 use hushsum::paillier;
+use hushsum::service::session::{Config, Work};
 use hushsum::service::{Identity, x25519};
+use hushsum::workflow::shares::{OperationConfig, Reveal};
 use hushsum_core::keys::SecretKey;
 use serde_json::{Map, Value, json};
-
-use crate::cli::session::config::{Config, InferenceConfig, OperationConfig, Work};
-use crate::cli::session::job::Reveal;
 
 /// How many of a tensor's values `--secrets` shows.
 const SHOWN: usize = 16;
@@ -104,14 +103,14 @@ pub fn paillier_key(text: &str, secrets: bool) -> anyhow::Result<Value> {
     }))
 }
 
-pub fn config(Config { peers, patience, work }: &Config) -> Value {
+pub fn config(Config { peers, patience, work, .. }: &Config) -> Value {
     let hosts = peers.iter().map(|(host, peer)| {
         let address = Some(&peer.address).filter(|address| !address.is_empty());
         (host.to_string(), json!({ "address": address, "identity": peer.identity.to_string() }))
     });
     let mut fields = match work {
         Work::Operation(config) => operation(config),
-        Work::Inference(InferenceConfig { settings, clients }) => json!({
+        Work::Inference(settings, clients) => json!({
             "kind": "session-config",
             "operation": "infer",
             "frac_bits": settings.frac_bits,

@@ -4,17 +4,19 @@ use clap::ValueEnum;
 use hushsum::mpc::Record;
 use hushsum::round::Round;
 use hushsum::round::message::{MemberList, Members, Message as _, SealedShare, Verdicts};
+use hushsum_client::http::reply_code;
+use hushsum_console::{explain, options};
 use hushsum_core::keys::Credentials;
 use hushsum_core::link::{Answer, Frame, Request};
 use hushsum_core::mpc::{Hello, Message};
 use hushsum_core::report::Header;
 use hushsum_core::task::Task;
 use hushsum_core::wire;
+use hushsum_engine::text::name_of;
 use serde_json::{Map, Value, json};
 
 use super::files;
-use crate::cli::console::variant;
-use crate::cli::{layout, options, safeguards, scheme};
+use crate::cli::layout;
 
 /// In the order in which they are tried: those that may hold a secret, and then the strictest first.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -42,8 +44,8 @@ impl Kind {
                 let file = hushsum::round::Task::from_file_bytes(bytes)?;
                 json!({
                     "task": task(file.core()),
-                    "paillier_key": scheme::key_to_json(&file),
-                    "safeguards": safeguards::describe(&file, file.fields().min_devices),
+                    "paillier_key": explain::key_to_json(&file),
+                    "safeguards": explain::safeguards_to_json(&file, file.fields().min_devices),
                     "task_bytes": hex::encode(file.bytes()),
                     "layout": layout::describe(file.layout()),
                 })
@@ -99,7 +101,7 @@ fn session(message: Message<'_>, secrets: bool) -> Value {
         Message::Abort(host, fault) => {
             json!({ "message": "abort", "cause": format!("{host} {fault}") })
         }
-        other => json!({ "message": variant(other) }),
+        other => json!({ "message": name_of(&other) }),
     }
 }
 
@@ -110,16 +112,16 @@ fn task(task: &Task<'_>) -> Value {
         .map(|metric| (String::from_utf8_lossy(metric.name).into(), json!(metric.bound.get())));
     json!({
         "digest": task.digest().to_string(),
-        "scheme": variant(fields.scheme),
+        "scheme": name_of(&fields.scheme),
         "aggregators": fields.aggregators.iter().map(|key| hex::encode(key.0)).collect::<Value>(),
         "collector": hex::encode(fields.collector.0),
         "layout_digest": fields.layout.to_string(),
         "tensor_count": fields.prescales.len() / 2,
-        "update": variant(fields.update),
+        "update": name_of(&fields.update),
         "ring": fields.ring.bits(),
         "frac_bits": fields.frac_bits,
         "clip": fields.clip.get(),
-        "rounding": variant(fields.rounding),
+        "rounding": name_of(&fields.rounding),
         "min_devices": fields.min_devices,
         "max_devices": fields.max_devices,
         "max_weight": std::num::NonZero::new(fields.max_weight),
@@ -187,7 +189,7 @@ fn request(request: Request<'_>) -> anyhow::Result<Value> {
         Request::Frame(Frame { handle, index, asks, .. }) => {
             json!({ "message": "frame", "handle": hex::encode(handle.0), "index": index, "asks": asks })
         }
-        other => json!({ "message": variant(other) }),
+        _ => json!({ "message": "unknown" }),
     })
 }
 
@@ -199,7 +201,9 @@ fn answer(answer: Answer<'_>) -> Value {
             "clock": news.clock,
             "round": news.round.map(|round| round.number),
         }),
-        Answer::Reply(reply) => json!({ "message": "reply", "reply": variant(reply) }),
-        other => json!({ "message": variant(other) }),
+        Answer::Reply(reply) => json!({ "message": "reply", "reply": reply_code(reply).0 }),
+        Answer::Chunk(_) => json!({ "message": "chunk" }),
+        Answer::Progress(_) => json!({ "message": "progress" }),
+        _ => json!({ "message": "unknown" }),
     }
 }

@@ -8,18 +8,18 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::ValueEnum;
-use hushsum::config::{DealerConfig, MAX_ROSTER_MIB, decode_text, read_up_to, roster};
+use hushsum::config::{DealerConfig, MAX_ROSTER_MIB, decode_text, roster};
 use hushsum::onnx::Model;
+use hushsum::service::session::Config;
 use hushsum::service::{Identity, x25519};
 use hushsum::tensor::{self, TensorFile};
+use hushsum_console::Console;
 use hushsum_core::wire::VERSION;
+use hushsum_engine::files::{read_up_to, start_of};
 use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
 use self::messages::Kind;
-use super::console::Console;
-use super::files::start_of;
-use super::session::config::Config;
 
 /// A report or a sealed share of about 60 million values.
 const MAX_MESSAGE_MIB: u64 = 256;

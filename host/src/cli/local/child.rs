@@ -7,16 +7,16 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use cpu_time::ProcessTime;
-use hushsum::mpc::{self, Host, Party, Patience, Record, Value, Values};
+use hushsum::mpc::{self, Host, Party, Patience, Record, Values};
 use hushsum::onnx::{Model, Server, Settings};
 use hushsum::service::{self, Identity, Peer, Peers};
+use hushsum::workflow::shares::Job;
+use hushsum_console::options::KernelArgs;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::cli::options::KernelArgs;
 use crate::cli::process;
-use crate::cli::session::job::Job;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -144,8 +144,8 @@ fn work(
     };
     Ok(Report {
         cpu_seconds: started.elapsed().as_secs_f64(),
-        peak_bytes: process::peak_bytes(std::process::id()),
-        outputs: outputs.into_iter().map(|(name, value)| pack(name, value)).collect(),
+        peak_bytes: process::usage(std::process::id()).map(|(_, bytes)| bytes),
+        outputs: pack(outputs),
         bytes_sent: traffic.bytes_sent,
         round_trips: traffic.round_trips,
     })
@@ -158,8 +158,8 @@ pub fn peers(contacts: Vec<Contact>) -> anyhow::Result<Peers> {
     Ok(Peers::new(parties, dealer))
 }
 
-pub fn pack(name: String, value: Value) -> (String, ByteBuf) {
-    (name, Record::new(value).to_bytes().into())
+pub fn pack(values: Values) -> Records {
+    values.into_iter().map(|(name, value)| (name, Record::new(value).to_bytes().into())).collect()
 }
 
 pub fn unpack(records: Records) -> Result<Values, mpc::Error> {

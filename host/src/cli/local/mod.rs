@@ -10,10 +10,10 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use hushsum::mpc::{Fault, Host, Patience};
 use hushsum::service::Peers;
+use hushsum_console::options::KernelArgs;
 use serde::de::DeserializeOwned;
 
 use self::child::{Assignment, Contact, Duty, Report, Trouble};
-use crate::cli::options::KernelArgs;
 use crate::cli::process::Owned;
 
 /// After the first bad news, how long the child that caused it has to give its own account.

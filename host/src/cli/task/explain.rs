@@ -2,38 +2,17 @@
 
 use std::path::Path;
 
-use hushsum::round::{Entry, Task};
-use hushsum_core::encode::Rounding;
+use hushsum::round::Task;
+use hushsum::workflow::Range;
+use hushsum_console::{Console, count, explain};
+use hushsum_engine::text::name_of;
 use indicatif::HumanCount;
 use serde_json::{Value, json};
-
-use crate::cli::console::{Console, count};
-use crate::cli::layout::roles::role_name;
-use crate::cli::{safeguards, scheme};
-
-/// What a task keeps of one tensor, in the model's units.
-pub struct Range<'a> {
-    pub entry: &'a Entry,
-    pub clip: f64,
-    /// For a device of the greatest weight.
-    pub step: f64,
-}
-
-impl<'a> Range<'a> {
-    pub fn all(task: &'a Task) -> impl Iterator<Item = Self> {
-        let fields = task.fields();
-        let units = libm::scalbn(fields.clip.get().into(), fields.frac_bits.into());
-        task.units(0).map(move |(entry, unit)| {
-            let weight = if entry.dtype.is_float() { fields.max_weight.max(1) } else { 1 };
-            Self { entry, clip: units * unit, step: unit / f64::from(weight) }
-        })
-    }
-}
 
 pub fn explain(task: &Task, out: Option<&Path>, console: &Console) -> Value {
     let (fields, layout) = (task.fields(), task.layout());
     let (bits, values) = (fields.ring.bits(), u64::from(layout.values()));
-    let rounding = if fields.rounding == Rounding::Nearest { "nearest" } else { "stochastic" };
+    let rounding = name_of(&fields.rounding);
     let upload = task.geometry(4096).map_or(0, |sizes| sizes.report());
 
     match out {
@@ -44,14 +23,14 @@ pub fn explain(task: &Task, out: Option<&Path>, console: &Console) -> Value {
         )),
         None => console.say("This is the task that --out would write:"),
     }
-    let tensors = count(layout.entries().len() as u64, "tensor");
+    let tensors = count(layout.entries().len(), "tensor");
     console.row("model", format_args!("{} in {tensors}", count(values, "value")));
     let weights = match fields.max_weight {
         0 => String::new(),
         most => format!(", each of weight up to {}", HumanCount(most.into())),
     };
     let (fewest, most) =
-        (HumanCount(fields.min_devices.into()), count(fields.max_devices.into(), "device"));
+        (HumanCount(fields.min_devices.into()), count(fields.max_devices, "device"));
     console.row("capacity", format_args!("{fewest} to {most} in a round{weights}"));
     console.row(
         "precision",
@@ -74,8 +53,8 @@ pub fn explain(task: &Task, out: Option<&Path>, console: &Console) -> Value {
         );
     }
     console
-        .row("upload", format_args!("{} bytes, to {}", HumanCount(upload), scheme::describe(task)));
-    scheme::explain_trust(task, console);
+        .row("upload", format_args!("{} bytes, to {}", HumanCount(upload), explain::servers(task)));
+    explain::trust(task, console);
     let metrics: Vec<_> = task
         .metric_names()
         .zip(task.core().metrics())
@@ -84,22 +63,22 @@ pub fn explain(task: &Task, out: Option<&Path>, console: &Console) -> Value {
     if !metrics.is_empty() {
         console.row("metrics", metrics.join(", "));
     }
-    let safeguards = safeguards::explain(task, fields.min_devices, console);
+    let safeguards = explain::safeguards(task, fields.min_devices, console);
     console.say("");
-    let rows = Range::all(task).map(|Range { entry, clip, step }| {
+    let rows = task.ranges().map(|Range { entry, clip, step }| {
         let name = entry.name.escape_debug().to_string();
-        [name, role_name(entry.role).into(), format!("{clip:.3e}"), format!("{step:.1e}")]
+        [name, name_of(&entry.role), format!("{clip:.3e}"), format!("{step:.1e}")]
     });
     console.table(["tensor", "role", "clipped at", "step"], rows);
 
-    let tensors = Range::all(task).map(|Range { entry, clip, step }| {
-        json!({ "name": entry.name, "role": role_name(entry.role), "clip": clip, "step": step })
+    let tensors = task.ranges().map(|Range { entry, clip, step }| {
+        json!({ "name": entry.name, "role": name_of(&entry.role), "clip": clip, "step": step })
     });
     json!({
         "out": out.map(Path::to_string_lossy),
         "digest": out.map(|_| task.digest().to_string()),
         "values": values,
-        "scheme": scheme::name(task),
+        "scheme": explain::scheme(task),
         "aggregator_count": fields.aggregators.len(),
         "ring": bits,
         "frac_bits": fields.frac_bits,

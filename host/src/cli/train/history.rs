@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use hushsum::service::Outcome;
-use hushsum::text::printable;
+use hushsum_engine::text::printable;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 

@@ -1,26 +1,23 @@
 //! `hushsum train`
 
 mod history;
-mod inherit;
-mod pace;
-mod rule;
+mod options;
 
-use std::path::{Path, PathBuf};
+use std::cell::RefCell;
+use std::path::PathBuf;
 
-use anyhow::{Context, bail, ensure};
-use hushsum::config::{Config, TaskConfig};
+use anyhow::{Context, bail};
 use hushsum::round::Rule;
-use hushsum::service::{Collector, Event, Outcome, Training, TrainingFolder, read_config};
-use hushsum::tensor::TensorFile;
-use hushsum_core::layout::Role;
+use hushsum::service::{Collector, End, Event, Outcome, Training};
+use hushsum::workflow::Source;
+use hushsum::{Error, ErrorKind};
+use hushsum_console::options::KernelArgs;
+use hushsum_console::{Console, count};
+use hushsum_engine::files;
 use serde_json::{Value, json};
 
-use self::pace::PaceArgs;
-use self::rule::RuleArgs;
-use super::console::{Console, count};
-use super::files;
+use self::options::SettingArgs;
 use super::process::shell;
-use super::task::explain::Range;
 
 /// The exit status with which `--on-round` ends the training.
 const STOP: i32 = 99;
@@ -39,7 +36,7 @@ pub struct Args {
     config: PathBuf,
     /// The model to start from; a checkpoint that began with another is refused
     #[arg(long, value_name = "FILE")]
-    model: Option<PathBuf>,
+    model: Option<Source>,
     /// The folder of the checkpoint and the results
     #[arg(short, long, value_name = "DIR", default_value = "run")]
     out: PathBuf,
@@ -52,151 +49,92 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     task: Option<PathBuf>,
     #[command(flatten)]
-    pace: PaceArgs,
+    settings: SettingArgs,
     #[command(flatten)]
-    rule: RuleArgs,
-    #[command(flatten)]
-    kernels: super::options::KernelArgs,
+    kernels: KernelArgs,
 }
 
 pub fn run(mut args: Args, console: &'static Console) -> anyhow::Result<Value> {
-    let mut training = args.resume(console)?;
-    let rounds = args.pace.rounds();
-    let model = args.out.join("model.safetensors");
-    let mut goes_on = true;
-    if let Some(last) = training.history().last() {
-        console.say(format_args!(
-            "Going on from the checkpoint in {}, after round {}",
-            args.out.display(),
-            last.round
-        ));
-        // A crash may have come between the checkpoint and these.
-        goes_on = args.conclude(&training, &model, console)?;
+    let mut collector = Collector::from_file(&args.config, args.task.as_deref())?;
+    collector.kernels = args.kernels.open()?;
+    if let Some(bytes) = collector.task().ciphertext_bytes() {
+        console.watch(&mut collector.kernels, "decrypting", bytes);
     }
-    while goes_on {
-        let (done, progress, mut newest) =
-            (training.history().len(), console.progress("reports", 1), 0);
-        let observer = &mut |event: Event<'_>| match event {
-            Event::Waiting(round) => {
-                if std::mem::replace(&mut newest, round.round) != round.round {
-                    progress.set_message(format!("round {} waits for reports", round.round));
-                }
-                progress.set_length(args.pace.close_at().map_or(round.roster, u64::from));
-                progress.set_position((round.counted + round.waiting).into());
-            }
-            Event::Trouble(trouble) => console.warn(trouble),
-            _ => (),
-        };
-        let Some(outcome) = training.advance(rounds as usize, observer)? else { break };
-        drop(progress);
-        console.say(format_args!("{:>4} of {}  {}", done + 1, rounds, line(outcome)));
-        goes_on = args.conclude(&training, &model, console)?;
-    }
-    if let Err(error) = training.abandon_open_rounds() {
-        console.warn(format_args!("a round is left open: {error}"));
-    }
-    let is_spent = training.is_budget_spent();
-    ensure!(
-        !(is_spent && training.history().is_empty()),
-        "the task's cap of rounds is spent already, so nothing was trained; make a new task"
-    );
-    let early = match goes_on {
-        true if is_spent => format!(
-            "The task's cap of {} is spent. ",
-            count(training.task().safeguards().max_rounds.into(), "round")
-        ),
-        true => String::new(),
-        false => "--on-round has ended the training. ".into(),
+    let options = args.settings.options(args.model.take());
+    let (mut training, warnings) = Training::start(collector, &args.out, options)?;
+    console.warn_all(warnings);
+    console.say(options::describe(&training.settings()));
+
+    let (before, close_at, waiting) =
+        (training.history().len(), training.pace().close_at, RefCell::new(None));
+    let observer = &mut |event: Event<'_>| match event {
+        Event::Waiting(round) => {
+            let mut waiting = waiting.borrow_mut();
+            let progress = waiting.get_or_insert_with(|| console.progress("reports", 1));
+            progress.set_message(format!("round {} waits for reports", round.round));
+            progress.set_length(close_at.map_or(round.roster, u64::from));
+            progress.set_position((round.counted + round.waiting).into());
+        }
+        Event::Trouble(trouble) => console.warn(trouble),
+        Event::Warning(warning) => console.warn(warning),
+        _ => (),
     };
+    let end = training.run(observer, |training| {
+        let (done, last) =
+            (training.history().len(), training.history().last().expect("a round has run"));
+        drop(waiting.take());
+        console.say(match done == before {
+            true => format!(
+                "Going on from the checkpoint in {}, after round {}",
+                args.out.display(),
+                last.round
+            ),
+            false => format!("{done:>4} of {}  {}", training.rounds(), line(last)),
+        });
+        args.conclude(training, last, console)
+            .map_err(|error| Error::new(ErrorKind::Input, format!("{error:#}")))
+    })?;
+    let early = match end {
+        End::BudgetSpent => format!(
+            "The task's cap of {} is spent. ",
+            count(training.task().safeguards().max_rounds, "round")
+        ),
+        End::Stopped => "--on-round has ended the training. ".into(),
+        _ => String::new(),
+    };
+    let model = training.model_path();
     console.say(format_args!(
         "{early}Wrote {}, with rounds.csv and rounds.svg beside it",
         model.display()
     ));
-    Ok(
-        json!({ "model": model.to_string_lossy(), "stopped_early": !goes_on || is_spent, "budget_spent": is_spent, "history": training.history() }),
-    )
+    Ok(json!({
+        "model": model.to_string_lossy(),
+        "stopped_early": end != End::Done,
+        "budget_spent": training.is_budget_spent(),
+        "history": training.history(),
+    }))
 }
 
 impl Args {
-    fn resume(&mut self, console: &'static Console) -> anyhow::Result<Training<Box<dyn Rule>>> {
-        let config = read_config(&self.config)?;
-        let mut collector = Collector::new(&config, self.task(&config)?)?;
-        collector.kernels = self.kernels.open()?;
-        if let Some(bytes) = super::scheme::ciphertext_bytes(collector.task()) {
-            console.watch(&mut collector.kernels, "decrypting", bytes);
-        }
-        let (task, start) =
-            (collector.task(), self.model.as_deref().map(TensorFile::read).transpose()?);
-        if let Some((start, path)) = start.as_ref().zip(self.model.as_ref()) {
-            task.layout().publish(&start.tensors).with_context(|| path.display().to_string())?;
-        }
-        TrainingFolder::expect_room_for_results(&self.out)?;
-        let mut folder = TrainingFolder::open(&self.out)?;
-        self.pace.inherit(&folder.settings(task))?;
-        self.rule.inherit(&folder.settings(task))?;
-        folder.keep_setting("rounds", self.pace.rounds());
-        let limits = task.fields().min_devices..=task.fields().max_devices;
-        if self.pace.close_at().is_some_and(|devices| !limits.contains(&devices)) {
-            console.warn(format_args!(
-                "--close-at: this task's rounds have {} to {} devices",
-                limits.start(),
-                limits.end()
-            ));
-        }
-        if let cap @ 1.. = task.safeguards().max_rounds
-            && cap < self.pace.rounds()
-        {
-            console.warn(format_args!(
-                "--rounds: this task stops at its cap of {}",
-                count(cap.into(), "round")
-            ));
-        }
-        let (rule, description) = self.rule.rule(task)?;
-        console.say(description);
-        Ok(Training::resume_in(collector, folder, start, rule, self.pace.pace())?)
-    }
-
-    fn task<'c>(&self, config: &'c Config) -> anyhow::Result<&'c TaskConfig> {
-        let path = self.config.display();
-        match (&self.task, &config.tasks[..]) {
-            (None, [only]) => Ok(only),
-            (None, []) => bail!("{path}: it has no [[task]]"),
-            (None, _) => bail!("{path}: it has several tasks; pick one with --task"),
-            (Some(file), tasks) => {
-                let wanted = files::read_task(file)?.digest();
-                let is_wanted = |task: &&TaskConfig| {
-                    files::read_task(&task.file).is_ok_and(|task| task.digest() == wanted)
-                };
-                tasks
-                    .iter()
-                    .find(is_wanted)
-                    .with_context(|| format!("{path}: it does not list {}", file.display()))
-            }
-        }
-    }
-
-    /// Writes the results so far and runs the user's command. Returns whether to go on.
+    /// Writes the history and runs the user's command. Returns whether to go on.
     fn conclude(
         &self,
-        training: &Training<impl Rule>,
-        model: &Path,
+        training: &Training<Box<dyn Rule>>,
+        last: &Outcome,
         console: &Console,
     ) -> anyhow::Result<bool> {
         let history = training.history();
-        training.model_file().write(model)?;
         // On Windows a file that is open in a spreadsheet cannot be replaced; the next round tries again.
         for (name, bytes) in
             [("rounds.csv", history::csv(history)?), ("rounds.svg", history::svg(history)?.into())]
         {
-            _ = files::write(&self.out.join(name), &bytes)
-                .inspect_err(|error| console.warn(format_args!("{error:#}")));
+            _ = files::write(&self.out.join(name), &bytes).inspect_err(|error| console.warn(error));
         }
-        warn_of_full_buffers(training, console);
-        let (Some(line), Some(last)) = (&self.on_round, history.last()) else { return Ok(true) };
+        let Some(line) = &self.on_round else { return Ok(true) };
         let mut command = shell(line);
         command
             .env("HUSHSUM_ROUND", last.round.to_string())
-            .env("HUSHSUM_MODEL", std::path::absolute(model)?);
+            .env("HUSHSUM_MODEL", std::path::absolute(training.model_path())?);
         if console.is_json() {
             command.stdout(std::io::stderr());
         }
@@ -208,17 +146,6 @@ impl Args {
                 last.round
             ),
         }
-    }
-}
-
-/// Only the devices know what they clip, but a mean at the bound shows that all of them do.
-fn warn_of_full_buffers(training: &Training<impl Rule>, console: &Console) {
-    let is_full = |Range { entry, clip, .. }: &Range<'_>| {
-        entry.role == Role::Buffer
-            && training.model()[&entry.name].peak().is_ok_and(|peak| peak >= 0.999 * clip)
-    };
-    if let Some(Range { entry, clip, .. }) = Range::all(training.task()).find(is_full) {
-        console.warn(format_args!("buffer {:?} has reached its bound of {clip:e}; go on under a task with more room for it", entry.name));
     }
 }
 

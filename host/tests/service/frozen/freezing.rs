@@ -90,10 +90,11 @@ fn report(site: &Site, device: usize, round: &Round) -> Vec<u8> {
     let is_hostile = (device, round.number()) == (0, 2);
     let tensors = if is_hostile { vector(vec![3.0; 40]) } else { site.one_hot(device) };
     let metrics = &[("loss", 0.5)];
-    let mut update = Update { is_hostile, metrics, ..Update::new(round.model(), &tensors) };
+    let mut update = Update { metrics, ..Update::new(round.model(), &tensors) };
     update.options.segment_size = (site.task.layout().values() / 2).next_multiple_of(64);
     let (device, rng) = (Device::new(site.keys(device)), &mut rand::rng());
-    device.report(&site.task, round, &update, &Default::default(), rng).unwrap().bytes
+    let make = if is_hostile { Device::hostile_report } else { Device::report };
+    make(&device, &site.task, round, &update, &Default::default(), rng).unwrap().bytes
 }
 
 /// Sends those, and returns the last.

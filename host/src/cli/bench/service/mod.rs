@@ -10,22 +10,22 @@ use std::time::Instant;
 use anyhow::ensure;
 use cpu_time::ProcessTime;
 use hushsum::round::{Device, Layout, Plan, Round};
-use hushsum::service::{Collector, read_config};
+use hushsum::service::{Collector, Deployment, read_config};
 use hushsum::tensor::{Tensor, Tensors};
+use hushsum_console::options::{self, KernelArgs};
+use hushsum_console::{Console, count};
 use hushsum_core::keys::{Credentials, DeviceId, PublicKey};
+use hushsum_engine::files;
 use indicatif::HumanBytes;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 use serde_json::{Value, json};
+use toml_edit::{DocumentMut, value};
 
 use self::load::Load;
 use self::process::Process;
 pub use self::process::sink;
-use crate::cli::console::{Console, count};
-use crate::cli::deployment::{Deployment, ROSTER};
-use crate::cli::files;
-use crate::cli::options::{self, KernelArgs};
 
 /// The load on the peer stops here, which is enough for its rate.
 const PEER_REPORTS: usize = 100_000;
@@ -79,21 +79,17 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         keys.collector,
         &mut rand::rng(),
     )?;
-    // All devices have one address.
-    deployment.write(
-        folder.path(),
-        &task,
-        "[limits]\nrate = 1_000_000\nconnections_per_address = 4096\n",
-    )?;
-    for (host, database) in deployment.servers().iter().zip(&args.database) {
-        let (path, database, objects) =
-            (folder.path().join(format!("{host}.toml")), json!(database), json!(args.objects));
-        let rest = std::fs::read_to_string(&path)?;
-        files::write_private(
-            &path.with_extension("new"),
-            format!("database = {database}\nobjects = {objects}\n{rest}").as_bytes(),
-        )?;
-        std::fs::rename(path.with_extension("new"), path)?;
+    deployment.write(folder.path(), &task)?;
+    for (index, host) in Deployment::servers(&task).enumerate() {
+        let path = folder.path().join(format!("{host}.toml"));
+        let mut config: DocumentMut = std::fs::read_to_string(&path)?.parse()?;
+        // All devices have one address.
+        config["limits"]["rate"] = value(1_000_000);
+        config["limits"]["connections_per_address"] = value(4096);
+        if let Some((database, objects)) = args.database.get(index).zip(args.objects.as_ref()) {
+            (config["database"], config["objects"]) = (value(database), value(objects));
+        }
+        files::write_private(&path, config.to_string().as_bytes())?;
     }
     let spinner = console.spinner("enrolling");
     let fleet = fleet(&deployment, devices, folder.path())?;
@@ -149,8 +145,8 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
 
     console.say(format_args!(
         "A round of {} with {}, over {connections} connections\n",
-        count(devices.into(), "report"),
-        count(values.into(), "value")
+        count(devices, "report"),
+        count(values, "value")
     ));
     console.row("enrolling", format_args!("{enroll_seconds:.1} s"));
     console.row("reporting", format_args!("{seconds:.1} s: {rate:.1} durable reports a second"));
@@ -199,7 +195,8 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
 fn fleet(deployment: &Deployment, devices: u32, folder: &Path) -> anyhow::Result<Vec<Device>> {
     let keys = Vec::from_iter(rand::rng().random_iter().take(devices as usize).map(PublicKey));
     std::fs::create_dir(folder.join("devices"))?;
-    let mut roster = std::io::BufWriter::new(std::fs::File::create(folder.join(ROSTER))?);
+    let mut roster =
+        std::io::BufWriter::new(std::fs::File::create(folder.join("devices/roster.txt"))?);
     keys.iter().try_for_each(|key| writeln!(roster, "{}", hex::encode(key.0)))?;
     roster.flush()?;
     let device = |key: &PublicKey| {

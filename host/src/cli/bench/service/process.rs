@@ -9,11 +9,11 @@ use anyhow::{Context, bail};
 use axum::body::Body;
 use axum::routing::post;
 use http_body_util::BodyExt;
+use hushsum_console::options::KernelArgs;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use serde_json::{Value, json};
 
-use crate::cli::options::KernelArgs;
 use crate::cli::process::{self, Owned};
 
 pub struct Process(Owned);
@@ -50,11 +50,11 @@ impl Process {
     }
 
     pub fn cpu_seconds(&self) -> Option<f64> {
-        process::cpu_seconds(self.0.0.id())
+        process::usage(self.0.0.id()).map(|(seconds, _)| seconds)
     }
 
     pub fn peak_bytes(&self) -> Option<u64> {
-        process::peak_bytes(self.0.0.id())
+        process::usage(self.0.0.id()).map(|(_, bytes)| bytes)
     }
 }
 

@@ -1,0 +1,10 @@
+//! The devices' side of the leader's HTTP port.
+
+mod client;
+mod leader;
+mod relay;
+mod reporting;
+
+pub use self::client::{DeviceClient, Receipt, Work};
+pub use self::leader::LeaderLink;
+pub use self::relay::Relay;

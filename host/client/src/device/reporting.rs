@@ -1,0 +1,99 @@
+//! What `hushsum fetch` and `hushsum submit` do: from a device's files to a counted report.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use hushsum_engine::files::read_up_to;
+use hushsum_engine::round::{Credentials, Layout, Reply, Round, Task, Update};
+use hushsum_engine::tensor::{TensorFile, Tensors};
+use hushsum_engine::workflow::{Source, Submission};
+use hushsum_engine::{Context, Error, ErrorKind, Result, bail};
+use zeroize::Zeroizing;
+
+use crate::{DeviceClient, LeaderLink, Receipt, Work, read_task};
+
+/// Where a fetched model's metadata has its task and its round, in hexadecimal.
+const KEYS: [&str; 2] = ["hushsum.task", "hushsum.round"];
+
+impl Work {
+    /// The model in its own order, and with its task and its round, so that a late device reports in the
+    /// round that it trained for.
+    pub fn to_file(&self) -> TensorFile {
+        let messages = KEYS.into_iter().zip([self.task.bytes(), self.round.bytes()]);
+        let metadata = messages.map(|(key, bytes)| (key.into(), hex::encode(bytes))).collect();
+        let mut file = TensorFile { tensors: self.model.clone(), metadata };
+        self.task.order().inspect(|order| file.set_order(order));
+        file
+    }
+
+    /// What to [report](DeviceClient::report) once the model is `trained`.
+    pub fn submission(&self, trained: Tensors) -> Submission {
+        let base = Source::named("the fetched model", self.to_file());
+        Submission::new(Source::named("the trained model", trained), Some(base))
+    }
+}
+
+impl DeviceClient {
+    /// The same as [`for_task`](Self::for_task), from the files of the device's `keys` and of its `task`.
+    pub fn open(leader: LeaderLink, keys: &Path, task: &Path) -> Result<Self> {
+        let bytes = Zeroizing::new(read_up_to(keys, 1).at(keys.display())?);
+        let Ok(credentials) = Credentials::from_bytes(&bytes) else {
+            bail!(
+                Input,
+                "{}: this is no .keys file from `hushsum provision`, or it is damaged",
+                keys.display()
+            );
+        };
+        Ok(Self::for_task(leader, credentials, &read_task(task)?))
+    }
+
+    /// The task that it was given, or else the first that it was shown.
+    pub fn task(&self) -> Option<&Task> {
+        self.floor.get()
+    }
+
+    /// Checks a `submission`, works out the update that its task wants, and [submits](Self::submit) that.
+    pub fn report(&self, submission: &Submission) -> Result<Receipt> {
+        let prepared = submission.prepare(&self.layout, |base| {
+            if let Some([task, round]) = base
+                .and_then(|base| Some([base.metadata.get(KEYS[0])?, base.metadata.get(KEYS[1])?]))
+            {
+                return parse(task, round, &self.layout)
+                    .at("option `base`: its metadata is damaged");
+            }
+            match self.fetch(Duration::ZERO)? {
+                Some(work) => Ok((work.task, work.round)),
+                None => bail!(
+                    Refused,
+                    "no round wants a report from this device; it may have reported already"
+                ),
+            }
+        })?;
+        let metrics =
+            &Vec::from_iter(submission.metric.iter().map(|(name, value)| (&**name, *value)));
+        let mut receipt =
+            self.submit(&prepared.task, &prepared.round, &Update { metrics, ..prepared.update() })?;
+        receipt.warnings.splice(..0, prepared.warnings);
+        receipt.scaled = prepared.scaled;
+        Ok(receipt)
+    }
+
+    /// Whether the other aggregators have accepted a report within `wait`. Their refusal is an error.
+    pub fn is_counted(&self, receipt: &Receipt, wait: Duration) -> Result<bool> {
+        let started = Instant::now();
+        while !receipt.abstained && started.elapsed() < wait {
+            std::thread::sleep(Duration::from_millis(250));
+            match self.fate(receipt)? {
+                Reply::Stored => (),
+                Reply::Counted => return Ok(true),
+                refusal => return Err(crate::Error::Reply(refusal).into()),
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn parse(task: &str, round: &str, layout: &Layout) -> Result<(Task, Round)> {
+    let bytes = |text| hex::decode(text).map_err(|error| Error::new(ErrorKind::Input, error));
+    Ok((Task::parse(bytes(task)?, layout.clone())?, Round::parse(bytes(round)?)?))
+}

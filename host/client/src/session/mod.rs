@@ -1,0 +1,20 @@
+//! Sessions between the hosts that compute on shares, and a model's clients.
+
+mod channel;
+#[cfg(feature = "onnx")]
+mod clients;
+#[cfg(feature = "onnx")]
+mod config;
+pub(crate) mod handshake;
+#[cfg(feature = "onnx")]
+mod member;
+mod mesh;
+mod pending;
+
+pub use self::mesh::{Peer, Peers, connect};
+#[cfg(feature = "onnx")]
+pub use self::{
+    clients::{accept_clients, call_parties},
+    config::{Config, Work},
+    member::{Member, read_as_client},
+};

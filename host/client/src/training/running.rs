@@ -1,0 +1,109 @@
+//! What `hushsum train` does: a training from its options to its last round.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use hushsum_engine::files::training::RESULTS;
+use hushsum_engine::round::{Role, Rule};
+use hushsum_engine::workflow::{Range, Source};
+use hushsum_engine::{Context, Error, ErrorKind, Result, Warning};
+
+use super::{Event, Observer, TrainOptions, Training, TrainingFolder};
+use crate::Collector;
+
+const ROUNDS: u32 = 10;
+
+/// Why a training has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum End {
+    /// It has had all its rounds.
+    Done,
+    /// The caller has stopped it.
+    Stopped,
+    /// The task's cap on releases is spent.
+    BudgetSpent,
+}
+
+impl Training<Box<dyn Rule>> {
+    /// Begins a training in the folder `out`, or goes on from the checkpoint there. Nothing is sent yet.
+    pub fn start(
+        collector: Collector,
+        out: &Path,
+        mut options: TrainOptions,
+    ) -> Result<(Self, Vec<Warning>)> {
+        let (task, start) =
+            (collector.task(), options.model.as_ref().map(Source::read).transpose()?);
+        if let Some((start, name)) = start.as_ref().zip(options.model.take()) {
+            task.layout().publish(&start.tensors).at(name)?;
+        }
+        TrainingFolder::expect_room_for_results(out)?;
+        let mut folder = TrainingFolder::open(out)?;
+        options.inherit(&folder.settings(task))?;
+        let (rule, pace, rounds) =
+            (options.rule(task)?, options.pace(), options.rounds.unwrap_or(ROUNDS));
+        folder.more_settings.insert("rounds".into(), rounds.to_string());
+
+        let (fewest, most) = (task.fields().min_devices, task.fields().max_devices);
+        let out_of_range = pace.close_at.filter(|devices| !(fewest..=most).contains(devices));
+        let warnings = [
+            out_of_range.map(|_| Warning::CloseAtOutOfRange { fewest, most }),
+            task.max_rounds().filter(|&cap| cap < rounds).map(|cap| Warning::RoundsOverCap { cap }),
+        ];
+        let training =
+            Self::resume_in(collector, folder, start.map(Arc::unwrap_or_clone), rule, pace)?;
+        Ok((training, warnings.into_iter().flatten().collect()))
+    }
+
+    /// How many rounds the model is to have in all.
+    pub fn rounds(&self) -> u32 {
+        self.settings().get("rounds").and_then(|rounds| rounds.parse().ok()).unwrap_or(ROUNDS)
+    }
+
+    /// Where it writes the model.
+    pub fn model_path(&self) -> PathBuf {
+        self.folder.path.join(RESULTS[0])
+    }
+
+    /// Runs all rounds that are left. After each it writes the model, and asks `goes_on`. A training that is
+    /// resumed first does so again for its last round, since a crash may have come between.
+    pub fn run(
+        &mut self,
+        observer: Observer<'_>,
+        mut goes_on: impl FnMut(&Self) -> Result<bool>,
+    ) -> Result<End> {
+        let rounds = self.rounds() as usize;
+        let end = loop {
+            if !self.history().is_empty() {
+                self.model_file().write(self.model_path())?;
+                self.full_buffer()
+                    .into_iter()
+                    .for_each(|warning| observer(Event::Warning(warning)));
+                if !goes_on(self)? {
+                    break End::Stopped;
+                }
+            }
+            if self.advance(rounds, observer)?.is_none() {
+                break if self.is_budget_spent() { End::BudgetSpent } else { End::Done };
+            }
+        };
+        if let Err(error) = self.abandon_open_rounds() {
+            observer(Event::Warning(Warning::RoundLeftOpen { cause: error.to_string() }));
+        }
+        if end == End::BudgetSpent && self.history().is_empty() {
+            let cause = "the task's cap of rounds is spent already, so nothing was trained; make a new task";
+            return Err(Error::new(ErrorKind::Refused, cause));
+        }
+        Ok(end)
+    }
+
+    /// Only the devices know what they clip, but a mean at the bound shows that all of them do.
+    fn full_buffer(&self) -> Option<Warning> {
+        let is_full = |Range { entry, clip, .. }: &Range<'_>| {
+            entry.role == Role::Buffer
+                && self.model()[&entry.name].peak().is_ok_and(|peak| peak >= 0.999 * clip)
+        };
+        let Range { entry, clip, .. } = self.task().ranges().find(is_full)?;
+        Some(Warning::BufferFull { tensor: entry.name.clone(), clip })
+    }
+}

@@ -1,0 +1,260 @@
+//! The kernels on the CPU: this file cuts the work for the cores, and the others do a piece.
+
+mod add;
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code, reason = "SIMD intrinsics")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code, reason = "SIMD intrinsics")]
+mod avx512;
+mod bit_slice;
+mod encode;
+mod halves;
+mod isa;
+mod mask;
+mod matmul;
+#[cfg(target_arch = "aarch64")]
+#[allow(unsafe_code, reason = "SIMD intrinsics")]
+mod neon;
+mod portable;
+mod project;
+mod radix26;
+mod simd;
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code, reason = "SIMD intrinsics")]
+mod ssse3;
+mod tag;
+
+use std::num::NonZeroUsize;
+use std::sync::OnceLock;
+
+use hushsum_core::encode::Encoder;
+use hushsum_core::mask::{BLOCK, Seed};
+use hushsum_core::report::{Part, SegmentKey, Tag};
+use hushsum_core::ring::Ring;
+use ndarray::{ArrayView2, ArrayViewMut2, Axis};
+use parking_lot::Mutex;
+use rand::rngs::ChaCha20Rng;
+use rand::{CryptoRng, SeedableRng};
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use self::add::Add;
+use self::bit_slice::BitSlice;
+use self::encode::Encode;
+pub use self::isa::Isa;
+use self::mask::{MAX_TILE, Mask};
+use self::matmul::{MAX_TILE_COLUMNS, MatMul, TILE_ROWS};
+use self::project::{COLUMN_BYTES, Project, STEP};
+use self::tag::Tagging;
+use super::gaussian::Gaussian;
+use super::{Dither, Planes, Projection, SecretBytes, SecretVec, Tally};
+
+/// On less work, waking other cores and moving the data between caches costs about what it saves.
+const MIN_PARALLEL_SECONDS: f64 = 0.002;
+
+/// The most bytes of a vector that one job covers.
+const JOB_BYTES: usize = 32 * MAX_TILE;
+
+/// The seeds in one pass over a job's bytes; they stay in the first-level cache.
+const PASS_SEEDS: usize = 256;
+
+/// The values that one job encodes.
+const JOB_VALUES: usize = 1 << 14;
+
+/// Roughly how many steps of a matrix product take as long as one byte of mask.
+pub const MULTIPLY_ADDS_PER_MASK_BYTE: usize = 3;
+
+/// Roughly how many bytes of mask take as long as projecting one byte of a share, and as its noise.
+pub const PROJECTED_BYTE_COST: usize = 2;
+const NOISY_BYTE_COST: usize = 64;
+
+/// The columns and the shares that one job projects. Its matrix stays in the second-level cache.
+const JOB_COLUMNS: usize = 128 * STEP;
+const JOB_SHARES: usize = 64;
+
+pub struct Cpu {
+    pub isa: Isa,
+    pub threads: usize,
+    pool: OnceLock<Option<ThreadPool>>,
+}
+
+impl Cpu {
+    pub fn new(isa: Option<Isa>, threads: Option<NonZeroUsize>) -> Self {
+        let threads = threads.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
+        Self { isa: isa.unwrap_or_else(Isa::fastest), threads, pool: OnceLock::new() }
+    }
+
+    fn is_parallel(&self, bytes: usize) -> bool {
+        self.threads > 1 && bytes as f64 >= MIN_PARALLEL_SECONDS * self.isa.typical_rate()
+    }
+
+    /// Runs every job, on all cores if the work is worth it. It costs about as much as `bytes` of mask.
+    pub fn map<J: Send, T: Send>(
+        &self,
+        bytes: usize,
+        jobs: impl Iterator<Item = J>,
+        run: impl Fn(J) -> T + Sync,
+    ) -> Vec<T> {
+        let start = || {
+            let pool = ThreadPoolBuilder::new().num_threads(self.threads).build();
+            pool.inspect_err(|error| log::warn!("using one thread: {error}")).ok()
+        };
+        match self.is_parallel(bytes).then(|| self.pool.get_or_init(start)) {
+            Some(Some(pool)) => {
+                let jobs: Vec<J> = jobs.collect();
+                pool.install(|| jobs.into_par_iter().map(&run).collect())
+            }
+            _ => jobs.map(run).collect(),
+        }
+    }
+
+    pub fn encode(
+        &self,
+        ring: Ring,
+        encoder: &Encoder,
+        dither: Option<Dither<'_>>,
+        values: &[u8],
+        words: &mut [u8],
+    ) -> Tally {
+        let bytes = 8 * words.len() / ring.bytes();
+        let jobs = values
+            .chunks(JOB_VALUES * encoder.scale().dtype.bytes())
+            .zip(words.chunks_mut(JOB_VALUES * ring.bytes()))
+            .enumerate();
+        let tallies = self.map(bytes, jobs, |(job, (values, words))| {
+            let count = words.len() / ring.bytes();
+            let random = dither.map(|dither| {
+                let Dither { seed, first } = dither.skip(job * JOB_VALUES);
+                let (first_block, skipped) = (first / 16, 4 * (first % 16) as usize);
+                let mut vector = SecretBytes::zeros(skipped + 4 * count);
+                let seeds = std::slice::from_ref(seed);
+                self.isa.run(Mask { ring: Ring::Z32, seeds, first_block, vector: &mut vector });
+                (vector, skipped)
+            });
+            let dither = random.as_ref().map(|(vector, skipped)| &vector[*skipped..]);
+            self.isa.encode(Encode { ring, encoder, values, dither, words })
+        });
+        tallies.into_iter().fold(Tally::default(), |mut total, tally| {
+            total += tally;
+            total
+        })
+    }
+
+    /// `progress` hears of the bytes of mask that each job expanded.
+    pub fn mask(
+        &self,
+        ring: Ring,
+        seeds: &[Seed],
+        first_block: u32,
+        vector: &mut [u8],
+        progress: &(dyn Fn(u64) + Sync),
+    ) {
+        let bytes = vector.len().saturating_mul(seeds.len());
+        let run = |seeds: &[Seed], first_block, vector: &mut [u8]| {
+            for seeds in seeds.chunks(PASS_SEEDS) {
+                self.isa.run(Mask { ring, seeds, first_block, vector });
+                progress((seeds.len() * vector.len()) as u64);
+            }
+        };
+        // Several jobs for each thread, so that all finish at about the same time.
+        let wanted = 8 * self.threads;
+        if vector.len() >= wanted * MAX_TILE || seeds.len() < wanted {
+            let part =
+                (vector.len() / wanted).next_multiple_of(MAX_TILE).clamp(MAX_TILE, JOB_BYTES);
+            let parts = vector.chunks_mut(part).zip((first_block..).step_by(part / BLOCK));
+            self.map(bytes, parts, |(part, first_block)| run(seeds, first_block, part));
+        } else {
+            // A short vector cannot occupy every core, so the jobs take seeds of their own.
+            let (len, total) = (vector.len(), Mutex::new(vector));
+            self.map(bytes, seeds.chunks(seeds.len().div_ceil(wanted)), |seeds| {
+                let mut sum = SecretBytes::zeros(len);
+                run(seeds, first_block, &mut sum);
+                let sum_so_far = &mut total.lock();
+                self.isa.run(Add { ring, sum: sum_so_far, addend: &sum });
+            });
+        }
+    }
+
+    pub fn add(&self, ring: Ring, mut sum: &mut [u8], pieces: &[&[u8]]) {
+        let bytes = sum.len() / 2;
+        let jobs = pieces.iter().flat_map(|piece| piece.chunks(JOB_BYTES)).map(|addend| {
+            let part;
+            (part, sum) = std::mem::take(&mut sum).split_at_mut(addend.len());
+            Add { ring, sum: part, addend }
+        });
+        self.map(bytes, jobs, |job| self.isa.run(job));
+    }
+
+    /// Each job packs the operand that is not cut, so there is only one for each thread.
+    pub fn matmul(
+        &self,
+        a: ArrayView2<'_, u64>,
+        b: ArrayView2<'_, u64>,
+        mut sum: ArrayViewMut2<'_, u64>,
+        wanted: &(dyn Fn() -> bool + Sync),
+    ) {
+        let bytes = a.len().saturating_mul(b.ncols()) / MULTIPLY_ADDS_PER_MASK_BYTE;
+        let jobs = if self.is_parallel(bytes) { self.threads } else { 1 };
+        let run = |(a, b, sum)| self.isa.matmul(MatMul { a, b, sum, wanted });
+        if a.nrows() >= b.ncols() {
+            let rows = a.nrows().div_ceil(jobs).next_multiple_of(TILE_ROWS);
+            let bands =
+                a.axis_chunks_iter(Axis(0), rows).zip(sum.axis_chunks_iter_mut(Axis(0), rows));
+            self.map(bytes, bands.map(|(a, sum)| (a, b.view(), sum)), run);
+        } else {
+            let len = b.ncols().div_ceil(jobs).next_multiple_of(MAX_TILE_COLUMNS);
+            let bands =
+                b.axis_chunks_iter(Axis(1), len).zip(sum.axis_chunks_iter_mut(Axis(1), len));
+            self.map(bytes, bands.map(|(b, sum)| (a.view(), b, sum)), run);
+        }
+    }
+
+    /// It costs about as much as `bytes` of mask.
+    pub fn project(&self, bytes: usize, seed: &Seed, shares: &[&[u8]]) -> SecretVec<Projection> {
+        let (columns, total) = (
+            shares.first().map_or(0, |share| share.len() / 4),
+            Mutex::new(SecretVec::<Projection>::zeros(shares.len())),
+        );
+        let starts = |len: usize, step| (0..len).step_by(step);
+        let jobs = starts(shares.len(), JOB_SHARES)
+            .flat_map(|share| starts(columns, JOB_COLUMNS).map(move |column| (share, column)));
+        self.map(bytes, jobs, |(first_share, column)| {
+            let len = JOB_COLUMNS.min(columns - column);
+            let mut matrix = vec![0; COLUMN_BYTES * len.next_multiple_of(STEP)];
+            // A column takes one block of the mask.
+            let (seeds, vector) =
+                (std::slice::from_ref(seed), &mut matrix[..COLUMN_BYTES * len.next_multiple_of(4)]);
+            self.isa.run(Mask { ring: Ring::Z32, seeds, first_block: column as u32, vector });
+
+            let shares = shares[first_share..].iter().take(JOB_SHARES);
+            let shares = &Vec::from_iter(shares.map(|share| &share[4 * column..][..4 * len]));
+            let mut sums = SecretVec::zeros(shares.len());
+            self.isa.run(Project { matrix: &mut matrix, shares, sums: &mut sums });
+            let mut total = total.lock();
+            let sum = bytemuck::cast_slice_mut(&mut total[first_share..][..sums.len()]);
+            self.isa.run(Add { ring: Ring::Z32, sum, addend: sums.bytes() });
+        });
+        total.into_inner()
+    }
+
+    pub fn add_noise(&self, gaussian: Gaussian, vector: &mut [u8], rng: &mut impl CryptoRng) {
+        let bytes = vector.len().saturating_mul(NOISY_BYTE_COST);
+        let jobs =
+            vector.as_chunks_mut().0.chunks_mut(JOB_VALUES).map(|words| (words, Seed::random(rng)));
+        self.map(bytes, jobs, |(words, seed)| {
+            gaussian.add_to(words, &mut ChaCha20Rng::from_seed(*seed.expose()))
+        });
+    }
+
+    pub fn bit_slice(&self, groups: &mut [Planes]) {
+        self.isa.run(BitSlice(groups));
+    }
+
+    pub fn tags(&self, key: &SegmentKey, first: u32, segments: &[&[u8]]) -> Vec<Tag> {
+        let bytes = segments.iter().map(|segment| segment.len()).sum();
+        self.map(bytes, segments.iter().zip(first..), |(bytes, index)| {
+            self.isa.tag(Tagging { key: &key.one_time(Part::Segment(index)), bytes })
+        })
+    }
+}

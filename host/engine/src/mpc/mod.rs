@@ -1,0 +1,71 @@
+//! Computing on shares: fixed-point tensors that 2 to 4 parties multiply and compare without
+//! seeing them, with randomness from a dealer.
+//!
+//! Every party builds the same [`Program`] out of [`Shared`] tensors, which checks all shapes and
+//! ranges before a message goes. A [`Party`] then runs it over a [`Network`], beside a host that
+//! calls [`deal`]. Operations that do not depend on each other share their round trips.
+//!
+//! ```
+//! # use hushsum_engine as hushsum;
+//! use hushsum::kernel::Kernels;
+//! use hushsum::mpc::{self, Program};
+//! use hushsum::tensor::Tensor;
+//!
+//! // Two parties, and 16 fractional bits. Party 0 has the features and party 1 the weights.
+//! let program = Program::new(2, 16)?;
+//! let x = program.input("x", 0, &[1, 2], 10.0)?;
+//! let w = program.input("w", 1, &[2, 2], 1.0)?;
+//! (x.matmul(w)? + 0.5)?.relu()?.reveal_to(0, "y")?;
+//!
+//! let outputs = mpc::in_memory(2, &Kernels::default(), |party| {
+//!     let input = match party.seat().index() {
+//!         0 => ("x", Tensor::new(&[1, 2], &[3.0, -2.0])?),
+//!         _ => ("w", Tensor::new(&[2, 2], &[0.5, -1.0, 0.25, 1.0])?),
+//!     };
+//!     party.run(&program, [input])
+//! })?;
+//! assert_eq!(outputs[0]["y"].to_tensor()?, Tensor::new(&[1, 2], &[1.5, 0.0])?);
+//! assert!(outputs[1].is_empty());
+//! # Ok::<(), mpc::Error>(())
+//! ```
+//!
+//! `service::connect` makes a [`Network`] over TLS, and any other [`Channel`] will do. The inputs
+//! stay secret while all hosts follow the protocol, one party is honest, and the dealer colludes
+//! with none.
+
+mod algebra;
+mod cost;
+mod dealer;
+mod error;
+mod evaluate;
+mod exchange;
+mod fixed;
+mod handshake;
+mod local;
+mod network;
+pub mod norm;
+mod party;
+mod program;
+mod protocol;
+mod record;
+mod share;
+pub(crate) mod transcript;
+mod value;
+
+pub use hushsum_core::mpc::{Fault, Host, Seat};
+
+pub use self::algebra::Conv2d;
+pub(crate) use self::algebra::{broadcast, take};
+pub use self::cost::Cost;
+pub use self::dealer::deal;
+pub(crate) use self::dealer::read_orders;
+pub use self::error::{Error, Failure};
+pub use self::fixed::{Fixed, MAX_FRAC_BITS};
+pub use self::local::in_memory;
+pub(crate) use self::network::encode;
+pub use self::network::{Channel, MAX_MESSAGE, MemoryChannel, Network, Patience, Traffic};
+pub use self::party::Party;
+pub use self::program::{Operand, Program, Shared};
+pub use self::record::{Record, RecordFile};
+pub use self::share::Share;
+pub use self::value::{Value, Values};

@@ -1,0 +1,77 @@
+use std::io;
+use std::path::PathBuf;
+
+use crate::{ErrorKind, mpc, tensor};
+
+/// Why a model was refused, or could not be run. Only `Weights` says anything of a secret.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("this is no ONNX model, or it is cut short; export one with torch.onnx.export")]
+    NotOnnx,
+    #[error("the side file {path:?}: {cause}")]
+    SideFile { path: PathBuf, cause: String },
+    #[error("{0}")]
+    Invalid(String),
+    /// Each line names a node.
+    #[error("the model cannot run on shares:\n  {}", .0.join("\n  "))]
+    Unsupported(Vec<String>),
+    #[error("the model's weights are withheld, and they are needed here")]
+    Withheld,
+    /// Only their owner is told.
+    #[error("its weights are refused: {0}")]
+    Weights(mpc::Error),
+    #[error("input {name:?} {fault}")]
+    Input { name: String, fault: String },
+    #[error("{node}: {cause}")]
+    InNode { node: String, cause: Box<Error> },
+
+    #[error("party {party} refuses: {cause}")]
+    Refused { party: usize, cause: String },
+    #[error("the link with party {party} failed: {cause}")]
+    Link { party: usize, cause: String },
+    #[error("output {0:?} is beyond its bound, so some layer was too; state a larger bound")]
+    BeyondBound(String),
+
+    #[error(transparent)]
+    Shares(#[from] mpc::Error),
+    #[error(transparent)]
+    Tensor(#[from] tensor::Error),
+}
+
+impl Error {
+    /// What the caller can do about it.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::InNode { cause, .. } => cause.kind(),
+            Self::Shares(error) => error.kind(),
+            Self::Refused { .. } => ErrorKind::Refused,
+            Self::Link { .. } => ErrorKind::Unavailable,
+            _ => ErrorKind::Input,
+        }
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// An [`Error::Invalid`] with this message.
+macro_rules! invalid {
+    ($($message:tt)*) => {
+        $crate::onnx::Error::Invalid(format!($($message)*))
+    };
+}
+
+/// Returns one, unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)*) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::onnx::error::invalid!($($message)*));
+        }
+    };
+}
+pub(super) use invalid;
+pub(super) use require;

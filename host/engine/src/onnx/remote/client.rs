@@ -1,0 +1,221 @@
+//! The client: it shares its inputs out, and adds the parties' shares of the outputs up.
+
+use std::net::Shutdown;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+use std::{io, thread};
+
+use hushsum_core::mask::Seed;
+use hushsum_core::ring::Ring;
+use hushsum_core::wire;
+use rand::RngExt;
+
+use super::{Message, PIECE, Request, describe, garbled};
+use crate::kernel::{Kernels, SecretWords};
+use crate::mpc::{self, Channel, Cost, Fixed, MAX_MESSAGE};
+use crate::onnx::error::{Error, Result, require};
+use crate::onnx::plan::{Plan, ordered};
+use crate::onnx::value::Known;
+use crate::tensor::{DType, Tensors};
+
+/// What a client gets.
+#[non_exhaustive]
+pub struct Answer {
+    /// By name, in the types that the model declares.
+    pub outputs: Tensors,
+    /// Of each of the plan's layers, as the first party saw it.
+    pub costs: Vec<Cost>,
+    /// The bytes of the client's messages to all parties.
+    pub upload_bytes: u64,
+    /// And of their shares of the outputs.
+    pub download_bytes: u64,
+    /// In a traced plan, each result of each layer.
+    pub(in crate::onnx) traces: Vec<Vec<f64>>,
+}
+
+impl std::fmt::Debug for Answer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Answer").field("outputs", &self.outputs).finish_non_exhaustive()
+    }
+}
+
+type Progress<'a> = &'a (dyn Fn(usize, Cost) + Sync);
+
+/// Has the parties run `plan` on `inputs`. Once those are found sound, `connect` gives a channel to each
+/// party, in order. `progress` hears of each layer that is done.
+pub fn ask<C: Channel>(
+    plan: &Plan,
+    inputs: &Tensors,
+    kernels: &Kernels,
+    connect: impl FnOnce() -> Result<Vec<C>>,
+    progress: impl Fn(usize, Cost) + Sync,
+) -> Result<Answer> {
+    Upload::new(plan, inputs, kernels)?.send(plan, &connect()?, &progress)
+}
+
+/// The first party's share of all inputs, and the others' seeds.
+pub struct Upload {
+    request: Message<'static>,
+    words: SecretWords,
+    seeds: Vec<Seed>,
+}
+
+impl Upload {
+    pub fn new(plan: &Plan, inputs: &Tensors, kernels: &Kernels) -> Result<Self> {
+        let (settings, rng) = (plan.settings, &mut rand::rng());
+        let (mut words, mut filled) =
+            (SecretWords::zeros(plan.model.check_shapes(&plan.shapes)?), 0);
+        for ((name, tensor), shape) in
+            plan.model.inputs().zip(ordered(&plan.model, inputs)?).zip(&plan.shapes)
+        {
+            let fail = |fault| Error::Input { name: name.into(), fault };
+            if tensor.shape() != shape {
+                return Err(fail(format!(
+                    "has the shape {:?}, and the plan is for {shape:?}",
+                    tensor.shape()
+                )));
+            }
+            let fixed = Fixed::encode(tensor, settings.frac_bits, settings.bound, kernels)
+                .map_err(|error| fail(format!("is refused: {error}")))?;
+            words[filled..][..fixed.words().len()].copy_from_slice(fixed.words());
+            filled += fixed.words().len();
+        }
+        let seeds = Vec::from_iter((1..settings.parties).map(|_| Seed::random(rng)));
+        kernels.mask(Ring::Z64, &seeds, words.bytes_mut()).map_err(mpc::Error::from)?;
+        let (program, shapes) = (plan.program.digest(), plan.shapes.clone());
+        let request = Message::Request(Request {
+            id: rng.random(),
+            program,
+            is_traced: plan.is_traced,
+            shapes,
+        });
+        require!(
+            request.encode().len() <= MAX_MESSAGE,
+            "the shapes of the inputs take over 64 KiB"
+        );
+        Ok(Self { request, words, seeds })
+    }
+
+    pub fn send(
+        self,
+        plan: &Plan,
+        channels: &[impl Channel],
+        progress: Progress<'_>,
+    ) -> Result<Answer> {
+        require!(channels.len() == plan.settings.parties, "each party needs a channel");
+        let (len, failure) = (
+            plan.kept.iter().map(|kept| kept.shape.iter().product::<usize>()).sum(),
+            OnceLock::new(),
+        );
+        let upload_bytes = AtomicU64::new(0);
+        let tell = |party: usize, messages: &[Message<'_>]| {
+            // A party that refuses stops reading, so what it says counts for more than a failure to send.
+            _ = [&self.request].into_iter().chain(messages).map(Message::encode).try_for_each(
+                |message| {
+                    upload_bytes.fetch_add(message.len() as u64, Ordering::Relaxed);
+                    channels[party].send(message)
+                },
+            );
+        };
+        // The first party starts the run, so it is asked last, and no party ever waits for a client.
+        (1..)
+            .zip(&self.seeds)
+            .for_each(|(party, seed)| tell(party, &[Message::Seed(*seed.expose())]));
+        for (party, channel) in channels.iter().enumerate().skip(1) {
+            match wire::decode(&channel.receive().map_err(|error| broken(party, &error))?) {
+                Ok(Message::Alive) => (),
+                other => return Err(unexpected(party, other.ok())),
+            }
+        }
+        let talk = |party: usize| {
+            if party == 0 {
+                tell(0, &Vec::from_iter(self.words.bytes().chunks(PIECE).map(Message::Words)));
+            }
+            let reply = receive(party, &channels[party], (len, plan.layers.len()), progress)
+                .map_err(|error| {
+                    _ = failure.set(error);
+                    channels.iter().for_each(|channel| channel.shutdown(Shutdown::Both));
+                });
+            reply.ok()
+        };
+        let replies = thread::scope(|scope| {
+            let threads =
+                Vec::from_iter((0..channels.len()).map(|party| scope.spawn(move || talk(party))));
+            Vec::from_iter(threads.into_iter().filter_map(|thread| {
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            }))
+        });
+        failure.into_inner().map_or(Ok(()), Err)?;
+
+        let mut sum = SecretWords::zeros(len);
+        replies.iter().for_each(|(share, ..)| Ring::Z64.add(sum.bytes_mut(), share.bytes()));
+        let (outputs, traces) = decode(plan, &sum)?;
+        let (upload_bytes, download_bytes) =
+            (upload_bytes.into_inner(), (replies.len() * sum.bytes().len()) as u64);
+        Ok(Answer { outputs, costs: replies[0].1.clone(), upload_bytes, download_bytes, traces })
+    }
+}
+
+/// A party's share of `len` words, and what it says of so many `layers`.
+fn receive(
+    party: usize,
+    channel: &dyn Channel,
+    (len, layers): (usize, usize),
+    progress: Progress<'_>,
+) -> Result<(SecretWords, Vec<Cost>)> {
+    let (mut share, mut filled, mut costs) =
+        (SecretWords::zeros(len), 0, vec![Cost::default(); layers]);
+    loop {
+        match wire::decode(&channel.receive().map_err(|error| broken(party, &error))?) {
+            Ok(Message::Alive) => (),
+            Ok(Message::Layer { index, micros, bytes, round_trips })
+                if party == 0 && index < layers =>
+            {
+                costs[index] = Cost { time: Duration::from_micros(micros), bytes, round_trips };
+                progress(index, costs[index]);
+            }
+            Ok(Message::Words(bytes)) if filled + bytes.len() <= 8 * len => {
+                share.bytes_mut()[filled..][..bytes.len()].copy_from_slice(bytes);
+                filled += bytes.len();
+            }
+            Ok(Message::Done) if filled == 8 * len => return Ok((share, costs)),
+            other => return Err(unexpected(party, other.ok())),
+        }
+    }
+}
+
+fn broken(party: usize, error: &io::Error) -> Error {
+    Error::Link { party, cause: describe(error) }
+}
+
+fn unexpected(party: usize, message: Option<Message<'_>>) -> Error {
+    match message {
+        Some(Message::Refused(cause)) => {
+            Error::Refused { party, cause: cause.replace(char::is_control, " ") }
+        }
+        _ => broken(party, &garbled()),
+    }
+}
+
+fn decode(plan: &Plan, mut words: &[u64]) -> Result<(Tensors, Vec<Vec<f64>>)> {
+    let (unit, mut outputs, mut traces) =
+        (libm::ldexp(1.0, -i32::from(plan.settings.frac_bits)), Tensors::new(), Vec::new());
+    for (index, kept) in plan.kept.iter().enumerate() {
+        let own;
+        (own, words) = words.split_at(kept.shape.iter().product());
+        let values = Vec::from_iter(own.iter().map(|&word| word as i64 as f64 * unit));
+        if index >= plan.model.outputs().len() {
+            traces.push(values);
+        } else if plan.is_traced || values.iter().all(|value| value.abs() <= kept.bound) {
+            // In a traced run, the comparison says more than this error could.
+            outputs.insert(
+                kept.name.clone(),
+                plan.finish(index, Known::new(DType::F64, &kept.shape, values))?,
+            );
+        } else {
+            return Err(Error::BeyondBound(kept.name.clone()));
+        }
+    }
+    Ok((outputs, traces))
+}

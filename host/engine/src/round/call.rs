@@ -1,0 +1,159 @@
+//! The leader's answers to a device's polls and fetches. Neither changes a record.
+
+use std::ops::Range;
+
+use hushsum_core::keys::DeviceId;
+use hushsum_core::link::{Answer, News, OpenRound, PACKET_SIZE, Request};
+use hushsum_core::report::{Header, Reply};
+use hushsum_core::wire::Digest;
+
+use super::aggregator::on_roster;
+use super::record::{DeviceRecord, Phase, Standing, TaskRecord};
+use super::{Error, Leader};
+
+/// The most bytes in a chunk, whatever a device asks for.
+const MAX_CHUNK: u64 = 1 << 20;
+
+/// A poll, a fetch or the beginning of a report, whose tag is right.
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    packet: &'a [u8],
+    request: Request<'a>,
+    pub(super) device: &'a DeviceRecord,
+}
+
+impl<'a> Call<'a> {
+    /// Checks a packet that is no frame. `devices` looks up the record of its [`caller`](Self::caller).
+    /// After an error nothing is answered, as no answer could be authenticated.
+    pub fn verify(
+        packet: &'a [u8],
+        devices: impl FnOnce(&DeviceId) -> Option<&'a DeviceRecord>,
+    ) -> Result<Self, Error> {
+        let request = Request::peek(packet)?;
+        let id = Self::caller(&request)?;
+        let device =
+            devices(&id).filter(|device| device.id == id).ok_or(Error::UnknownDevice(id))?;
+        Request::verify(packet, &device.pair_key)?;
+        Ok(Self { packet, request, device })
+    }
+
+    /// The device that a request claims to come from.
+    pub fn caller(request: &Request<'_>) -> Result<DeviceId, Error> {
+        match *request {
+            Request::Poll { device, .. } | Request::Fetch { device, .. } => Ok(device),
+            Request::Begin { header, .. } => Ok(Header::peek(header)?.device),
+            _ => Err(Error::Inconsistent("a frame names its report, and no device")),
+        }
+    }
+
+    /// What it asks.
+    pub fn request(&self) -> Request<'a> {
+        self.request
+    }
+
+    /// The packet that ends the device's exchange with `reply`.
+    pub fn reply(&self, reply: Reply) -> Vec<u8> {
+        self.answer(Answer::Reply(reply))
+    }
+
+    pub(super) fn answer(&self, answer: Answer<'_>) -> Vec<u8> {
+        packet(answer, self.packet, self.device)
+    }
+}
+
+/// What the service, which owns the clock, tells a device that polls.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Schedule {
+    /// The leader's clock, in milliseconds since 1970.
+    pub clock: u64,
+    /// The seconds until the device should poll again.
+    pub poll_after: u32,
+    /// The seconds until the round closes at the latest.
+    pub seconds_left: u32,
+}
+
+impl Leader<'_> {
+    /// Answers a poll. `newest` is the device's standing in the newest open round, with the length
+    /// of that round's model.
+    pub fn poll(
+        self,
+        call: &Call<'_>,
+        task: &TaskRecord,
+        newest: Option<(Standing<'_>, u64)>,
+        schedule: Schedule,
+    ) -> Result<Vec<u8>, Error> {
+        let Request::Poll { device, layout, .. } = call.request else {
+            return Err(Error::Inconsistent("the call is no poll"));
+        };
+        if !call.device.on_roster(task.roster_version) {
+            return Ok(call.reply(Reply::Refused));
+        }
+        if layout != self.task().fields().layout.prefix() {
+            return Ok(call.reply(Reply::UnknownTask));
+        }
+        // A device that was enrolled since the round opened waits for the next one.
+        let newest = newest.filter(|(Standing { round, .. }, _)| {
+            round.phase == Phase::Open && on_roster(round, device, Some(call.device)).is_some()
+        });
+        let announce =
+            |(Standing { round, report, held, .. }, model_len): (Standing<'_>, u64)| OpenRound {
+                number: round.round.number(),
+                digest: round.round.digest(),
+                len: round.round.bytes().len() as u32,
+                model_len,
+                seconds_left: schedule.seconds_left,
+                reply: self.answer(round, report, held),
+            };
+        // A new report must be able to displace an unfinished one, even if the clock was set back.
+        let unfinished = newest.and_then(|(standing, _)| standing.partial);
+        let earliest = unfinished.map_or(0, |partial| partial.clock.saturating_add(1));
+        Ok(call.answer(Answer::News(News {
+            task: self.task().digest(),
+            task_len: self.task().bytes().len() as u32,
+            clock: schedule.clock.max(earliest),
+            poll_after: schedule.poll_after,
+            round: newest.map(announce),
+        })))
+    }
+
+    /// Answers a fetch. Unless it is of the task, `read` is asked for a range of the round or the model
+    /// that has a digest, and gives as much of that as there is. It must give no other bytes, since
+    /// the digest alone picks the keystream.
+    pub fn fetch<E: From<Error>>(
+        self,
+        call: &Call<'_>,
+        task: &TaskRecord,
+        read: impl FnOnce(Digest, Range<u64>) -> Result<Vec<u8>, E>,
+    ) -> Result<Vec<u8>, E> {
+        let Request::Fetch { digest, offset, len, .. } = call.request else {
+            return Err(Error::Inconsistent("the call is no fetch").into());
+        };
+        if !call.device.on_roster(task.roster_version) {
+            return Ok(call.reply(Reply::Refused));
+        }
+        let range = offset..offset.saturating_add(u64::from(len).min(MAX_CHUNK));
+        let mut chunk = match digest == self.task().digest() {
+            true => cut(self.task().bytes(), range),
+            false => read(digest, range)?,
+        };
+        if chunk.is_empty() {
+            return Ok(call.reply(Reply::Late));
+        }
+        Answer::cipher(&call.device.pair_key, &digest, offset, &mut chunk);
+        Ok(call.answer(Answer::Chunk(&chunk)))
+    }
+}
+
+/// As much of `range` as lies within `bytes`.
+pub fn cut(bytes: &[u8], range: Range<u64>) -> Vec<u8> {
+    let [start, end] = [range.start, range.end].map(|at| at.min(bytes.len() as u64) as usize);
+    bytes[start..end].into()
+}
+
+pub(super) fn packet(answer: Answer<'_>, request: &[u8], device: &DeviceRecord) -> Vec<u8> {
+    let chunk = if let Answer::Chunk(chunk) = answer { chunk.len() } else { 0 };
+    let mut packet = vec![0; PACKET_SIZE + chunk];
+    let len = answer.write(&device.pair_key, request, &mut packet);
+    packet.truncate(len.expect("every answer fits, and the request has been read"));
+    packet
+}

@@ -1,0 +1,190 @@
+//! One aggregator's share of a round: check the members, expand their masks, add them and any
+//! noise up, seal.
+
+use std::num::NonZeroU32;
+
+use hushsum_core::keys::DeviceId;
+use hushsum_core::ring::Ring;
+use rand::CryptoRng;
+
+use super::message::{ListHasher, MemberList, Members, SealedShare};
+use super::record::{DeviceRecord, PartialSum, Phase, RoundRecord, Step, TaskRecord, Write};
+use super::{Aggregator, Error, seal};
+use crate::kernel::{Kernels, SecretBytes};
+
+/// A share in the making: one vector, however many members there are. Nothing is written until
+/// it is finished, so after a failure it simply starts again.
+pub struct Release<'a> {
+    aggregator: &'a Aggregator,
+    round: RoundRecord,
+    list: MemberList,
+    seen: ListHasher,
+    /// `None` under Paillier, where the aggregator took each mask off as it summed.
+    masks: Option<SecretBytes>,
+    /// The parts that have been left to others, and not yet merged.
+    parts_out: usize,
+}
+
+impl<'a> Release<'a> {
+    pub(super) fn new(aggregator: &'a Aggregator, round: RoundRecord, list: MemberList) -> Self {
+        let masks = aggregator
+            .task
+            .packing()
+            .is_none()
+            .then(|| SecretBytes::zeros(aggregator.task.words_len()));
+        Self { aggregator, round, list, seen: ListHasher::default(), masks, parts_out: 0 }
+    }
+
+    /// Takes the next members of the list. `devices` looks up their records, which the caller has loaded.
+    pub fn add<'d>(
+        mut self,
+        batch: &Members,
+        devices: impl Fn(&DeviceId) -> Option<&'d DeviceRecord>,
+        kernels: &Kernels,
+    ) -> Result<Self, Error> {
+        let room = self.list.count - self.seen.count();
+        self.see(batch)?;
+        let masks = self.masks.as_deref_mut();
+        self.aggregator.add_masks(&self.round, batch, devices, masks, kernels)?;
+        // Noise comes with the last member, and so once, outside the transaction that finishes.
+        let (task, is_last) =
+            (&self.aggregator.task, room != 0 && self.seen.count() == self.list.count);
+        if let (Some(masks), Some(sigma), true) =
+            (&mut self.masks, NonZeroU32::new(task.safeguards().sigma), is_last)
+        {
+            kernels.add_noise(sigma, &mut masks[..task.vector_len()], &mut rand::rng());
+        }
+        Ok(self)
+    }
+
+    fn see(&mut self, batch: &Members) -> Result<(), Error> {
+        let room = (self.list.count - self.seen.count()) as usize;
+        if batch.round != self.list.round || batch.members.len() > room {
+            return Err(Error::BadList);
+        }
+        batch.members.iter().try_for_each(|member| self.seen.push(member.device, &member.nonce))
+    }
+
+    /// Seals the share. The leader brings all the round's partial `sums`, and the others none.
+    ///
+    /// `task` and `round` must be loaded afresh, in the transaction that commits this step: that
+    /// is what stops two releases that run at once. The answer is then the stored share.
+    pub fn finish<'s>(
+        self,
+        task: &TaskRecord,
+        round: &RoundRecord,
+        sums: impl IntoIterator<Item = &'s PartialSum>,
+        rng: &mut impl CryptoRng,
+    ) -> Result<Step, Error> {
+        let Some(mut writes) = self.aggregator.end_released(task, round, self.list)? else {
+            return Ok(Step::unchanged(()));
+        };
+        writes.push(Write::Share(self.seal(sums, rng)?));
+        Ok(Step { writes, output: () })
+    }
+
+    /// Nobody may have this share before it is committed with [`Aggregator::end_released`].
+    pub fn seal<'s>(
+        self,
+        sums: impl IntoIterator<Item = &'s PartialSum>,
+        rng: &mut impl CryptoRng,
+    ) -> Result<SealedShare, Error> {
+        let (aggregator, round, list) = (self.aggregator, self.round.round.clone(), self.list);
+        seal::seal(aggregator, &round, list, self.share(sums)?, rng)
+    }
+
+    /// The share before it is sealed.
+    pub fn share<'s>(
+        self,
+        sums: impl IntoIterator<Item = &'s PartialSum>,
+    ) -> Result<SecretBytes, Error> {
+        let Self { aggregator, list, seen, masks: mut share, parts_out, .. } = self;
+        if seen.finish(list.round) != list {
+            return Err(Error::BadList);
+        }
+        if parts_out != 0 {
+            return Err(Error::Inconsistent("a part of the masks is missing"));
+        }
+        if let Some(masks) = &mut share {
+            let (vector, scalars) = masks.split_at_mut(aggregator.task.vector_len());
+            aggregator.task.fields().ring.negate(vector);
+            Ring::Z64.negate(scalars);
+        }
+
+        let mut summed = 0;
+        for sum in sums {
+            aggregator.task.expect_sum(sum)?;
+            match &mut share {
+                Some(share) => aggregator.task.add(share, &sum.bytes)?,
+                None => share = Some(SecretBytes::copy_of(&sum.bytes)),
+            }
+            summed += u64::from(sum.count);
+        }
+        let is_covered = summed == if aggregator.index == 0 { list.count.into() } else { 0 };
+        share
+            .filter(|_| is_covered)
+            .ok_or(Error::Inconsistent("the partial sums do not cover the list"))
+    }
+}
+
+/// For replicas, which share the masks out among them.
+impl Release<'_> {
+    /// Takes the next members without their masks, which must be [merged](Self::merge) later. The last
+    /// member cannot be left, since it brings the noise.
+    pub fn leave(&mut self, part: &Members) -> Result<(), Error> {
+        self.see(part)?;
+        self.parts_out += 1;
+        (self.seen.count() < self.list.count).then_some(()).ok_or(Error::BadList)
+    }
+
+    /// Adds what [`Aggregator::add_masks`] has made of a part that was left.
+    pub fn merge(&mut self, part: &[u8]) -> Result<(), Error> {
+        match (&mut self.masks, self.parts_out.checked_sub(1)) {
+            (Some(masks), Some(fewer)) if masks.len() == part.len() => {
+                self.parts_out = fewer;
+                self.aggregator.task.add(masks, part)
+            }
+            _ => Err(Error::Inconsistent("a part of another release")),
+        }
+    }
+}
+
+impl Aggregator {
+    /// Checks some members, and adds their masks to `masks`, if there are any.
+    pub fn add_masks<'d>(
+        &self,
+        round: &RoundRecord,
+        batch: &Members,
+        devices: impl Fn(&DeviceId) -> Option<&'d DeviceRecord>,
+        masks: Option<&mut [u8]>,
+        kernels: &Kernels,
+    ) -> Result<(), Error> {
+        let mut masks = masks.map(|masks| masks.split_at_mut(self.task.vector_len()));
+        let mut seeds = Vec::with_capacity(batch.members.len());
+        for member in &batch.members {
+            self.admit(round, member, devices(&member.device), |keys| {
+                if let Some((_, scalars)) = &mut masks {
+                    seeds.push(keys.vector_seed());
+                    keys.scalar_seed().add_mask(Ring::Z64, 0, scalars);
+                }
+            })?;
+        }
+        masks.map_or(Ok(()), |(vector, _)| {
+            Ok(kernels.mask(self.task.fields().ring, &seeds, vector)?)
+        })
+    }
+
+    /// The writes that go with a share over `list`; `None` if one has been released already.
+    pub fn end_released(
+        &self,
+        task: &TaskRecord,
+        round: &RoundRecord,
+        list: MemberList,
+    ) -> Result<Option<Vec<Write>>, Error> {
+        if !self.may_release(round, list)? {
+            return Ok(None);
+        }
+        self.task.check_budget(task.releases)?;
+        Ok(Some(round.ended(Phase::Released(list), task)))
+    }
+}

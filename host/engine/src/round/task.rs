@@ -1,0 +1,241 @@
+//! A task together with its layout, as every role on a host holds it.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use hushsum_core::floor::Floor;
+use hushsum_core::report::Geometry;
+use hushsum_core::task::{Scheme, Task as CoreTask, TaskFields};
+use hushsum_core::wire::{self, Digest};
+use rand::{CryptoRng, RngExt};
+
+use super::extension::Extension;
+use super::{Entry, Error, Layout, Privacy, Safeguards, message};
+use crate::paillier::{self, Packing};
+
+self_cell::self_cell! {
+    struct Parsed {
+        owner: Vec<u8>,
+        #[covariant]
+        dependent: CoreTask,
+    }
+}
+
+/// A checked task and the layout that it names. Clones share both.
+#[derive(Clone)]
+pub struct Task(Arc<Parts>);
+
+struct Parts {
+    parsed: Parsed,
+    layout: Layout,
+    safeguards: Safeguards,
+    packing: Option<Packing>,
+}
+
+impl Task {
+    /// Reads a task, and checks it against `layout`.
+    pub fn parse(bytes: Vec<u8>, layout: Layout) -> Result<Self, Error> {
+        let parsed = Parsed::try_new(bytes, |bytes| CoreTask::parse(bytes))?;
+        parsed.borrow_dependent().check_layout(&layout.core())?;
+        let safeguards = Safeguards::of(parsed.borrow_dependent())?;
+        let packing = packing(parsed.borrow_dependent(), &layout)?;
+        let task = Self(Arc::new(Parts { parsed, layout, safeguards, packing }));
+        let scaled =
+            task.exponents(0).find(|(entry, exponent)| !entry.dtype.is_float() && *exponent != 0);
+        match scaled.map(|(entry, _)| entry.name.clone()) {
+            Some(name) => Err(Error::ScaledInteger(name)),
+            None => Ok(task),
+        }
+    }
+
+    /// Reads what [`to_file_bytes`](Self::to_file_bytes) wrote.
+    pub fn from_file_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let (task, entries): (&[u8], Vec<Entry>) = wire::decode(bytes)?;
+        Self::parse(task.into(), Layout::in_order(entries)?)
+    }
+
+    /// The task and its layout as one message, for the servers' operators to install.
+    pub fn to_file_bytes(&self) -> Vec<u8> {
+        message::encode(&(self.bytes(), self.layout().entries()))
+    }
+
+    /// A task with the same terms and another digest. It goes on from the rounds and the budget that this
+    /// one has used.
+    pub fn renewed(&self, rng: &mut impl CryptoRng) -> Self {
+        let mut extensions = self.fields().extensions.to_vec();
+        if self.lineage() == self.digest() {
+            extensions.extend(Extension::Lineage.write(self.fields().salt));
+        }
+        let fields = TaskFields { salt: &rng.random(), extensions: &extensions, ..*self.fields() };
+        Self::parse(message::encode(&fields), self.layout().clone()).expect("any salt will do")
+    }
+
+    /// The digest of the first task of those that [renew](Self::renewed) one another.
+    pub fn lineage(&self) -> Digest {
+        // It names only the first one's salt, so no task with other terms can spend that one's budget.
+        let first = || {
+            let salt = Extension::Lineage.find(self.core()).ok()??;
+            let extensions =
+                self.fields().extensions.strip_suffix(&*Extension::Lineage.write(salt))?;
+            Some(message::encode(&TaskFields {
+                salt: salt.try_into().ok()?,
+                extensions,
+                ..*self.fields()
+            }))
+        };
+        first().map_or(self.digest(), |bytes| Digest::of(&bytes))
+    }
+
+    /// The names of the layout's tensors as the model's file had them, if that had an
+    /// [order](crate::tensor::TensorFile::names) of its own.
+    pub fn order(&self) -> Option<Vec<&str>> {
+        let places: Vec<u16> =
+            postcard::from_bytes(Extension::Order.find(self.core()).ok()??).ok()?;
+        let name = |place| Some(self.layout().entries().get(usize::from(place))?.name.as_str());
+        places.into_iter().map(name).collect()
+    }
+
+    /// Refuses a `later` task that protects a device less than this one does.
+    pub fn check_not_weaker(&self, later: &Self) -> Result<(), Error> {
+        let lacks = |key| !later.fields().aggregators.contains(key);
+        match Floor::of(self.core()).check(later.core()) {
+            Err(shortfall) => Err(Error::WeakerTask(shortfall.to_string())),
+            Ok(()) if self.fields().aggregators.iter().any(lacks) => {
+                Err(Error::WeakerTask("it lacks one of the aggregators".into()))
+            }
+            Ok(()) => Ok(()),
+        }
+    }
+
+    /// The message that devices fetch.
+    pub fn bytes(&self) -> &[u8] {
+        self.0.parsed.borrow_owner()
+    }
+
+    /// The task as a device holds it.
+    pub fn core(&self) -> &CoreTask<'_> {
+        self.0.parsed.borrow_dependent()
+    }
+
+    /// Its fields.
+    pub fn fields(&self) -> &TaskFields<'_> {
+        self.core().fields()
+    }
+
+    /// The SHA-256 of its bytes.
+    pub fn digest(&self) -> Digest {
+        self.core().digest()
+    }
+
+    /// Its layout.
+    pub fn layout(&self) -> &Layout {
+        &self.0.layout
+    }
+
+    /// What it asks of its servers alone.
+    pub fn safeguards(&self) -> Safeguards {
+        self.0.safeguards
+    }
+
+    /// The key under which its workers encrypt; `None` in a task of shares.
+    pub fn paillier_key(&self) -> Option<&paillier::PublicKey> {
+        self.packing().map(Packing::key)
+    }
+
+    /// Whether the aggregators check each report against a norm bound, for which they need a dealer.
+    pub fn is_checked(&self) -> bool {
+        self.fields().norm_bound != 0 && !self.safeguards().unchecked
+    }
+
+    /// The most rounds that an aggregator ever releases; `None` without a cap.
+    pub fn max_rounds(&self) -> Option<u32> {
+        Some(self.safeguards().max_rounds).filter(|&cap| cap != 0)
+    }
+
+    /// The norm bound in the model's units, in a round without a shift.
+    pub fn norm_bound(&self) -> Option<f64> {
+        let (bound, (_, unit)) = (self.fields().norm_bound, self.units(0).next()?);
+        (bound != 0).then(|| f64::from(bound) * unit)
+    }
+
+    /// What so many `releases` give away of one device's updates; `None` in a task without noise.
+    pub fn privacy_after(&self, releases: u32) -> Option<Privacy> {
+        let Safeguards { sigma, delta, .. } = self.safeguards();
+        (sigma != 0).then(|| {
+            Privacy::after(releases, f64::from(sigma) / f64::from(self.fields().norm_bound), delta)
+        })
+    }
+
+    /// The bits that a value at the clip bound keeps, at the greatest weight.
+    pub fn value_bits(&self) -> f64 {
+        let fields = self.fields();
+        let largest = f64::from(fields.clip.get()) * f64::from(fields.max_weight.max(1));
+        largest.log2() + f64::from(fields.frac_bits)
+    }
+
+    /// The names of its metrics, in order.
+    pub fn metric_names(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        self.core().metrics().map(|metric| String::from_utf8_lossy(metric.name))
+    }
+
+    /// Each tensor, with what one ring unit is worth in it in a round with `shift`.
+    pub fn units(&self, shift: i8) -> impl Iterator<Item = (&Entry, f64)> {
+        self.exponents(shift).map(|(entry, exponent)| (entry, libm::scalbn(1.0, -exponent)))
+    }
+
+    /// Each tensor, with the power of two that turns its values into ring units.
+    pub(super) fn exponents(&self, shift: i8) -> impl Iterator<Item = (&Entry, i32)> {
+        self.layout().entries().iter().enumerate().map(move |(index, entry)| {
+            let prescale =
+                self.core().prescale(index, entry.role, shift).expect("the layout was checked");
+            (entry, i32::from(prescale) + i32::from(self.fields().frac_bits))
+        })
+    }
+
+    /// The sizes of its reports, in segments of `segment_size`.
+    pub fn geometry(&self, segment_size: u32) -> Result<Geometry, hushsum_core::Error> {
+        match self.packing() {
+            Some(packing) => Geometry::of_ciphertexts(packing.len() as u64, segment_size),
+            None => Geometry::new(self.core(), &self.layout().core(), segment_size),
+        }
+    }
+
+    pub(crate) fn packing(&self) -> Option<&Packing> {
+        self.0.packing.as_ref()
+    }
+
+    /// Whether one more round may be released, after so many.
+    pub(super) fn check_budget(&self, spent: u32) -> Result<(), Error> {
+        match self.safeguards().max_rounds {
+            cap @ 1.. if spent >= cap => Err(Error::BudgetSpent(cap)),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn check_count(&self, count: u32) -> Result<(), Error> {
+        let (minimum, maximum) = (self.fields().min_devices, self.fields().max_devices);
+        match count {
+            _ if count < minimum => Err(Error::BelowMinimum { count, minimum }),
+            _ if count > maximum => Err(Error::AboveMaximum { count, maximum }),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn packing(task: &CoreTask<'_>, layout: &Layout) -> Result<Option<Packing>, Error> {
+    if task.fields().scheme != Scheme::Paillier {
+        return Ok(None);
+    }
+    let Some(modulus @ [.., 1..=u8::MAX]) = Extension::PaillierKey.find(task)? else {
+        return Err(hushsum_core::Error::Malformed.into());
+    };
+    let key = paillier::PublicKey::from_bytes(modulus)?;
+    Ok(Some(Packing::new(key, task.fields().ring, layout.values(), task.scalars())))
+}
+
+impl fmt::Debug for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Task({})", self.digest())
+    }
+}

@@ -1,0 +1,108 @@
+//! A layout as a C header. Tensor names are the user's text, so none of it may become code.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use hushsum_core::floor::Floor;
+use hushsum_core::task::MAX_METRICS;
+
+use crate::round::{Layout, Task};
+use crate::text::name_of;
+use crate::{Error, ErrorKind, Result, files};
+
+/// A task with four aggregators and the longest metrics, apart from its prescales and extensions.
+const LARGEST_TASK: usize = 242 + 37 * MAX_METRICS;
+
+/// Firmware outlives servers, whose tasks may come to have more of these.
+const ROOM_FOR_EXTENSIONS: usize = 100;
+
+const BANNER: &str = "/* A model's layout, from `hushsum layout --c`.";
+
+/// Whether the names in a header can start with `text`.
+pub fn check_prefix(text: &str) -> Result<String, &'static str> {
+    let valid = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !text.eq_ignore_ascii_case("hushsum");
+    valid
+        .then(|| text.into())
+        .ok_or("it must be a letter and then letters, digits or _, other than hushsum")
+}
+
+/// Writes a [`c_header`] to `out`, unless that is the `input` or holds anything but an earlier one.
+pub fn write_c_header(header: &str, out: &Path, input: &PathBuf) -> Result<()> {
+    let is_a_header =
+        |path: &Path| files::start_of(path).is_ok_and(|start| start.starts_with(BANNER.as_bytes()));
+    files::check_out(out, [input], "earlier layout", is_a_header)?;
+    files::write(out, header.as_bytes())
+}
+
+/// `layout` as constants for firmware, whose names start with `prefix`. Only a `task` has a floor.
+pub fn c_header(layout: &Layout, task: Option<&Task>, prefix: &str) -> Result<String> {
+    check_prefix(prefix)
+        .map_err(|fault| Error::new(ErrorKind::Options, format!("option `prefix`: {fault}")))?;
+    let (upper, entries) = (prefix.to_ascii_uppercase(), layout.entries());
+    let (mut constants, mut tensors, mut taken, mut offset) =
+        (String::new(), String::new(), HashSet::new(), 0);
+    for (index, entry) in entries.iter().enumerate() {
+        let mut name = identifier(&format!("{upper}_{}", entry.name));
+        while !taken.insert(name.clone()) {
+            name = format!("{name}_{index}");
+        }
+        let (text, role) = (comment(&entry.name), name_of(&entry.role));
+        constants += &format!("\n/* \"{text}\": {} {:?}, {role} */\n", entry.dtype, entry.shape);
+        constants +=
+            &format!("#define {name}_LEN {}u\n#define {name}_OFFSET {offset}u\n", entry.values());
+        tensors += &format!("    {{{name}_LEN, HUSHSUM_{}}},\n", role.to_ascii_uppercase());
+        offset += entry.values() * entry.dtype.bytes();
+    }
+    let (values, count, digest) =
+        (layout.values(), entries.len(), byte_rows(&layout.core().digest().0));
+    let room = ROOM_FOR_EXTENSIONS + task.map_or(0, |task| task.fields().extensions.len());
+    let task_size = LARGEST_TASK + 2 * count + room;
+    let floor = task.map_or(String::new(), |task| floor(task, prefix));
+    Ok(format!(
+        "{BANNER} Push the tensors in this order. A LEN counts\n \
+         * values, and an OFFSET the bytes before the tensor in the published model. */\n\
+         #ifndef {upper}_LAYOUT_H\n#define {upper}_LAYOUT_H\n\n#include \"hushsum.h\"\n\n\
+         #define {upper}_VALUES {values}u\n#define {upper}_SIZE {offset}u\n\n\
+         /* Room for any task with this layout, and {room} bytes of extensions. */\n\
+         #define {upper}_TASK_SIZE {task_size}u\n{constants}\n\
+         static const hushsum_tensor {prefix}_tensors[] = {{\n{tensors}}};\n\n\
+         static const hushsum_layout {prefix}_layout = {{{{{{\n{digest}}}}}, {prefix}_tensors, {count}u}};\n\n\
+         {floor}#endif\n"
+    ))
+}
+
+fn floor(task: &Task, prefix: &str) -> String {
+    let Floor { min_devices, sigma, norm_bound, max_rounds, is_checked } = Floor::of(task.core());
+    format!(
+        "/* For hushsum_task_check_floor: no later task may protect a device less than this one. */\n\
+         static const hushsum_floor {prefix}_floor = {{{min_devices}u, {sigma}u, {norm_bound}u, {max_rounds}u, {}u}};\n\n",
+        u8::from(is_checked)
+    )
+}
+
+/// The lines of an array's initialiser.
+pub fn byte_rows(bytes: &[u8]) -> String {
+    let mut rows = String::with_capacity(8 * bytes.len());
+    for row in bytes.chunks(16) {
+        rows += "   ";
+        row.iter().for_each(|byte| rows += &format!(" 0x{byte:02x},"));
+        rows += "\n";
+    }
+    rows
+}
+
+fn identifier(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("_").to_ascii_uppercase()
+}
+
+/// Without `*`, `?`, a line's end or any byte beyond ASCII, nothing can end the comment.
+fn comment(name: &str) -> String {
+    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b" ./_:-".contains(&byte) {
+        true => char::from(byte).into(),
+        false => format!("\\x{byte:02x}"),
+    };
+    name.bytes().map(escape).collect()
+}

@@ -1,0 +1,176 @@
+//! What is checked before and after a model runs on shares.
+
+use std::path::{Path, PathBuf};
+
+use super::shares::files::place;
+use crate::onnx::{Drift, Layer, Model, Settings};
+use crate::tensor::{DType, Tensor, TensorFile, Tensors};
+use crate::{Context, Result, Warning, bail, ensure, files};
+
+/// What a party that serves other people's requests should allow in one tensor. It then needs a few GiB.
+pub const MAX_REQUEST_VALUES: usize = 1 << 26;
+
+/// A file with inputs of a model.
+#[derive(Clone, Debug)]
+pub struct InputFile {
+    /// The input that it is. Otherwise its tensors go by their names, by the file's name, or in order.
+    pub name: Option<String>,
+    /// Safetensors, `.npy` or `.npz`.
+    pub path: PathBuf,
+}
+
+/// Who runs a model, or asks for it to be run.
+#[derive(Clone, Copy, Debug)]
+pub enum Runner {
+    /// A client that starts the parties itself.
+    Local,
+    /// A client of parties elsewhere. `true` if it compares with a run in the clear.
+    Client(bool),
+    /// The party with this number.
+    Party(usize),
+}
+
+/// Reads a model, and refuses one without weights where the `runner` needs them.
+pub fn read_model(
+    path: &Path,
+    settings: Settings,
+    runner: Runner,
+) -> Result<(Model, Option<Warning>)> {
+    let (name, model) = (path.display().to_string(), Model::read(path).at(path.display())?);
+    let why_needed = match (runner, settings.owner) {
+        (Runner::Local, _) => Some("; give option `config` to ask parties that have them"),
+        (Runner::Client(_), None) => Some("; the config names no party under `weights`"),
+        (Runner::Client(checks), _) => checks.then_some("; option `check` needs them"),
+        (Runner::Party(_), None) => Some(", but the config names no party under `weights`"),
+        (Runner::Party(me), Some(owner)) => {
+            (me == owner).then_some(", but the config says that this party has them")
+        }
+    };
+    if let Some(why) = why_needed.filter(|_| !model.has_weights()) {
+        bail!(Input, "{name}: its weights are withheld{why}");
+    }
+    let is_needless =
+        why_needed.is_none() && model.has_weights() && model.weights().next().is_some();
+    let warning = is_needless.then_some(match (runner, settings.owner) {
+        (Runner::Party(_), Some(owner)) => Warning::WeightsNotNeeded { model: name, owner },
+        _ => Warning::WeightsPassedOver { model: name },
+    });
+    Ok((model, warning))
+}
+
+/// Checks, before any work is spent, that the model's outputs can go to `out`, and not in the place of any
+/// of the `inputs`.
+pub fn check_out<'a>(
+    model: &'a Model,
+    out: &Path,
+    inputs: impl Iterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    files::check_out_tensors(out, inputs.chain(model.side_files()))?;
+    let empty = |name: &str| {
+        Tensor::from_bytes(DType::F32, &[0], Vec::new()).map(|tensor| (name.into(), tensor))
+    };
+    let outputs: Tensors = model.outputs().map(empty).collect::<Result<_, _>>()?;
+    Ok(TensorFile::from(outputs).check_writable(out)?)
+}
+
+/// Fails at the first of the `layers` that drifts from a run in the clear.
+pub fn judge(
+    layers: &[Layer],
+    drifts: &[Drift],
+    Settings { bound, frac_bits, .. }: Settings,
+) -> Result<Option<Warning>> {
+    let describe =
+        |index: usize| format!("layer {:?} ({})", layers[index].name, layers[index].operator);
+    let beyond = drifts.iter().position(|drift| drift.peak > bound);
+    let excess = |index: usize| Warning::BeyondBound {
+        layer: describe(index),
+        peak: drifts[index].peak,
+        bound,
+    };
+    let Some(first) = drifts.iter().position(|drift| drift.is_large) else {
+        return Ok(beyond.map(excess));
+    };
+    let cause = match beyond.filter(|&index| index <= first) {
+        Some(index) => excess(index).to_string(),
+        None => format!(
+            "{frac_bits} fractional bits are too few for it, unless a product within it is beyond the bound"
+        ),
+    };
+    let Drift { peak, max_error, .. } = drifts[first];
+    bail!(
+        Options,
+        "{} is the first to drift, by {max_error:.1e} where its values reach {peak:.1e}: {cause}",
+        describe(first)
+    )
+}
+
+/// Finds out which tensor of which file is which input of the model.
+pub fn read_inputs(model: &Model, sources: &[InputFile]) -> Result<(Tensors, Option<Warning>)> {
+    let wanted = Vec::from_iter(model.inputs());
+    let (mut inputs, mut unnamed, mut strangers) = (Tensors::new(), Vec::new(), Vec::new());
+    for source in sources {
+        let path = &*source.path;
+        for (name, tensor) in tensors_of(source, &wanted)? {
+            if wanted.contains(&&*name) {
+                let is_new = inputs.insert(name.clone(), tensor).is_none();
+                ensure!(Input, is_new, "{}: input {name:?} is given twice", path.display());
+            } else if position(&name).is_some() {
+                unnamed.push((path, name, tensor));
+            } else {
+                strangers.push((path, name, tensor));
+            }
+        }
+    }
+    // The only tensor is the only input, whatever they are called.
+    if wanted.len() == 1 && inputs.is_empty() && unnamed.is_empty() && strangers.len() == 1 {
+        unnamed.append(&mut strangers);
+    }
+
+    let open = Vec::from_iter(wanted.iter().filter(|name| !inputs.contains_key(**name)));
+    if let Some((path, name, _)) = unnamed.get(open.len()) {
+        bail!(Input, "{} is one too many: the model takes {wanted:?}", place(path, name));
+    }
+    inputs.extend(
+        open.into_iter().zip(unnamed).map(|(name, (.., tensor))| (name.to_string(), tensor)),
+    );
+    let unused = strangers.first().filter(|_| inputs.len() == wanted.len());
+    let warning = unused.map(|(path, name, _)| Warning::UnusedInput {
+        place: place(path, name),
+        more: strangers.len() - 1,
+    });
+    // They stay, so that an error about a missing input can show what there was instead.
+    inputs.extend(strangers.into_iter().map(|(_, name, tensor)| (name, tensor)));
+    Ok((inputs, warning))
+}
+
+/// Under the names that the caller gives them, and in the order in which NumPy was given them.
+fn tensors_of(
+    InputFile { name, path }: &InputFile,
+    wanted: &[&str],
+) -> Result<Vec<(String, Tensor)>> {
+    let mut tensors = Vec::from_iter(TensorFile::read(path)?.tensors);
+    tensors.sort_by_key(|(name, _)| position(name));
+    if let Some(name) = name {
+        ensure!(
+            Input,
+            wanted.contains(&&**name),
+            "the model has no input {name:?}; it takes {wanted:?}"
+        );
+        if tensors.len() != 1 {
+            tensors.retain(|(own, _)| own == name);
+            ensure!(Input, !tensors.is_empty(), "{} is missing", place(path, name));
+        }
+        tensors[0].0.clone_from(name);
+    } else if let [(own, _)] = &mut tensors[..]
+        && !wanted.contains(&&**own)
+        && let Some(stem) = wanted.iter().find(|name| path.file_stem() == Some(name.as_ref()))
+    {
+        *own = stem.to_string();
+    }
+    Ok(tensors)
+}
+
+/// NumPy calls arrays without a name `arr_0`, `arr_1` and so on.
+fn position(name: &str) -> Option<usize> {
+    name.strip_prefix("arr_")?.parse().ok()
+}

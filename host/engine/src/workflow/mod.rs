@@ -1,0 +1,38 @@
+//! What the `hushsum` command does in one process, with its defaults, refusals and warnings.
+//!
+//! | command | here |
+//! |---|---|
+//! | `task new`, `task renew` | [`new_task`], [`renew_task`] |
+//! | `provision`, `layout` | [`provision`], [`Roles::layout`], [`c_header`] |
+//! | `submit`, without its network | [`Submission::prepare`] |
+//! | `simulate` | [`average`] |
+//! | `share`, `reveal`, `compute`, `party` | [`shares`] |
+//! | `infer` | `inference` |
+//!
+//! An option has the name of its flag, so `--max-devices` is `max_devices`, and `docs/commands.md` says
+//! more of each.
+
+mod average;
+mod c_header;
+#[cfg(feature = "onnx")]
+pub mod inference;
+mod progress;
+mod provision;
+mod samples;
+mod servers;
+pub mod shares;
+mod source;
+mod submit;
+mod summary;
+mod task;
+
+pub use self::average::{Average, AverageOptions, Finding, Of, average};
+pub use self::c_header::{c_header, check_prefix, write_c_header};
+pub use self::progress::{Progress, Step};
+pub use self::provision::{ProvisionOptions, Provisioned, Trust, provision};
+pub use self::samples::{NormBound, median_norm, norm};
+pub use self::servers::{Keys, ServerOptions, Servers, check_scheme};
+pub use self::source::Source;
+pub use self::submit::{Prepared, Submission};
+pub use self::summary::{NoiseEstimate, Range};
+pub use self::task::{Noise, Roles, TaskOptions, new_task, renew_task};

@@ -1,0 +1,89 @@
+//! Reading and writing tensors and shares, with errors that name the file.
+
+use std::io::Write;
+use std::path::Path;
+
+use zeroize::Zeroizing;
+
+use crate::kernel::Kernels;
+use crate::mpc::{Fixed, Record, RecordFile, Value, Values};
+use crate::tensor::{OutputFile, Tensor, TensorFile};
+use crate::{Context, Result, Warning, ensure};
+
+pub fn read_records(path: &Path) -> Result<RecordFile> {
+    let file = RecordFile::try_from(TensorFile::read(path)?);
+    let file = file.at(path.display())?;
+    ensure!(Input, !file.records.is_empty(), "{}: the file holds no tensor", path.display());
+    Ok(file)
+}
+
+/// Says where an error is.
+pub fn place(path: &Path, name: &str) -> String {
+    format!("{}: tensor {name:?}", path.display())
+}
+
+/// Encodes within `bound`, or else within the default one. Warns if that loses most of the tensor.
+pub fn encode(
+    tensor: &Tensor,
+    place: &str,
+    (frac_bits, bound): (u8, Option<f64>),
+    kernels: &Kernels,
+    warnings: &mut Vec<Warning>,
+) -> Result<Fixed> {
+    let bound = bound.map_or_else(|| Fixed::bound_for(tensor), Ok);
+    let fixed = bound.and_then(|bound| Fixed::encode(tensor, frac_bits, bound, kernels));
+    let fixed = fixed.at(place)?;
+    let half_unit = 0.5f64.powi(i32::from(frac_bits) + 1);
+    let (nonzero, kept) = tensor.values().fold((0, 0), |(nonzero, kept), x| {
+        (nonzero + u64::from(x != 0.0), kept + u64::from(x.abs() > half_unit))
+    });
+    if 2 * kept < nonzero {
+        warnings.push(Warning::RoundedToZero {
+            place: place.into(),
+            lost: nonzero - kept,
+            nonzero,
+            frac_bits,
+        });
+    }
+    Ok(fixed)
+}
+
+/// A file of shares, which only its owner can read. Nothing is in place until it is committed.
+pub struct ShareFile<'a> {
+    path: &'a Path,
+    file: OutputFile,
+}
+
+impl<'a> ShareFile<'a> {
+    pub fn create(path: &'a Path) -> Result<Self> {
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let is_numpy = matches!(extension.to_str(), Some("npy" | "npz"));
+        ensure!(Options, !is_numpy, "{}: only safetensors can hold a share", path.display());
+        Ok(Self { path, file: OutputFile::create_private(path).at(path.display())? })
+    }
+
+    pub fn write(mut self, shares: RecordFile) -> Result<Self> {
+        let bytes = Zeroizing::new(TensorFile::try_from(shares)?.to_safetensors()?);
+        self.file.write_all(&bytes).at(self.path.display())?;
+        Ok(self)
+    }
+
+    pub fn commit(self) -> Result<()> {
+        self.file.commit().at(self.path.display())
+    }
+}
+
+pub fn records_of(values: Values) -> RecordFile {
+    let records = values.into_iter().map(|(name, value)| (name, Record::new(value))).collect();
+    RecordFile { records, ..RecordFile::default() }
+}
+
+/// Decodes every value and gradient, and writes them.
+pub fn write_plain(mut file: RecordFile, path: &Path) -> Result<()> {
+    for (name, record) in &mut file.records {
+        for value in [&mut record.value].into_iter().chain(&mut record.gradient) {
+            *value = Value::Plain(value.to_tensor().at(place(path, name))?);
+        }
+    }
+    Ok(TensorFile::try_from(file)?.write(path)?)
+}

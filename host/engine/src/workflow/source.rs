@@ -1,0 +1,69 @@
+//! The tensors that a workflow is given.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::Result;
+use crate::round::Layout;
+use crate::tensor::{TensorFile, Tensors, UNNAMED};
+
+/// Tensors in a file, which is read when they are needed, or in memory.
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// Safetensors, `.npy` or `.npz`.
+    File(PathBuf),
+    /// With what messages call them.
+    Memory(String, Arc<TensorFile>),
+}
+
+impl Source {
+    /// `tensors` that messages call `name`.
+    pub fn named(name: &str, tensors: impl Into<TensorFile>) -> Self {
+        Self::Memory(name.into(), tensors.into().into())
+    }
+
+    /// Its tensors and its metadata.
+    pub fn read(&self) -> Result<Arc<TensorFile>> {
+        Ok(match self {
+            Self::File(path) => TensorFile::read(path)?.into(),
+            Self::Memory(_, file) => file.clone(),
+        })
+    }
+
+    /// The same, but an unnamed tensor matches a `layout`'s only one, whatever that is called.
+    pub fn read_for(&self, layout: &Layout) -> Result<TensorFile> {
+        let mut file = Arc::unwrap_or_clone(self.read()?);
+        name_the_only_tensor(&mut file.tensors, layout);
+        Ok(file)
+    }
+
+    pub(super) fn path(&self) -> Option<&PathBuf> {
+        if let Self::File(path) = self { Some(path) } else { None }
+    }
+}
+
+impl From<OsString> for Source {
+    fn from(path: OsString) -> Self {
+        Self::File(path.into())
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Memory(name, _) => name.fmt(f),
+        }
+    }
+}
+
+pub(super) fn name_the_only_tensor(tensors: &mut Tensors, layout: &Layout) {
+    if let ([only], 1) = (layout.entries(), tensors.len())
+        && (only.name == UNNAMED || tensors.contains_key(UNNAMED))
+    {
+        let tensor = tensors.pop_first().map(|(_, tensor)| (only.name.clone(), tensor));
+        tensors.extend(tensor);
+    }
+}

@@ -1,0 +1,249 @@
+//! From a model and a few choices to a task.
+
+use std::ops::{Range, RangeInclusive};
+
+use hushsum_core::encode::Rounding;
+use hushsum_core::layout::Role;
+use hushsum_core::ring::Ring;
+use hushsum_core::task::UpdateKind;
+use wildmatch::WildMatch;
+
+use super::{Keys, NormBound, Source, samples};
+use crate::round::{Entry, Layout, Plan, Privacy, Task};
+use crate::tensor::Tensors;
+use crate::{Context, Result, Warning, ensure};
+
+/// What a user chooses about a task, apart from its model and its keys. Most are as in [`Plan`].
+#[derive(Clone, Debug)]
+pub struct TaskOptions {
+    /// Typical updates, which set each tensor's scale. The scales are public, so use public data.
+    pub sample: Vec<Source>,
+    /// No sum over fewer devices is released. By default 10.
+    pub min_devices: Option<u32>,
+    /// The ring has room for this many. By default 1,000.
+    pub max_devices: u32,
+    /// How many devices there are in all, if that is more. The default delta depends on it.
+    pub fleet: u32,
+    /// The greatest weight of a device; `None` if all count the same.
+    pub max_weight: Option<u32>,
+    /// What devices send. By default deltas.
+    pub update: UpdateKind,
+    /// One bound for all trained values, in place of 4 to 8 times each tensor's peak in the samples.
+    pub clip: Option<f32>,
+    /// The same for float buffers, in place of 16 to 32 times their peaks in the model and the samples.
+    pub buffer_clip: Option<f32>,
+    /// By default that of 32 bits.
+    pub ring: Ring,
+    /// By default stochastic in the 16-bit ring, and to the nearest in the others.
+    pub rounding: Option<Rounding>,
+    /// Each metric's name and bound.
+    pub metric: Vec<(String, f32)>,
+    /// It rules out `clip`, `buffer_clip` and `max_weight`.
+    pub norm_bound: Option<NormBound>,
+    /// Leaves the norm bound to the devices, so that no dealer is needed.
+    pub unchecked: bool,
+    /// It needs `norm_bound` and `max_rounds`.
+    pub noise: Option<Noise>,
+    /// The most rounds that are ever released.
+    pub max_rounds: Option<u32>,
+    /// Which tensors are not trained.
+    pub roles: Roles,
+}
+
+impl Default for TaskOptions {
+    fn default() -> Self {
+        let Plan { update, ring, max_devices, .. } = Plan::new(1, 1000);
+        Self {
+            sample: Vec::new(),
+            min_devices: None,
+            max_devices,
+            fleet: 0,
+            max_weight: None,
+            update,
+            clip: None,
+            buffer_clip: None,
+            ring,
+            rounding: None,
+            metric: Vec::new(),
+            norm_bound: None,
+            unchecked: false,
+            noise: None,
+            max_rounds: None,
+            roles: Roles::default(),
+        }
+    }
+}
+
+/// Noise that makes all rounds together differentially private for each device.
+#[derive(Clone, Copy, Debug)]
+pub struct Noise {
+    /// One of [`EPSILONS`](Self::EPSILONS).
+    pub epsilon: f64,
+    /// By default that [for the fleet](Privacy::for_fleet).
+    pub delta: Option<f64>,
+    /// See [`Plan::checked`].
+    pub checked: bool,
+}
+
+impl Noise {
+    /// What epsilon may be.
+    pub const EPSILONS: RangeInclusive<f64> = 1e-6..=1e6;
+    /// What delta may be.
+    pub const DELTAS: Range<f64> = 1e-100..1.0;
+
+    /// With the default delta, and without the norm check.
+    pub fn new(epsilon: f64) -> Self {
+        Self { epsilon, delta: None, checked: false }
+    }
+
+    /// Adds it to a `plan` for a fleet of so many `devices`.
+    pub fn add_to(self, plan: &mut Plan, devices: u32) -> Result<()> {
+        let needed = [
+            ("option `norm_bound`", plan.norm_bound.is_none()),
+            ("option `max_rounds`", plan.max_rounds.is_none()),
+        ];
+        let missing = Vec::from_iter(needed.iter().filter(|need| need.1).map(|need| need.0));
+        ensure!(
+            Options,
+            missing.is_empty(),
+            "option `epsilon` needs {}, on which the noise depends",
+            missing.join(" and ")
+        );
+        let usual = Privacy::for_fleet(self.epsilon, devices);
+        let delta = self.delta.unwrap_or(usual.delta);
+        ensure!(
+            Options,
+            Self::EPSILONS.contains(&self.epsilon) && Self::DELTAS.contains(&delta),
+            "option `epsilon` or option `delta` is out of range"
+        );
+        plan.privacy = Some(Privacy { delta, ..usual });
+        plan.checked |= self.checked;
+        Ok(())
+    }
+}
+
+/// Patterns for the names of tensors, in which `*` stands for anything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Roles {
+    /// These are left out.
+    pub freeze: Vec<String>,
+    /// These are only averaged, as integers and batch-norm statistics always are.
+    pub buffer: Vec<String>,
+}
+
+impl Roles {
+    /// The layout of `model`. A pattern that matches nothing is refused, as it is most likely misspelt.
+    pub fn layout(&self, model: &Tensors) -> Result<Layout> {
+        let matches = |patterns: &[String], name: &str| {
+            patterns.iter().any(|text| WildMatch::new(text).matches(name))
+        };
+        for (option, patterns) in [("freeze", &self.freeze), ("buffer", &self.buffer)] {
+            for one in patterns.chunks(1) {
+                let is_used = model.keys().any(|name| matches(one, name));
+                ensure!(Options, is_used, "option `{option}` {:?} matches no tensor", one[0]);
+            }
+        }
+        let mut entries = Layout::of(model)?.entries().to_vec();
+        entries.retain(|entry| !matches(&self.freeze, &entry.name));
+        for entry in entries.iter_mut().filter(|entry| matches(&self.buffer, &entry.name)) {
+            entry.role = Role::Buffer;
+        }
+        ensure!(Options, !entries.is_empty(), "option `freeze` leaves no tensor");
+        Ok(Layout::new(entries)?)
+    }
+}
+
+impl TaskOptions {
+    /// Whether they ask for a norm bound or noise.
+    pub fn has_safeguards(&self) -> bool {
+        self.norm_bound.is_some() || self.noise.is_some()
+    }
+}
+
+/// Makes a task for `model`, with room for its values to grow.
+pub fn new_task(model: &Source, keys: Keys, options: &TaskOptions) -> Result<(Task, Vec<Warning>)> {
+    let TaskOptions {
+        ref sample,
+        max_devices,
+        max_weight,
+        update,
+        clip,
+        buffer_clip,
+        norm_bound,
+        ..
+    } = *options;
+    keys.check()?;
+    let file = model.read()?;
+    let layout = options.roles.layout(&file.tensors).at(model)?;
+    let fewest = options.min_devices.unwrap_or(max_devices.min(10));
+    ensure!(
+        Options,
+        fewest <= max_devices,
+        "the minimum of {fewest} devices is above option `max_devices` {max_devices}"
+    );
+    ensure!(
+        Options,
+        norm_bound.is_none() || (clip, buffer_clip, max_weight) == (None, None, None),
+        "option `norm_bound` rules out option `clip`, option `buffer_clip` and option `max_weight`"
+    );
+    let mut plan = Plan {
+        norm_bound: norm_bound
+            .map(|bound| samples::norm_bound(bound, &layout, sample))
+            .transpose()?,
+        unchecked: options.unchecked,
+        max_rounds: options.max_rounds,
+        order: file.own_order().into_iter().flatten().map(String::from).collect(),
+        paillier: keys.paillier,
+        max_weight,
+        update,
+        ring: options.ring,
+        rounding: options.rounding,
+        clip,
+        metrics: options.metric.clone(),
+        ..Plan::new(fewest, max_devices)
+    };
+    options
+        .noise
+        .iter()
+        .try_for_each(|noise| noise.add_to(&mut plan, max_devices.max(options.fleet)))?;
+    plan.peaks = samples::peaks(&layout, (&file.tensors, model), sample, update, buffer_clip)?;
+    let task = plan.task(layout, &keys.aggregators, keys.collector, &mut rand::rng())?;
+
+    let entries = task.layout().entries();
+    let is_scaled_by_samples =
+        clip.is_none() && norm_bound.is_none() && update != UpdateKind::Weights;
+    let is_the_model = |sample| {
+        samples::read(task.layout(), sample)
+            .is_ok_and(|own| own.iter().all(|(name, own)| *own == file.tensors[name]))
+    };
+    let of_scales = match is_scaled_by_samples {
+        _ if entries.iter().all(|entry| entry.role == Role::Buffer) => {
+            Some(Warning::NothingTrained)
+        }
+        true if sample.is_empty() => Some(Warning::NoScale),
+        true if sample.iter().any(is_the_model) => Some(Warning::ModelAsSample),
+        _ => None,
+    };
+    let is_unscaled = |entry: &&Entry| {
+        entry.role == Role::Buffer && entry.dtype.is_float() && plan.peaks.of(&entry.name) == 0.0
+    };
+    let of_buffers = entries
+        .iter()
+        .find(is_unscaled)
+        .map(|entry| Warning::NoBufferScale { tensor: entry.name.clone() });
+    let warnings = [of_scales, of_buffers, (fewest < 3).then_some(Warning::SmallMinimum)]
+        .into_iter()
+        .flatten();
+    let warnings = warnings
+        .chain(samples::warnings(&task, sample)?)
+        .chain(task.noise_warnings(fewest))
+        .collect();
+    Ok((task, warnings))
+}
+
+/// A [renewed](Task::renewed) task.
+pub fn renew_task(task: &Task) -> (Task, Vec<Warning>) {
+    let of_workers = task.paillier_key().map(|_| Warning::WorkersNeedKeys);
+    let warnings = of_workers.into_iter().chain(task.noise_warnings(task.fields().min_devices));
+    (task.renewed(&mut rand::rng()), warnings.collect())
+}

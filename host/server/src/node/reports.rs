@@ -1,0 +1,120 @@
+//! What the leader does with a report that comes as one body, and with any that is complete.
+
+use std::sync::Arc;
+
+use hushsum_core::report::{Header, Reply};
+use hushsum_engine::round::record::{Step, Write};
+use hushsum_engine::round::{Upload, VerifiedReport};
+
+use super::{Node, Served};
+use crate::Error;
+use crate::store::{Staged, Transaction};
+
+impl Node {
+    /// Checks the header at the start of a body. A reply means that the rest is not wanted.
+    pub fn begin_upload(
+        &self,
+        start: &[u8],
+    ) -> Result<Result<(Arc<Served>, Upload), Reply>, Error> {
+        let Ok(header) = Header::peek(start) else { return Ok(Err(Reply::BeginAgain)) };
+        let tasks = self.tasks();
+        let mut led = tasks.iter().filter(|served| served.leader().is_ok());
+        let Some(served) =
+            led.find(|served| served.aggregator.task().digest().prefix() == header.task)
+        else {
+            return Ok(Err(Reply::UnknownTask));
+        };
+        let (records, leader) = (self.store.read()?, served.leader()?);
+        let (round, device, earlier) = records.caller(served.id, header.round, &header.device)?;
+        let upload =
+            leader.upload(start, round.as_ref().map(|round| &round.record), device.as_ref());
+        // Until a header is authentic, the reply must not depend on who is on the roster.
+        let outcome = match round {
+            None => Err(Reply::Late),
+            Some(round) if round.record.round.digest().prefix() != header.round_digest => {
+                Err(Reply::WrongModel)
+            }
+            Some(round) => upload.map_err(|_| Reply::Refused).and_then(|upload| {
+                leader
+                    .answer(&round.record, earlier.as_ref(), round.held())
+                    .map_or(Ok((served.clone(), upload)), Err)
+            }),
+        };
+        if outcome.is_ok() {
+            served.expect_room(&*records, 1)?;
+        }
+        Ok(outcome
+            .inspect_err(|&reply| device.iter().for_each(|_| served.note_reply(&header, reply))))
+    }
+}
+
+impl Served {
+    /// Keeps a report that came as one body. The reply may go once the transaction is committed.
+    pub fn store(
+        &self,
+        transaction: &mut dyn Transaction,
+        header: &Header,
+        report: VerifiedReport,
+        body: Staged,
+    ) -> Result<Reply, Error> {
+        let Some(round) = transaction.round(self.id, header.round)? else { return Ok(Reply::Late) };
+        let earlier = transaction.report(self.id, header.round, &header.device)?;
+        let step = self.leader()?.store(&round.record, report, earlier.as_ref(), round.held())?;
+        let is_kept = !step.writes.is_empty();
+        let reply = self.apply(transaction, step)?;
+        if is_kept {
+            transaction.attach_body(self.id, header.round, header.device, body)?;
+        }
+        Ok(reply)
+    }
+
+    pub(super) fn apply<T>(
+        &self,
+        transaction: &mut dyn Transaction,
+        step: Step<T>,
+    ) -> Result<T, Error> {
+        for write in &step.writes {
+            if let Write::Report(report) = write {
+                self.expect_place(transaction, report.round)?;
+            }
+        }
+        if step.writes.iter().any(|write| matches!(write, Write::Report(_) | Write::Partial(_))) {
+            self.expect_room(transaction, 0)?;
+        }
+        transaction.apply(self.id, step.writes)?;
+        Ok(step.output)
+    }
+
+    fn expect_place(&self, transaction: &mut dyn Transaction, number: u32) -> Result<(), Error> {
+        let (round, most) =
+            (self.round(transaction, number)?, self.aggregator.task().fields().max_devices);
+        // Or a steady stream of reports would keep it from ever closing.
+        if round.is_closing {
+            return Err(Error::Interrupted("the round is closing"));
+        }
+        // Only a roster with more devices than places makes replicas take turns.
+        if round.devices > most.into() {
+            transaction.count_alone()?;
+            if self.round(transaction, number)?.held() >= most {
+                return Err(Error::Interrupted("the round has just filled up"));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn note_reply(&self, header: &Header, reply: Reply) {
+        let reason = match reply {
+            Reply::Stored | Reply::Counted => return,
+            Reply::BeginAgain => "it was damaged, or older than another from that device",
+            Reply::Late => "its round was not open",
+            Reply::WrongModel => "it was made from another model",
+            Reply::UnknownTask => "it was for another task",
+            Reply::Full => "its round was full",
+            _ => {
+                "its device was not on every roster when the round opened, its header was wrong, or its \
+                 earlier report was refused"
+            }
+        };
+        self.note_refusal(header.device, header.round, reason);
+    }
+}

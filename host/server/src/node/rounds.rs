@@ -1,0 +1,110 @@
+//! What every aggregator does when the collector or the leader asks.
+
+use std::io::Read;
+
+use hushsum_core::wire::Hasher;
+use hushsum_engine::round::message::{Members, Verdicts};
+use hushsum_engine::round::record::Step;
+use hushsum_engine::round::{self, Round};
+
+use super::{Node, Served, ids};
+use crate::Error;
+use crate::store::{Blob, BlobReader, Scope, Staged};
+
+impl Node {
+    /// Opens `round`. Only the leader is given its `model`.
+    pub fn open(
+        &self,
+        served: &Served,
+        round: &Round,
+        seconds: u32,
+        model: &mut dyn Read,
+    ) -> Result<(), Error> {
+        let model =
+            served.leader().ok().map(|_| self.stage_model(served, round, model)).transpose()?;
+        let number = round.number();
+        self.trade_marks(served)?;
+        let is_new = self.transact(Scope::All, |transaction| {
+            let (task, known) =
+                (transaction.task(served.id)?, transaction.round(served.id, number)?);
+            let Step { writes, .. } = served.aggregator.open(
+                &task.record,
+                round,
+                known.as_ref().map(|known| &known.record),
+            )?;
+            if writes.is_empty() {
+                return Ok(false);
+            }
+            transaction.apply(served.id, writes)?;
+            transaction.set_deadline(served.id, number, seconds)?;
+            model.map_or(Ok(()), |model| {
+                transaction.attach(served.id, number, Blob::Model, model)
+            })?;
+            Ok(true)
+        })?;
+        self.remember(served)?;
+        if is_new {
+            tracing::info!(task = served.name(), round = number, "opened");
+        }
+        Ok(())
+    }
+
+    fn stage_model(
+        &self,
+        served: &Served,
+        round: &Round,
+        model: &mut dyn Read,
+    ) -> Result<Staged, Error> {
+        // Room for any type, and for a format with names.
+        let limit = 16 * u64::from(served.aggregator.task().layout().values()) + (16 << 20);
+        let (mut spool, mut hasher, mut piece, mut len) =
+            (self.store.spool(), Hasher::new(), Vec::new(), 0);
+        loop {
+            piece.clear();
+            len += model
+                .take(1 << 20)
+                .read_to_end(&mut piece)
+                .map_err(|error| Error::BadRequest(error.to_string()))? as u64;
+            match piece.is_empty() {
+                _ if len > limit => return Err(Error::TooLarge(limit)),
+                true if hasher.finish() == round.model() => {
+                    return Ok(self.store.set_aside(spool.finish()?)?);
+                }
+                true => {
+                    return Err(Error::BadRequest(
+                        "the model does not have the round's digest".into(),
+                    ));
+                }
+                false => spool.push(&piece).map(|()| hasher.update(&piece))?,
+            }
+        }
+    }
+
+    pub fn abandon(&self, served: &Served, number: u32) -> Result<(), Error> {
+        self.transact(Scope::All, |transaction| {
+            let (task, round) = (transaction.task(served.id)?, served.round(transaction, number)?);
+            let step = served.aggregator.abandon(&task.record, &round.record)?;
+            Ok(transaction.apply(served.id, step.writes)?)
+        })?;
+        self.remember(served)?;
+        tracing::info!(task = served.name(), round = number, "abandoned");
+        Ok(())
+    }
+
+    pub fn vet(&self, served: &Served, batch: &Members) -> Result<Verdicts, Error> {
+        let records = &*self.store.read()?;
+        let (round, devices) =
+            (served.round(records, batch.round)?, served.devices(records, ids(batch))?);
+        Ok(served.aggregator.vet(&round.record, batch, |id| devices.get(id))?)
+    }
+
+    /// The sealed share, as a message.
+    pub fn share(&self, served: &Served, number: u32) -> Result<BlobReader, Error> {
+        let records = self.store.read()?;
+        served.round(&*records, number)?;
+        let share = records.blob(served.id, number, Blob::Share)?.ok_or(round::Error::ShareSet)?;
+        drop(records);
+        // A crash may have come between the release and its mark.
+        self.remember(served).map(|_| share)
+    }
+}

@@ -1,9 +1,0 @@
-//! The devices' side of the leader's HTTP port.
-
-mod client;
-mod leader;
-mod relay;
-
-pub use self::client::{DeviceClient, Receipt, Work};
-pub use self::leader::LeaderLink;
-pub use self::relay::Relay;

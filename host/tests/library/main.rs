@@ -1,0 +1,10 @@
+//! The library, as a program uses it.
+
+mod averaging;
+mod messages;
+mod mpc;
+mod onnx;
+mod paillier;
+mod repository;
+mod safeguards;
+mod tensor;
