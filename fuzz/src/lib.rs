@@ -1,9 +1,9 @@
 //! What several targets share: a small deployment with fixed keys, and damage to bytes.
 
 use arbitrary::Arbitrary;
+use hushsum_core::keys::{PublicKey, SecretKey};
 use hushsum_engine::kernel::Kernels;
 use hushsum_engine::round::{Collector, Layout, Plan, Simulation, Task};
-use hushsum_core::keys::{PublicKey, SecretKey};
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 

@@ -9,14 +9,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
-use hushsum_engine::round::message::{Member, MemberList, Members};
-use hushsum_engine::round::record::{DeviceRecord, Phase};
-use hushsum_engine::round::{Device, Layout, Plan, Round, Schedule, Simulation, Task, Update};
-use hushsum_engine::tensor::{Tensor, Tensors};
 use hushsum_core::keys::{PairKey, SecretKey};
 use hushsum_core::link::{Answer, Frame, Handle, Request};
 use hushsum_core::report::{Binding, Header, Reply, Tag};
 use hushsum_core::wire::Digest;
+use hushsum_engine::round::message::{Member, MemberList, Members};
+use hushsum_engine::round::record::{DeviceRecord, Phase};
+use hushsum_engine::round::{Device, Layout, Plan, Round, Schedule, Simulation, Task, Update};
+use hushsum_engine::tensor::{Tensor, Tensors};
 use hushsum_fuzz::{Damage, Hosts, pick};
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;

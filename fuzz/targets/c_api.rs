@@ -10,11 +10,11 @@ use std::mem::zeroed;
 use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
-use hushsum_engine::round::{Layout, Plan, Published, Round, Schedule, Simulation, Task};
-use hushsum_engine::tensor::{Tensor, Tensors};
 use hushsum_core::keys::SecretKey;
 use hushsum_core::report::Reply;
 use hushsum_core::ring::Ring;
+use hushsum_engine::round::{Layout, Plan, Published, Round, Schedule, Simulation, Task};
+use hushsum_engine::tensor::{Tensor, Tensors};
 use hushsum_ffi::*;
 use hushsum_fuzz::{Damage, Hosts, pick};
 

@@ -6,13 +6,13 @@ use std::num::NonZeroUsize;
 use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
-use hushsum_engine::kernel::{Backend, Dither, Isa, Kernels, Options, Tally};
 use hushsum_core::Bound;
 use hushsum_core::dtype::DType;
 use hushsum_core::encode::{Encoder, Scale};
 use hushsum_core::mask::Seed;
 use hushsum_core::report::{Part, SegmentKey};
 use hushsum_core::ring::Ring;
+use hushsum_engine::kernel::{Backend, Dither, Isa, Kernels, Options, Tally};
 use hushsum_fuzz::pick;
 
 static CPUS: LazyLock<Vec<Kernels>> = LazyLock::new(|| {

@@ -2,17 +2,17 @@
 
 #![no_main]
 
-use hushsum_engine::mpc::Record;
-use hushsum_engine::mpc::norm::{Deal, Order};
-use hushsum_engine::round::message::{
-    MemberList, Members, Message, Nonces, Opening, Proposal, Reveal, SealedShare, Verdicts,
-};
 use hushsum_core::keys::{Credentials, PairKey};
 use hushsum_core::link::{Answer, Request};
 use hushsum_core::report::{Header, Tag};
 use hushsum_core::round::{Round, RoundFields};
 use hushsum_core::task::{Task, TaskFields};
 use hushsum_core::{mpc, wire};
+use hushsum_engine::mpc::Record;
+use hushsum_engine::mpc::norm::{Deal, Order};
+use hushsum_engine::round::message::{
+    MemberList, Members, Message, Nonces, Opening, Proposal, Reveal, SealedShare, Verdicts,
+};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let decoders: [(_, Decoder); _] = [

@@ -9,14 +9,14 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
+use hushsum_core::keys::{PairKey, SecretKey};
+use hushsum_core::report::Nonce;
+use hushsum_core::wire::Digest;
 use hushsum_engine::mpc::norm::{Dealer, Order};
 use hushsum_engine::round::message::{Message, Nonces, Opening, Proposal, Reveal};
 use hushsum_engine::round::record::DeviceRecord;
 use hushsum_engine::round::{Device, Error, Layout, Link, Plan, Round, Simulation, Task, Update};
 use hushsum_engine::tensor::{Tensor, Tensors};
-use hushsum_core::keys::{PairKey, SecretKey};
-use hushsum_core::report::Nonce;
-use hushsum_core::wire::Digest;
 use hushsum_fuzz::{Damage, Hosts, pick};
 
 const DEVICES: usize = 4;
@@ -82,13 +82,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         .updates
         .map(|words| words.map(|(word, shift)| f64::from(word >> (shift % 32)) * unit));
     for ((device, _), values) in FIXTURE.devices.iter().zip(updates) {
-        fleet
-            .send_hostile(
-                device,
-                &round,
-                &Update::new(round.model(), &vector(values)),
-            )
-            .unwrap();
+        fleet.send_hostile(device, &round, &Update::new(round.model(), &vector(values))).unwrap();
     }
     if input.steps.is_empty() {
         honest(fleet, &round, updates)

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::value_parser;
-use hushsum::service::{Deployment, Trial, TrialOptions};
-use hushsum::workflow::{ProvisionOptions, Source};
+use hushsum::service::{Deployment, TrainOptions, Trial, TrialOptions};
+use hushsum::workflow::{MAX_DEVICES, ProvisionOptions, Source};
 use hushsum_console::options::SchemeArgs;
 use hushsum_console::{Console, count};
 use serde_json::{Value, json};
@@ -24,9 +24,9 @@ pub struct Args {
     folder: PathBuf,
     /// A safetensors, .npy or .npz file [default: a line, as torch.nn.Linear(2, 1) with the metric loss]
     #[arg(long, value_name = "FILE")]
-    model: Option<Source>,
+    model: Option<PathBuf>,
     /// How many devices get keys
-    #[arg(long, value_name = "N", default_value_t = TrialOptions::default().devices, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    #[arg(long, value_name = "N", default_value_t = TrialOptions::default().devices, value_parser = value_parser!(u32).range(1..=i64::from(MAX_DEVICES)))]
     devices: u32,
     /// Write the layout and the devices' keys as C headers, for firmware
     #[arg(long)]
@@ -47,6 +47,7 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
         args.choices.options(),
         ProvisionOptions { c, progress: console.stages() },
     );
+    let model = model.map(Source::File);
     let Trial { deployment, task, devices: written, warnings, .. } =
         Trial::write(folder, TrialOptions { model, devices, port, servers, task, keys })?;
     console.warn_all(warnings);
@@ -56,7 +57,7 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
     let servers = Deployment::servers(&task);
     let train = format!(
         "hushsum train collector.toml --model model.safetensors --rounds {}",
-        task.max_rounds().unwrap_or(10)
+        task.max_rounds().unwrap_or(TrainOptions::ROUNDS)
     );
     let start =
         Vec::from_iter(servers.map(|host| format!("hushsum serve {host}.toml")).chain([train]));

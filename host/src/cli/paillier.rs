@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use hushsum::config::{decode_text, read_text};
 use hushsum::paillier::{DEFAULT_BITS, EncryptedNumber, Error, Number, PrivateKey, PublicKey};
 use hushsum_console::{Console, count};
@@ -118,19 +118,9 @@ pub fn run(Args { command }: Args, console: &Console) -> anyhow::Result<Value> {
 }
 
 fn keygen([private, public]: [&Path; 2], bits: u32, console: &Console) -> anyhow::Result<Value> {
-    [private, public].into_iter().try_for_each(|path| files::expect_new(path, "a key"))?;
     let spinner = console.spinner("finding primes");
-    let key = PrivateKey::generate(bits, &mut rand::rng())?;
+    let key = hushsum::workflow::write_paillier_keys(private, public, bits)?;
     drop(spinner);
-    files::write_private(private, key.to_json().as_bytes())?;
-    let publish = || {
-        // Only now does it show whether the two names are one file's.
-        ensure!(!public.exists(), "--public must be another file than --out");
-        Ok(files::write(public, key.public().to_json().as_bytes())?)
-    };
-    // Half a pair would block the next try.
-    publish().inspect_err(|_| _ = std::fs::remove_file(private))?;
-
     let fingerprint = key.public().fingerprint();
     console.say(format_args!("Wrote a Paillier key of {}", count(bits, "bit")));
     console.row("secret", private.display());

@@ -20,7 +20,7 @@ use super::task::public_key;
 #[command(group = clap::ArgGroup::new("trusted").args(["task", "aggregator"]).required(true),after_help = "Example:\n  hushsum provision --count 100 --task task.bin -o devices")]
 pub struct Args {
     /// How many devices
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(workflow::MAX_DEVICES)))]
     count: u32,
     /// The task whose aggregators they will trust
     #[arg(long, value_name = "FILE")]

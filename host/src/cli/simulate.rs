@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 pub struct Args {
     /// Safetensors, .npy or .npz files with the same tensors
     #[arg(value_name = "FILE", required = true)]
-    files: Vec<Source>,
+    files: Vec<PathBuf>,
     /// The result: .npy, .npz, or else safetensors
     #[arg(short, long, value_name = "OUT")]
     out: PathBuf,
@@ -85,7 +85,7 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
         progress: console.stages(),
     };
     let Average { fleet, counted, findings, uploaded, scaled, rejected, warnings, .. } =
-        workflow::average(&args.files, &options)?;
+        workflow::average(&Vec::from_iter(args.files.into_iter().map(Source::File)), &options)?;
     warn(&warnings, console);
 
     let (task, devices) = (fleet.task(), u64::from(counted) + rejected.len() as u64);

@@ -2,10 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
-use hushsum::onnx::Model;
+use hushsum::workflow::inference;
 use hushsum_console::{Console, count};
-use hushsum_engine::files;
 use serde_json::{Value, json};
 
 /// Copy an ONNX model without its weights, for the other parties and the clients
@@ -22,17 +20,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
-    let model = Model::read(&args.model).with_context(|| args.model.display().to_string())?;
-    // A side file may be the only copy of the weights too.
-    let side_files = model.side_files().iter();
-    let inputs = [&args.model].into_iter().chain(side_files);
-    files::check_out(&args.out, inputs, "model without weights", |path| {
-        Model::read(path)
-            .is_ok_and(|earlier| !earlier.has_weights() || earlier.weights().count() == 0)
-    })?;
-    let (bytes, weights) = (model.without_weights().to_bytes(), Vec::from_iter(model.weights()));
-    files::write(&args.out, &bytes)?;
+    let (weights, bytes) = inference::strip(&args.model, &args.out)?;
     console.row("left out", count(weights.len(), "tensor"));
-    console.row("wrote", format_args!("{}, {}", args.out.display(), count(bytes.len(), "byte")));
-    Ok(json!({ "withheld": weights, "bytes": bytes.len(), "out": args.out.display().to_string() }))
+    console.row("wrote", format_args!("{}, {}", args.out.display(), count(bytes, "byte")));
+    Ok(json!({ "withheld": weights, "bytes": bytes, "out": args.out.display().to_string() }))
 }

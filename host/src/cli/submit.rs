@@ -1,5 +1,6 @@
 //! `hushsum submit`
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use hushsum::config::parse_duration;
@@ -22,11 +23,11 @@ use super::device::{self, DeviceArgs};
 )]
 pub struct Args {
     /// The trained model, or in a task of gradients the gradient
-    file: Source,
+    file: PathBuf,
     /// The fetched model that it was trained from, which also picks the round. Only a task of weights
     /// can do without
     #[arg(long, value_name = "MODEL")]
-    base: Option<Source>,
+    base: Option<PathBuf>,
     /// FILE is already trained minus model
     #[arg(long)]
     is_delta: bool,
@@ -50,22 +51,24 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
-    let Args { file: trained, base, is_delta, is_model, weight, metric, .. } = args;
+    let Args { file, base, is_delta, is_model, weight, metric, .. } = args;
     let mut client = args.device.client()?;
     client.kernels = args.kernels.open()?;
     if let Some(bytes) = client.task().and_then(Task::ciphertext_bytes) {
         console.watch(&mut client.kernels, "encrypting", bytes);
     }
-    let spinner = console.spinner("reporting");
-    let receipt =
-        client.report(&Submission { trained, base, is_delta, is_model, weight, metric })?;
-    if let Some([norm, bound]) = receipt.scaled.map(|norms| norms.map(short)) {
+    let (trained, base) = (Source::File(file), base.map(Source::File));
+    let prepared =
+        client.prepare(&Submission { trained, base, is_delta, is_model, weight, metric })?;
+    console.warn_all(&prepared.warnings);
+    if let Some([norm, bound]) = prepared.scaled.map(|norms| norms.map(short)) {
         console.say(format_args!(
             "Scaling the update down from a norm of {norm} to the bound of {bound}"
         ));
     }
+    let (spinner, receipt) = (console.spinner("reporting"), client.send(&prepared)?);
     console.warn_all(&receipt.warnings);
-    let has_others = client.task().is_some_and(|task| task.fields().aggregators.len() > 1);
+    let has_others = prepared.task.fields().aggregators.len() > 1;
     if args.wait.is_some() && !receipt.abstained && has_others {
         console.say("The leader has stored the report; waiting for the other aggregators");
     }

@@ -12,6 +12,7 @@ mod devices;
 mod firmware;
 mod frozen;
 mod keeping;
+mod library;
 mod limits;
 mod neighbours;
 mod operating;

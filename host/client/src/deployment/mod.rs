@@ -8,7 +8,7 @@ use std::path::Path;
 use hushsum_engine::paillier::PrivateKey;
 use hushsum_engine::round::{SecretKey, Task};
 use hushsum_engine::workflow::Keys;
-use hushsum_engine::{Result, bail, files};
+use hushsum_engine::{Result, bail, ensure, files};
 use rand::RngExt;
 use toml_edit::{DocumentMut, Item};
 
@@ -64,7 +64,7 @@ impl Deployment {
 
     /// The servers that `task` needs. Each has the config `NAME.toml`.
     pub fn servers(task: &Task) -> impl Iterator<Item = &'static str> {
-        HOSTS[..task.fields().aggregators.len()]
+        HOSTS[..task.fields().aggregators.len().min(2)]
             .iter()
             .copied()
             .chain(task.is_checked().then_some("dealer"))
@@ -77,6 +77,8 @@ impl Deployment {
 
     /// Writes the task, and each host's keys and config. The roster is to be `devices/roster.txt`.
     pub fn write(&self, folder: &Path, task: &Task) -> Result<()> {
+        let (named, own) = (task.fields().aggregators, self.public_keys().aggregators);
+        ensure!(Input, named == own, "the task does not name this deployment's aggregators");
         files::new_folder(&folder.join("keys"))?;
         files::write(&folder.join("task.bin"), &task.to_file_bytes())?;
         let secret = |name: &str, text: &str| {

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use backon::BlockingRetryable;
+use backon::BackoffBuilder;
 use hushsum_core::keys::Credentials;
 use hushsum_core::link::{self, Answer, Caller, Exchange, Fetch, News, PACKET_SIZE, Poll};
 use hushsum_core::report::{Header, Reply};
@@ -13,7 +13,6 @@ use hushsum_engine::Warning;
 use hushsum_engine::kernel::Kernels;
 use hushsum_engine::round::{Device, Layout, Round, Task, Update};
 use hushsum_engine::tensor::Tensors;
-use parking_lot::Mutex;
 
 use super::leader::MAX_ANSWER;
 use crate::{Error, LeaderLink, http};
@@ -76,8 +75,6 @@ pub struct Receipt {
     pub abstained: bool,
     /// The number of its round.
     pub round: u32,
-    /// The update's norm and the bound, if [`DeviceClient::report`] has scaled it down.
-    pub scaled: Option<[f64; 2]>,
     /// What the device's user should know.
     pub warnings: Vec<Warning>,
     header: [u8; Header::LEN],
@@ -164,7 +161,6 @@ impl DeviceClient {
             is_repeat: false,
             abstained,
             round: round.number(),
-            scaled: None,
             warnings: Vec::new(),
             header: [0; _],
         };
@@ -309,20 +305,19 @@ fn retry<T>(
     mut attempt: impl FnMut(Duration) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let (started, mut has_warned) = (Instant::now(), false);
-    let (left, pause) =
-        (move || patience.saturating_sub(started.elapsed()), Arc::new(Mutex::default()));
-    let decided = pause.clone();
-    (|| attempt(left()))
-        .retry(http::pauses(http::LONGEST_PAUSE))
-        .when(|error| matches!(error, Error::Unavailable { .. }) && !left().is_zero())
-        .notify(|error, own| {
-            *decided.lock() = http::as_asked(own, error).min(left());
-            if started.elapsed().as_secs() >= 1 && !std::mem::replace(&mut has_warned, true) {
-                log::warn!("{error}; trying again");
+    let (left, mut pauses) =
+        (|| patience.saturating_sub(started.elapsed()), http::pauses(http::LONGEST_PAUSE).build());
+    loop {
+        match attempt(left()) {
+            Err(error @ Error::Unavailable { .. }) if !left().is_zero() => {
+                if started.elapsed().as_secs() >= 1 && !std::mem::replace(&mut has_warned, true) {
+                    log::warn!("{error}; trying again");
+                }
+                sleep(http::as_asked(pauses.next().unwrap_or_default(), &error).min(left()));
             }
-        })
-        .sleep(move |_| sleep(*pause.lock()))
-        .call()
+            outcome => return outcome,
+        }
+    }
 }
 
 /// Bytes that each try sends without a copy.

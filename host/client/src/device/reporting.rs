@@ -4,9 +4,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use hushsum_engine::files::read_up_to;
-use hushsum_engine::round::{Credentials, Layout, Reply, Round, Task, Update};
+use hushsum_engine::round::{Credentials, Layout, Reply, Round, Task};
 use hushsum_engine::tensor::{TensorFile, Tensors};
-use hushsum_engine::workflow::{Source, Submission};
+use hushsum_engine::workflow::{Prepared, Source, Submission};
 use hushsum_engine::{Context, Error, ErrorKind, Result, bail};
 use zeroize::Zeroizing;
 
@@ -52,9 +52,17 @@ impl DeviceClient {
         self.floor.get()
     }
 
-    /// Checks a `submission`, works out the update that its task wants, and [submits](Self::submit) that.
+    /// [Prepares](Self::prepare) and [sends](Self::send) a submission. The receipt has the warnings of both.
     pub fn report(&self, submission: &Submission) -> Result<Receipt> {
-        let prepared = submission.prepare(&self.layout, |base| {
+        let prepared = self.prepare(submission)?;
+        let mut receipt = self.send(&prepared)?;
+        receipt.warnings.splice(..0, prepared.warnings);
+        Ok(receipt)
+    }
+
+    /// Checks a `submission`, and works out the update that its task wants.
+    pub fn prepare(&self, submission: &Submission) -> Result<Prepared> {
+        submission.prepare(&self.layout, |base| {
             if let Some([task, round]) = base
                 .and_then(|base| Some([base.metadata.get(KEYS[0])?, base.metadata.get(KEYS[1])?]))
             {
@@ -68,14 +76,12 @@ impl DeviceClient {
                     "no round wants a report from this device; it may have reported already"
                 ),
             }
-        })?;
-        let metrics =
-            &Vec::from_iter(submission.metric.iter().map(|(name, value)| (&**name, *value)));
-        let mut receipt =
-            self.submit(&prepared.task, &prepared.round, &Update { metrics, ..prepared.update() })?;
-        receipt.warnings.splice(..0, prepared.warnings);
-        receipt.scaled = prepared.scaled;
-        Ok(receipt)
+        })
+    }
+
+    /// [Submits](Self::submit) that update.
+    pub fn send(&self, prepared: &Prepared) -> Result<Receipt> {
+        Ok(prepared.with_update(|update| self.submit(&prepared.task, &prepared.round, update))?)
     }
 
     /// Whether the other aggregators have accepted a report within `wait`. Their refusal is an error.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hushsum_engine::config::parse_duration;
+use hushsum_engine::config::{LONGEST_TIME, parse_duration};
 use hushsum_engine::round::{
     Adam, OfMean, OfSum, Optimizer, Rule, Settings, Sgd, Task, UpdateKind,
 };
@@ -18,7 +18,7 @@ use super::Pace;
 pub struct TrainOptions {
     /// The model to start from. A checkpoint that began with another is refused.
     pub model: Option<Source>,
-    /// It stops once the model has had this many rounds in all. By default 10.
+    /// It stops once the model has had this many rounds in all.
     pub rounds: Option<u32>,
     /// See [`Pace::close_at`].
     pub close_at: Option<CloseAt>,
@@ -67,6 +67,9 @@ const FRACTION: &str = "it must be at least 0 and under 1";
 const DEVICES: &str = "it must be a number of devices, or `all`";
 
 impl TrainOptions {
+    /// The default of `rounds`.
+    pub const ROUNDS: u32 = 10;
+
     /// Sets an option from `text`, unless it has a value. Its `name` and the text are as a checkpoint and the
     /// command line have them.
     pub fn fill(&mut self, name: &str, text: &str) -> Result<(), &'static str> {
@@ -123,6 +126,11 @@ impl TrainOptions {
                 self.open_rounds.is_none_or(|open| (1..=8).contains(&open)),
                 "open_rounds",
                 "it must be 1 to 8",
+            ),
+            (
+                self.deadline.is_none_or(|time| time <= LONGEST_TIME),
+                "deadline",
+                "it is over ten years",
             ),
             (self.lr.is_none_or(is_positive), "lr", POSITIVE),
             (self.eps.is_none_or(is_positive), "eps", POSITIVE),

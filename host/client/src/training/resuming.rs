@@ -120,8 +120,8 @@ impl Pace {
     fn settings_by_name(&self) -> Settings {
         let named = [
             ("close-at", self.close_at.map_or("all".into(), |devices| devices.to_string())),
-            ("deadline", format!("{}s", self.deadline.as_secs_f64())),
-            ("open-rounds", self.open_rounds.to_string()),
+            ("deadline", format!("{}s", self.deadline.as_nanos() as f64 / 1e9)),
+            ("open-rounds", self.open_rounds.clamp(1, 8).to_string()),
             ("shift", self.shift.to_string()),
             ("settings", hex::encode(&self.settings)),
         ];

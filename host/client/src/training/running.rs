@@ -11,8 +11,6 @@ use hushsum_engine::{Context, Error, ErrorKind, Result, Warning};
 use super::{Event, Observer, TrainOptions, Training, TrainingFolder};
 use crate::Collector;
 
-const ROUNDS: u32 = 10;
-
 /// Why a training has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -41,7 +39,7 @@ impl Training<Box<dyn Rule>> {
         let mut folder = TrainingFolder::open(out)?;
         options.inherit(&folder.settings(task))?;
         let (rule, pace, rounds) =
-            (options.rule(task)?, options.pace(), options.rounds.unwrap_or(ROUNDS));
+            (options.rule(task)?, options.pace(), options.rounds.unwrap_or(TrainOptions::ROUNDS));
         folder.more_settings.insert("rounds".into(), rounds.to_string());
 
         let (fewest, most) = (task.fields().min_devices, task.fields().max_devices);
@@ -57,7 +55,10 @@ impl Training<Box<dyn Rule>> {
 
     /// How many rounds the model is to have in all.
     pub fn rounds(&self) -> u32 {
-        self.settings().get("rounds").and_then(|rounds| rounds.parse().ok()).unwrap_or(ROUNDS)
+        self.settings()
+            .get("rounds")
+            .and_then(|rounds| rounds.parse().ok())
+            .unwrap_or(TrainOptions::ROUNDS)
     }
 
     /// Where it writes the model.

@@ -4,6 +4,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use fundu::DurationParser;
+use fundu::TimeUnit::{Day, Hour, Minute, Second};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
@@ -32,19 +34,15 @@ pub fn parse_listen(text: &str) -> Result<SocketAddr, &'static str> {
     address.map_err(|_| "this is a port on loopback, or IP:PORT such as \"0.0.0.0:7400\"")
 }
 
-/// Reads seconds, or a number with a unit such as `s`, `m`, `h` or `d`, up to ten years.
+/// The longest time that a config or an option may state.
+pub const LONGEST_TIME: Duration = Duration::from_hours(3650 * 24);
+
+/// Reads seconds, or a number with the unit `s`, `m`, `h` or `d`, up to ten years.
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
-    let text = text.trim().to_ascii_lowercase();
-    let time = match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        // humantime wants a digit before the point.
-        Err(_) => humantime::parse_duration(
-            &text.strip_prefix('.').map_or(text.clone(), |rest| format!("0.{rest}")),
-        )
-        .ok(),
-    };
-    time.filter(|time| *time <= Duration::from_hours(3650 * 24))
-        .ok_or("this is a time such as 90s, 15m, 2h or 7d, up to ten years")
+    let units = DurationParser::builder().time_units(&[Second, Minute, Hour, Day]);
+    let time = units.allow_time_unit_delimiter().build().parse(&text.trim().to_ascii_lowercase());
+    let time = time.ok().and_then(|time| time.try_into().ok()).filter(|time| *time <= LONGEST_TIME);
+    time.ok_or("this is a time such as 90s, 15m, 2h or 7d, up to ten years")
 }
 
 pub(super) fn listen<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {

@@ -15,7 +15,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub use self::dealer::DealerConfig;
-pub use self::forms::{Address, Database, parse_duration, parse_listen};
+pub use self::forms::{Address, Database, LONGEST_TIME, parse_duration, parse_listen};
 pub use self::key::{IdentityKey, KeyError};
 pub use self::roster::{MAX_ROSTER_MIB, roster};
 pub use self::text::{TextError, decode_text, from_toml, read_text};

@@ -162,19 +162,15 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         use Error::*;
         match self {
-            NoRoom { .. } | IntegerTooLarge { .. } | ScaledInteger(_) | Safeguards(_) | Plan(_) => {
+            NoRoom { .. } | IntegerTooLarge { .. } | ScaledInteger(_) | Safeguards(_) => {
                 ErrorKind::Options
             }
-            BufferUnderBound(_) | NoRoomForBound { .. } | Settings | OptimizerState(_) => {
-                ErrorKind::Options
-            }
-            Protocol(_) | Tensor(_) | Paillier(_) | Rule(_) | Inconsistent(_) | ZeroWeight => {
-                ErrorKind::Input
-            }
-            MissingTensor(_) | WrongShape { .. } | WrongType { .. } | NotFinite(_) => {
-                ErrorKind::Input
-            }
-            MissingMetric(_) | UnknownMetric(_) | WrongKey | NoPaillierKey => ErrorKind::Input,
+            Plan(_) | BufferUnderBound(_) | NoRoomForBound { .. } => ErrorKind::Options,
+            Settings | OptimizerState(_) => ErrorKind::Options,
+            Protocol(_) | Tensor(_) | Paillier(_) | Rule(_) | Inconsistent(_) => ErrorKind::Input,
+            MissingTensor(_) | WrongShape { .. } | WrongType { .. } => ErrorKind::Input,
+            NotFinite(_) | MissingMetric(_) | UnknownMetric(_) | ZeroWeight => ErrorKind::Input,
+            WrongKey | NoPaillierKey => ErrorKind::Input,
             OtherDeal | Overtaken => ErrorKind::Unavailable,
             BadList | ShareSet | BadShare(_) | OutOfReach => ErrorKind::Damaged,
             Gpu(_) => ErrorKind::Machine,

@@ -58,6 +58,23 @@ pub fn read_model(
     Ok((model, warning))
 }
 
+/// Copies a model without its weights. Returns their names, and the size of the copy.
+pub fn strip(path: &PathBuf, out: &Path) -> Result<(Vec<String>, usize)> {
+    let model = Model::read(path).at(path.display())?;
+    // A side file may be the only copy of the weights too.
+    files::check_out(
+        out,
+        [path].into_iter().chain(model.side_files()),
+        "model without weights",
+        |path| {
+            Model::read(path)
+                .is_ok_and(|earlier| !earlier.has_weights() || earlier.weights().count() == 0)
+        },
+    )?;
+    let bytes = model.without_weights().to_bytes();
+    files::write(out, &bytes).map(|()| (model.weights().map(String::from).collect(), bytes.len()))
+}
+
 /// Checks, before any work is spent, that the model's outputs can go to `out`, and not in the place of any
 /// of the `inputs`.
 pub fn check_out<'a>(
@@ -79,6 +96,7 @@ pub fn judge(
     drifts: &[Drift],
     Settings { bound, frac_bits, .. }: Settings,
 ) -> Result<Option<Warning>> {
+    ensure!(Input, layers.len() == drifts.len(), "each layer needs its drift");
     let describe =
         |index: usize| format!("layer {:?} ({})", layers[index].name, layers[index].operator);
     let beyond = drifts.iter().position(|drift| drift.peak > bound);

@@ -11,6 +11,9 @@ use super::c_header::byte_rows;
 use crate::round::{Device, Task};
 use crate::{Context, Error, Result, ensure, files};
 
+/// The most that are provisioned into one folder.
+pub const MAX_DEVICES: u32 = 1_000_000;
+
 /// What new devices will accept.
 #[derive(Clone, Copy, Debug)]
 pub enum Trust<'a> {
@@ -58,6 +61,11 @@ pub fn provision(
     out: &Path,
     options: &ProvisionOptions,
 ) -> Result<Provisioned> {
+    ensure!(
+        Options,
+        (1..=MAX_DEVICES).contains(&count),
+        "1 to {MAX_DEVICES} devices can be provisioned at once"
+    );
     match trust {
         Trust::Task(task) => options.check(task.paillier_key().is_some())?,
         Trust::Aggregators(keys) => {

@@ -1,5 +1,6 @@
 //! What sample updates say about a task: its scales, and what those would lose.
 
+use hushsum_core::Bound;
 use hushsum_core::layout::Role;
 use hushsum_core::task::UpdateKind;
 
@@ -43,6 +44,7 @@ pub fn peaks(
         let is_trained = entry.role == Role::Trained;
         peaks.widen(&entry.name, if is_trained { TRAINED_HEADROOM } else { BUFFER_HEADROOM });
         if let Some(clip) = buffer_clip.filter(|_| !is_trained) {
+            let clip = Bound::new(clip).at("option `buffer_clip`")?.get();
             peaks.widen(&entry.name, 0.0);
             peaks.observe(&Tensors::from([(entry.name.clone(), Tensor::new(&[], &[clip])?)]))?;
         }

@@ -1,5 +1,7 @@
 //! The choice between shares and Paillier, and the keys that go with it.
 
+use std::path::Path;
+
 use hushsum_core::keys::{PublicKey, SecretKey};
 use hushsum_core::task::Scheme;
 
@@ -7,7 +9,7 @@ use super::Progress;
 use crate::kernel::Kernels;
 use crate::paillier::{self, DEFAULT_BITS, PrivateKey};
 use crate::round::{self, Layout, NOT_UNDER_PAILLIER, Plan, Simulation};
-use crate::{Result, bail, ensure};
+use crate::{Result, bail, ensure, files};
 
 /// Refuses a norm bound or noise under Paillier, before any work is spent on a key or on samples.
 pub fn check_scheme(scheme: Scheme, has_safeguards: bool) -> Result<()> {
@@ -93,17 +95,37 @@ pub struct Keys {
 }
 
 impl Keys {
-    /// Keys that nobody holds, for a task that is only looked at.
-    pub fn placeholders(scheme: Scheme) -> Self {
-        let (random, is_alone) =
-            (|_| SecretKey::random(&mut rand::rng()).public(), scheme == Scheme::Paillier);
-        let modulus = [0xff; DEFAULT_BITS as usize / 8];
-        Self {
-            aggregators: (0..if is_alone { 1 } else { 2 }).map(random).collect(),
-            collector: random(0),
-            paillier: is_alone
-                .then(|| paillier::PublicKey::from_bytes(&modulus).expect("it is odd")),
+    /// The keys that a user has given for a `scheme`. If the task `is_only_explained`, and will never be
+    /// used, keys that nobody holds stand in for the rest.
+    pub fn complete(
+        scheme: Scheme,
+        mut aggregators: Vec<PublicKey>,
+        collector: Option<PublicKey>,
+        paillier: Option<paillier::PublicKey>,
+        is_only_explained: bool,
+    ) -> Result<Self> {
+        let stand_in = || is_only_explained.then(|| SecretKey::random(&mut rand::rng()).public());
+        let paillier = match (scheme == Scheme::Paillier, paillier) {
+            (false, Some(_)) => {
+                bail!(Options, "option `paillier_key` needs option `scheme` paillier")
+            }
+            (true, None) if is_only_explained => {
+                Some(paillier::PublicKey::from_bytes(&[0xff; DEFAULT_BITS as usize / 8])?)
+            }
+            (true, None) => bail!(
+                Options,
+                "option `scheme` paillier needs option `paillier_key`; `hushsum paillier keygen` makes one"
+            ),
+            (_, given) => given,
+        };
+        if aggregators.is_empty() {
+            aggregators
+                .extend((0..if paillier.is_some() { 1 } else { 2 }).flat_map(|_| stand_in()));
         }
+        let Some(collector) = collector.or_else(stand_in) else {
+            bail!(Options, "give option `collector`")
+        };
+        Ok(Self { aggregators, collector, paillier })
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -123,4 +145,22 @@ impl Keys {
         }
         Ok(())
     }
+}
+
+/// Makes a Paillier key of so many `bits`, and writes both halves to new files, or neither.
+pub fn write_paillier_keys(private: &Path, public: &Path, bits: u32) -> Result<PrivateKey> {
+    [private, public].into_iter().try_for_each(|path| files::expect_new(path, "a key"))?;
+    let key = PrivateKey::generate(bits, &mut rand::rng())?;
+    files::write_private(private, key.to_json().as_bytes())?;
+    let publish = || {
+        // Only now does it show whether the two names are one file's.
+        ensure!(
+            Options,
+            !public.exists(),
+            "option `public` must be another file than option `out`"
+        );
+        files::write(public, key.public().to_json().as_bytes())
+    };
+    // Half a pair would block the next try.
+    publish().inspect_err(|_| _ = std::fs::remove_file(private)).map(|()| key)
 }

@@ -1,6 +1,5 @@
 //! The tensors that a workflow is given.
 
-use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -41,12 +40,6 @@ impl Source {
 
     pub(super) fn path(&self) -> Option<&PathBuf> {
         if let Self::File(path) = self { Some(path) } else { None }
-    }
-}
-
-impl From<OsString> for Source {
-    fn from(path: OsString) -> Self {
-        Self::File(path.into())
     }
 }
 

@@ -41,6 +41,7 @@ pub struct Prepared {
     pub warnings: Vec<Warning>,
     tensors: Tensors,
     weight: u32,
+    metrics: Vec<(String, f32)>,
 }
 
 impl Submission {
@@ -123,14 +124,26 @@ impl Submission {
                 warnings.push(Warning::MetricClipped { metric: name.into(), bound });
             }
         }
-        Ok(Prepared { task, round, scaled, warnings, tensors, weight })
+        Ok(Prepared {
+            task,
+            round,
+            scaled,
+            warnings,
+            tensors,
+            weight,
+            metrics: self.metric.clone(),
+        })
     }
 }
 
 impl Prepared {
-    /// What to report, but for its metrics.
-    pub fn update(&self) -> Update<'_> {
-        Update::new(self.round.model(), &self.tensors).weighted(self.weight)
+    /// Has `send` report it, over any transport.
+    pub fn with_update<T>(&self, send: impl FnOnce(&Update<'_>) -> T) -> T {
+        let metrics = &Vec::from_iter(self.metrics.iter().map(|(name, value)| (&**name, *value)));
+        send(&Update {
+            metrics,
+            ..Update::new(self.round.model(), &self.tensors).weighted(self.weight)
+        })
     }
 }
 

@@ -52,6 +52,7 @@ impl Task {
 
     /// For a round of so many `devices`; `None` without noise.
     pub fn noise(&self, devices: u32) -> Option<NoiseEstimate> {
+        let devices = devices.max(1);
         let (fields, cap, bound) = (self.fields(), self.max_rounds()?, self.norm_bound()?);
         let Privacy { epsilon, delta } = self.privacy_after(cap)?;
         let sigma = f64::from(self.safeguards().sigma) / f64::from(fields.norm_bound) * bound;

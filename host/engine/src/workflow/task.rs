@@ -91,11 +91,6 @@ impl Noise {
     /// What delta may be.
     pub const DELTAS: Range<f64> = 1e-100..1.0;
 
-    /// With the default delta, and without the norm check.
-    pub fn new(epsilon: f64) -> Self {
-        Self { epsilon, delta: None, checked: false }
-    }
-
     /// Adds it to a `plan` for a fleet of so many `devices`.
     pub fn add_to(self, plan: &mut Plan, devices: u32) -> Result<()> {
         let needed = [

@@ -18,7 +18,7 @@ const LARGE_BATCH: usize = 1024;
 
 /// Ends when the task is no longer served.
 pub fn work(node: &Weak<Node>, served: &Weak<Served>) {
-    let fresh = || (pauses(IDLE / 2).build(), pauses(4 * IDLE).build());
+    let fresh = || (pauses(IDLE * 2 / 3).build(), pauses(5 * IDLE).build());
     let (mut idle, mut failing) = fresh();
     while let Some((node, served)) = node.upgrade().zip(served.upgrade()) {
         let pause = match step(&node, &served) {

@@ -4,7 +4,6 @@ pub mod explain;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::bail;
 use hushsum::config::read_text;
 use hushsum::paillier;
 use hushsum::round::{PublicKey, Ring, Rounding, Scheme, UpdateKind};
@@ -58,7 +57,7 @@ struct RenewArgs {
 struct NewArgs {
     /// A safetensors, .npy or .npz file
     #[arg(long, value_name = "FILE")]
-    model: Source,
+    model: PathBuf,
     /// How updates are hidden
     #[arg(long, default_value = name_of(&workflow::ServerOptions::default().scheme), value_parser = options::scheme(), ignore_case = true)]
     scheme: Scheme,
@@ -85,7 +84,7 @@ pub struct Choices {
     /// A typical update, such as trained minus model under the same names, which sets each tensor's
     /// scale. The scales are public, so use public data
     #[arg(long, value_name = "UPDATE", num_args = 1..)]
-    sample: Vec<Source>,
+    sample: Vec<PathBuf>,
     /// Release no sum over fewer devices [default: 10, and for `init` 3]
     #[arg(long, value_name = "N", value_parser = options::at_least_one())]
     min_devices: Option<u32>,
@@ -147,22 +146,14 @@ fn renew(args: &RenewArgs, console: &Console) -> anyhow::Result<Value> {
 
 fn new(args: NewArgs, console: &Console) -> anyhow::Result<Value> {
     args.out.iter().try_for_each(|out| files::expect_new(out, "a task"))?;
-    // A task that is only explained can have keys that nobody holds.
-    let (stand_ins, options) = (Keys::placeholders(args.scheme), args.choices.options());
+    let (options, read) = (args.choices.options(), |path| {
+        super::paillier::read(path, paillier::PublicKey::from_json)
+    });
     workflow::check_scheme(args.scheme, options.has_safeguards())?;
-    let paillier = match (&stand_ins.paillier, &args.paillier_key) {
-        (None, Some(_)) => bail!("--paillier-key needs --scheme paillier"),
-        (Some(_), Some(path)) => Some(super::paillier::read(path, paillier::PublicKey::from_json)?),
-        (Some(_), None) if args.out.is_some() => {
-            bail!("--scheme paillier needs --paillier-key; `hushsum paillier keygen` makes one")
-        }
-        _ => stand_ins.paillier,
-    };
-    let aggregators =
-        if args.aggregator.is_empty() { stand_ins.aggregators } else { args.aggregator };
+    let paillier = args.paillier_key.as_deref().map(read).transpose()?;
     let keys =
-        Keys { aggregators, collector: args.collector.unwrap_or(stand_ins.collector), paillier };
-    let (task, warnings) = workflow::new_task(&args.model, keys, &options)?;
+        Keys::complete(args.scheme, args.aggregator, args.collector, paillier, args.out.is_none())?;
+    let (task, warnings) = workflow::new_task(&Source::File(args.model), keys, &options)?;
     args.out.iter().try_for_each(|out| files::write(out, &task.to_file_bytes()))?;
     console.warn_all(warnings);
     Ok(explain::explain(&task, args.out.as_deref(), console))
@@ -174,7 +165,7 @@ impl Choices {
             self;
         let Self { sample, rounding, metric, norm_bound, unchecked, max_rounds, .. } = self;
         TaskOptions {
-            sample,
+            sample: sample.into_iter().map(Source::File).collect(),
             min_devices,
             max_devices,
             max_weight,

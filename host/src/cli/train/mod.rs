@@ -36,7 +36,7 @@ pub struct Args {
     config: PathBuf,
     /// The model to start from; a checkpoint that began with another is refused
     #[arg(long, value_name = "FILE")]
-    model: Option<Source>,
+    model: Option<PathBuf>,
     /// The folder of the checkpoint and the results
     #[arg(short, long, value_name = "DIR", default_value = "run")]
     out: PathBuf,
@@ -60,7 +60,7 @@ pub fn run(mut args: Args, console: &'static Console) -> anyhow::Result<Value> {
     if let Some(bytes) = collector.task().ciphertext_bytes() {
         console.watch(&mut collector.kernels, "decrypting", bytes);
     }
-    let options = args.settings.options(args.model.take());
+    let options = args.settings.options(args.model.take().map(Source::File));
     let (mut training, warnings) = Training::start(collector, &args.out, options)?;
     console.warn_all(warnings);
     console.say(options::describe(&training.settings()));

@@ -1,6 +1,6 @@
 //! The options that a checkpoint keeps. The library reads their text, as it reads the checkpoint's.
 
-use clap::builder::TypedValueParser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hushsum::round::Settings;
 use hushsum::service::TrainOptions;
 use hushsum::workflow::Source;
@@ -32,10 +32,10 @@ pub struct SettingArgs {
     #[arg(long, value_name = "S", value_parser = setting("shift"), allow_negative_numbers = true)]
     shift: Option<Setting>,
     /// What the optimizer is given; both are weighted [default: mean]
-    #[arg(long, value_name = "mean|sum", value_parser = setting("rule"), help_heading = "Rule")]
+    #[arg(long, value_parser = one_of("rule", ["mean", "sum"]), ignore_case = true, help_heading = "Rule")]
     rule: Option<Setting>,
     /// How that moves the model [default: fedavg]
-    #[arg(long, value_name = "fedavg|sgd|adam", value_parser = setting("optimizer"), help_heading = "Rule")]
+    #[arg(long, value_parser = one_of("optimizer", ["fedavg", "sgd", "adam"]), ignore_case = true, help_heading = "Rule")]
     optimizer: Option<Setting>,
     /// The learning rate [default: 1, and for adam 0.001]
     #[arg(long, value_name = "RATE", value_parser = setting("lr"), help_heading = "Rule")]
@@ -53,6 +53,13 @@ pub struct SettingArgs {
 
 fn setting(name: &'static str) -> impl TypedValueParser<Value = Setting> {
     move |text: &str| TrainOptions::default().fill(name, text).map(|()| (name, text.to_owned()))
+}
+
+fn one_of(
+    name: &'static str,
+    values: impl Into<PossibleValuesParser>,
+) -> impl TypedValueParser<Value = Setting> {
+    values.into().map(move |text| (name, text))
 }
 
 impl SettingArgs {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use self::audit::Finding;
 use self::inputs::Inputs;
 use self::round::Round;
-use super::{Noise, Progress, ServerOptions, Servers, Source};
+use super::{Noise, Progress, ServerOptions, Servers, Source, check_scheme};
 use crate::round::{Error, Ring, Simulation};
 use crate::tensor::TensorFile;
 use crate::text::count;
@@ -131,6 +131,8 @@ pub fn average(sources: &[Source], options: &AverageOptions) -> Result<Average> 
     let honest = weights.len().saturating_sub(options.hostile as usize);
     ensure!(Options, honest != 0, "option `hostile` must leave one honest file");
 
+    let has_safeguards = is_bounded || options.noise.is_some();
+    check_scheme(options.servers.scheme, has_safeguards)?;
     let inputs = &Inputs::survey(sources, options)?;
     if let Some(entry) =
         inputs.layout.entries().iter().find(|entry| is_bounded && !entry.dtype.is_float())
@@ -141,8 +143,7 @@ pub fn average(sources: &[Source], options: &AverageOptions) -> Result<Average> 
             entry.name
         );
     }
-    let servers =
-        Servers::new(options.servers, is_bounded || options.noise.is_some(), &options.progress)?;
+    let servers = Servers::new(options.servers, has_safeguards, &options.progress)?;
     let mut average =
         Round { options, sources, inputs, weights, honest, servers }.in_a_ring_that_fits()?;
     options.out.iter().try_for_each(|out| average.result.write(out))?;

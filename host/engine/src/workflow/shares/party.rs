@@ -61,6 +61,8 @@ impl<'a> Part<'a> {
         out: Option<&'a Path>,
         kernels: &Kernels,
     ) -> Result<Self> {
+        let wanted = config.operation.operands();
+        ensure!(Options, config.operands.len() == wanted, "it takes {}", count(wanted, "operand"));
         let mut loader =
             Loader { config, seat, kernels, warnings: Vec::new(), inputs: Values::new() };
         let plan = loader.job(paths)?.plan().at(place.display())?;

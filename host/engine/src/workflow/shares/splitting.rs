@@ -33,7 +33,7 @@ pub fn share(input: &Path, out: &Path, options: &ShareOptions, kernels: &Kernels
     if let Some(taken) = (0..MAX_PARTIES).map(path).find(|path| path.exists()) {
         bail!(
             Input,
-            "{}: a share is never overwritten; remove it, or choose another -o",
+            "{}: a share is never overwritten; remove it, or choose another option `out`",
             taken.display()
         );
     }
