@@ -1,6 +1,6 @@
 """Run the shell blocks of the README and the guides as they are written, each page in a new folder.
 
-Only names that stand for the reader's own are replaced. Usage: guides.py PYTHON_WITH_TORCH
+Only names that stand for the reader's own are replaced. Usage: guides.py HUSHSUM PYTHON_WITH_TORCH
 """
 
 import json
@@ -20,7 +20,7 @@ from safetensors.numpy import load_file, save_file
 
 ROOT = Path(__file__).resolve().parent.parent
 MODELS = ROOT / "host/tests/files/models"
-TORCH = Path(sys.argv[1]).absolute()
+HUSHSUM, TORCH = (Path(argument).absolute() for argument in sys.argv[1:])
 A = np.arange(9, dtype=np.float32).reshape(3, 3) / 4 - 1
 B = A.T / 2
 
@@ -100,8 +100,8 @@ def write_session(page: Page, keys: list[str]) -> None:
 
 
 def readme(page: Page) -> None:
-    page.leave_to("test", "cargo run --release -- demo", "cargo test --workspace")
-    shell(page.take(), ROOT)
+    page.leave_to("test", "cargo run --release -p hushsum-demo", "cargo test --workspace")
+    page.leave_to("install", "cargo install --locked --path host")
     page.run()
     expect("mean.safetensors", (A + 3 * B) / 4)
     expect("product.npy", A @ B)
@@ -208,8 +208,7 @@ def main() -> None:
     paths = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     pages = {path.stem.lower(): Page(path) for path in paths}
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["CARGO_INSTALL_ROOT"] = scratch
-        os.environ["PATH"] = f"{scratch}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}"
+        os.environ["PATH"] = f"{HUSHSUM.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"
         for walk in WALKS:
             os.chdir(tempfile.mkdtemp(dir=scratch))
             write_inputs()

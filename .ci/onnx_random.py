@@ -262,7 +262,7 @@ def main() -> int:
                 np.savez(folder / "in.npz", allow_pickle=False, **graph.inputs)
                 np.savez(folder / "expected.npz", allow_pickle=False, **expected)
     print(f"{arguments.cases - failed} of {arguments.cases} cases agree with onnxruntime")
-    return int(failed > 0)
+    return int(failed > 0 or arguments.cases == 0)
 
 
 if __name__ == "__main__":

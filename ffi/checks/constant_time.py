@@ -5,6 +5,7 @@ Under QEMU, each case of constant_time.c must leave one trace for all its secret
 Valgrind must find no use of them. The planted leaks must fail in both.
 """
 
+import os
 import sys
 from collections import defaultdict
 
@@ -57,8 +58,8 @@ def main() -> None:
     unchecked = declared_calls() - declared_calls(HERE / "constant_time.c") - PUBLIC_CALLS
     problems = [f"no case calls {call}" for call in unchecked]
     for name in sys.argv[1:] or BOARDS:
-        # As the library ships, and then with all of it at each level.
-        for opt_level in ("", "s", "3"):
+        # As the library ships, and in the long form also with all of it at each level.
+        for opt_level in ("", "s", "3") if os.environ.get("LONG") else ("",):
             problems += check(Board(name, opt_level))
     if problems:
         raise SystemExit("\n".join(problems))
