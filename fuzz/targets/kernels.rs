@@ -16,12 +16,8 @@ use hushsum_engine::kernel::{Backend, Dither, Isa, Kernels, Options, Tally};
 use hushsum_fuzz::pick;
 
 static CPUS: LazyLock<Vec<Kernels>> = LazyLock::new(|| {
-    let options = |isa| Options {
-        backend: Backend::Cpu,
-        threads: NonZeroUsize::new(1),
-        isa: Some(isa),
-        ..Options::default()
-    };
+    let options =
+        |isa| Options { backend: Backend::Cpu, threads: NonZeroUsize::new(1), isa: Some(isa) };
     Isa::available().map(|isa| Kernels::new(options(isa)).unwrap()).collect()
 });
 

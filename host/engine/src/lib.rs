@@ -3,6 +3,11 @@
 //!
 //! [`files`], [`framing`] and [`text`] serve the other crates of hushsum, and `hushsum` does not export them.
 
+#![cfg_attr(
+    not(feature = "conformance"),
+    allow(dead_code, unused_imports, reason = "only the whole crate shows what nothing uses")
+)]
+
 #[cfg(feature = "config")]
 pub mod config;
 #[cfg(feature = "conformance")]

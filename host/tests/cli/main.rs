@@ -116,44 +116,17 @@ fn assert_is_x_times_its_transpose(values: &[f64]) {
 
 #[test]
 fn every_command_has_an_example() {
-    for command in [
-        "",
-        "demo",
-        "simulate",
-        "bench",
-        "bench mask-sum",
-        "bench round",
-        "bench matmul",
-        "compute",
-        "infer",
-        "strip",
-        "keygen",
-        "party",
-        "dealer",
-        "share",
-        "reveal",
-        "inspect",
-        "task",
-        "task new",
-        "task renew",
-        "layout",
-        "provision",
-        "conformance",
-        "completions",
-        "init",
-        "serve",
-        "train",
-        "status",
-        "fetch",
-        "submit",
-        "relay",
-        "bench service",
-        "paillier",
-        "paillier keygen",
-        "paillier encrypt",
-        "paillier add",
-        "paillier decrypt",
-    ] {
+    let listed = |command: &str| {
+        let help = text(&Folder::new().run(&format!("{command} --help")).stdout).to_owned();
+        let section =
+            help.split("\n\n").find(|section| section.starts_with("Commands:")).unwrap_or("");
+        let names = section.split("\n  ").skip(1).filter_map(|line| line.split_once("  "));
+        let names = names.filter(|(name, _)| !["", "help"].contains(name));
+        Vec::from_iter(names.map(|(name, _)| format!("{command} {name}").trim().to_owned()))
+    };
+    let commands = ["", "bench", "paillier", "task"].map(listed).concat();
+    assert!(commands.len() >= 35);
+    for command in commands.iter().map(String::as_str).chain([""]) {
         let help = Folder::new().run(&format!("{command} --help")).stdout;
         assert!(
             text(&help).contains(&format!("Example:\n  hushsum {command}"))

@@ -200,7 +200,7 @@ fn a_disk_that_reports_fill_while_an_aggregator_is_down_keeps_room_to_sum_them()
 #[test]
 #[cfg(target_os = "linux")]
 #[ignore = "takes a minute: .ci/run service"]
-fn memory_and_disk_stay_flat_over_200_rounds() {
+fn memory_and_disk_stay_flat_over_many_rounds() {
     fn disk(path: &Path) -> u64 {
         let Ok(entries) = path.read_dir() else {
             return path.metadata().map_or(0, |file| file.len());
@@ -212,11 +212,12 @@ fn memory_and_disk_stay_flat_over_200_rounds() {
             .map(|entry| disk(&entry.path()))
             .sum()
     }
+    let is_long = std::env::var("LONG").is_ok_and(|long| !long.is_empty());
     let site = Site::new(100_000, &format!("--devices {DEVICES}"));
     ["leader.toml", "helper.toml"].iter().for_each(|config| site.edit(config, "\"1d\"", "\"3s\""));
     let (servers, mut readings) = (site.servers(), Vec::new());
     with_devices(&site, || {
-        for rounds in [50, 200] {
+        for rounds in if is_long { [50, 200] } else { [25, 75] } {
             (25..=rounds)
                 .step_by(25)
                 .for_each(|rounds| _ = site.trained(site.train(&format!("--rounds {rounds}"))));
@@ -245,8 +246,8 @@ fn memory_and_disk_stay_flat_over_200_rounds() {
             }));
         }
     });
-    println!("memory and disk of each server, after 50 rounds and after 200: {readings:?}");
-    // Had each round left one vector behind, that would be 60 MB.
+    println!("memory and disk of each server, early and late: {readings:?}");
+    // Had each round left one vector behind, that would be 20 MB or more.
     for (before, after) in readings[0].iter().zip(readings[1]) {
         assert!(after.0 < before.0 + (10 << 20) && after.1 < before.1 + (256 << 10));
     }

@@ -8,17 +8,20 @@ use hushsum_engine::workflow::{
     self, ProvisionOptions, Provisioned, ServerOptions, Servers, Source, TaskOptions, Trust,
 };
 use hushsum_engine::{Result, Warning, ensure, files};
+use smart_default::SmartDefault;
 
 use super::Deployment;
 
 /// How to set a [`Trial`] up.
-#[derive(Clone)]
+#[derive(Clone, SmartDefault)]
 pub struct TrialOptions {
     /// By default a line, as `torch.nn.Linear(2, 1)` with the metric `loss`.
     pub model: Option<Source>,
     /// How many get keys. By default 3, which is also the default minimum here.
+    #[default(3)]
     pub devices: u32,
     /// The first of six ports, or 0 for any that are free. By default 7400.
+    #[default(7400)]
     pub port: u16,
     /// The scheme. There are two aggregators, or under Paillier one.
     pub servers: ServerOptions,
@@ -26,13 +29,6 @@ pub struct TrialOptions {
     pub task: TaskOptions,
     /// The devices' keys. With `c`, the layout is written as `layout.h` too.
     pub keys: ProvisionOptions,
-}
-
-impl Default for TrialOptions {
-    fn default() -> Self {
-        let (servers, task, keys) = Default::default();
-        Self { model: None, devices: 3, port: 7400, servers, task, keys }
-    }
 }
 
 /// A whole deployment in one folder. Whoever can read that has every key, so it is for trying things out.

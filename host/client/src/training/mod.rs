@@ -17,6 +17,7 @@ use hushsum_engine::Warning;
 use hushsum_engine::round::{Model, Rule, Settings, Task};
 use hushsum_engine::tensor::{TensorFile, Tensors};
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use self::checkpoint::Progress;
 use self::folder::{Planned, TrainingFolder};
@@ -28,30 +29,20 @@ use super::{Collector, Error, RoundStatus};
 use crate::http;
 
 /// When rounds close, and what they announce.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, SmartDefault)]
 pub struct Pace {
     /// A round is ready once it has counted this many devices, or has heard from all. By default all.
     pub close_at: Option<u32>,
     /// Or after this long, if it has the task's minimum. By default ten minutes.
+    #[default(Duration::from_mins(10))]
     pub deadline: Duration,
     /// With more than 1, a round that is ready stays open for late devices until that many are. At most 8.
+    #[default(1)]
     pub open_rounds: u8,
     /// See [`RoundFields`](hushsum_core::round::RoundFields).
     pub shift: i8,
     /// For the devices' application: up to 64 bytes.
     pub settings: Vec<u8>,
-}
-
-impl Default for Pace {
-    fn default() -> Self {
-        Self {
-            close_at: None,
-            deadline: Duration::from_secs(600),
-            open_rounds: 1,
-            shift: 0,
-            settings: Vec::new(),
-        }
-    }
 }
 
 /// One round that moved the model.

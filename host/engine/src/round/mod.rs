@@ -80,7 +80,6 @@ pub use self::device::{Device, Report, Update};
 pub use self::error::Error;
 pub use self::layout::{Entry, Layout};
 pub use self::leader::Leader;
-#[cfg(feature = "conformance")]
 pub(crate) use self::local::server::Server;
 pub use self::local::{Sent, Simulation};
 pub use self::model::{Model, OfMean, OfSum, Rule};

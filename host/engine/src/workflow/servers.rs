@@ -4,6 +4,7 @@ use std::path::Path;
 
 use hushsum_core::keys::{PublicKey, SecretKey};
 use hushsum_core::task::Scheme;
+use smart_default::SmartDefault;
 
 use super::Progress;
 use crate::kernel::Kernels;
@@ -18,20 +19,15 @@ pub fn check_scheme(scheme: Scheme, has_safeguards: bool) -> Result<()> {
 }
 
 /// The servers of a workflow that makes all keys itself.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, SmartDefault)]
 pub struct ServerOptions {
     /// How updates are hidden. By default as shares.
+    #[default(Scheme::Shares)]
     pub scheme: Scheme,
     /// How many; by default 2 for shares. Paillier has 1.
     pub aggregators: Option<u8>,
     /// The size of the Paillier key; by default 3072.
     pub key_bits: Option<u32>,
-}
-
-impl Default for ServerOptions {
-    fn default() -> Self {
-        Self { scheme: Scheme::Shares, aggregators: None, key_bits: None }
-    }
 }
 
 /// What [`ServerOptions`] come to.

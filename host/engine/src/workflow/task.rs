@@ -6,6 +6,7 @@ use hushsum_core::encode::Rounding;
 use hushsum_core::layout::Role;
 use hushsum_core::ring::Ring;
 use hushsum_core::task::UpdateKind;
+use smart_default::SmartDefault;
 use wildmatch::WildMatch;
 
 use super::{Keys, NormBound, Source, samples};
@@ -14,13 +15,14 @@ use crate::tensor::Tensors;
 use crate::{Context, Result, Warning, ensure};
 
 /// What a user chooses about a task, apart from its model and its keys. Most are as in [`Plan`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, SmartDefault)]
 pub struct TaskOptions {
     /// Typical updates, which set each tensor's scale. The scales are public, so use public data.
     pub sample: Vec<Source>,
     /// No sum over fewer devices is released. By default 10.
     pub min_devices: Option<u32>,
     /// The ring has room for this many. By default 1,000.
+    #[default(1000)]
     pub max_devices: u32,
     /// How many devices there are in all, if that is more. The default delta depends on it.
     pub fleet: u32,
@@ -33,6 +35,7 @@ pub struct TaskOptions {
     /// The same for float buffers, in place of 16 to 32 times their peaks in the model and the samples.
     pub buffer_clip: Option<f32>,
     /// By default that of 32 bits.
+    #[default(Ring::Z32)]
     pub ring: Ring,
     /// By default stochastic in the 16-bit ring, and to the nearest in the others.
     pub rounding: Option<Rounding>,
@@ -48,30 +51,6 @@ pub struct TaskOptions {
     pub max_rounds: Option<u32>,
     /// Which tensors are not trained.
     pub roles: Roles,
-}
-
-impl Default for TaskOptions {
-    fn default() -> Self {
-        let Plan { update, ring, max_devices, .. } = Plan::new(1, 1000);
-        Self {
-            sample: Vec::new(),
-            min_devices: None,
-            max_devices,
-            fleet: 0,
-            max_weight: None,
-            update,
-            clip: None,
-            buffer_clip: None,
-            ring,
-            rounding: None,
-            metric: Vec::new(),
-            norm_bound: None,
-            unchecked: false,
-            noise: None,
-            max_rounds: None,
-            roles: Roles::default(),
-        }
-    }
 }
 
 /// Noise that makes all rounds together differentially private for each device.

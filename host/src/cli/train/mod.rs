@@ -4,10 +4,9 @@ mod history;
 mod options;
 
 use std::cell::RefCell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use hushsum::round::Rule;
 use hushsum::service::{Collector, End, Event, Outcome, Training};
 use hushsum::workflow::Source;
 use hushsum::{Error, ErrorKind};
@@ -91,7 +90,7 @@ pub fn run(mut args: Args, console: &'static Console) -> anyhow::Result<Value> {
             ),
             false => format!("{done:>4} of {}  {}", training.rounds(), line(last)),
         });
-        args.conclude(training, last, console)
+        args.conclude(training.history(), &training.model_path(), console)
             .map_err(|error| Error::new(ErrorKind::Input, format!("{error:#}")))
     })?;
     let early = match end {
@@ -119,22 +118,21 @@ impl Args {
     /// Writes the history and runs the user's command. Returns whether to go on.
     fn conclude(
         &self,
-        training: &Training<Box<dyn Rule>>,
-        last: &Outcome,
+        history: &[Outcome],
+        model: &Path,
         console: &Console,
     ) -> anyhow::Result<bool> {
-        let history = training.history();
         // On Windows a file that is open in a spreadsheet cannot be replaced; the next round tries again.
         for (name, bytes) in
             [("rounds.csv", history::csv(history)?), ("rounds.svg", history::svg(history)?.into())]
         {
             _ = files::write(&self.out.join(name), &bytes).inspect_err(|error| console.warn(error));
         }
-        let Some(line) = &self.on_round else { return Ok(true) };
+        let (Some(line), Some(last)) = (&self.on_round, history.last()) else { return Ok(true) };
         let mut command = shell(line);
         command
             .env("HUSHSUM_ROUND", last.round.to_string())
-            .env("HUSHSUM_MODEL", std::path::absolute(training.model_path())?);
+            .env("HUSHSUM_MODEL", std::path::absolute(model)?);
         if console.is_json() {
             command.stdout(std::io::stderr());
         }

@@ -31,6 +31,9 @@ pub struct MemoryChannel {
     inbox: Mutex<Receiver<Option<SecretBytes>>>,
 }
 
+// Its lock guards only a queue, which a panic cannot leave half changed.
+impl std::panic::RefUnwindSafe for MemoryChannel {}
+
 impl MemoryChannel {
     /// Two ends that are joined.
     pub fn pair() -> [Self; 2] {

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use hushsum_core::mpc::Message;
 use hushsum_core::wire;
+use smart_default::SmartDefault;
 
 pub use self::channel::{Channel, MemoryChannel};
 use self::hub::{Hub, Link, State};
@@ -30,12 +31,14 @@ pub(super) const WINDOW: u32 = 128;
 const LINGER: Duration = Duration::from_secs(2);
 
 /// How long a host waits for the others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, SmartDefault)]
 pub struct Patience {
     /// For each to connect, to start the next program, and to finish. The default is 60 s.
+    #[default(Duration::from_secs(60))]
     pub wait: Duration,
     /// For any sign of life from a host that is connected. Hosts send one by themselves, however
     /// long they compute. The default is 10 s.
+    #[default(Duration::from_secs(10))]
     pub timeout: Duration,
 }
 
@@ -43,12 +46,6 @@ impl Patience {
     /// With these two times.
     pub fn new(wait: Duration, timeout: Duration) -> Self {
         Self { wait, timeout }
-    }
-}
-
-impl Default for Patience {
-    fn default() -> Self {
-        Self { wait: Duration::from_secs(60), timeout: Duration::from_secs(10) }
     }
 }
 

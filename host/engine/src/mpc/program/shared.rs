@@ -17,6 +17,7 @@ use crate::tensor::Tensor;
 /// refused where it is used, unless [`within`](Self::within) has stated a tighter bound:
 ///
 /// ```
+/// # use hushsum_engine as hushsum;
 /// # let program = hushsum::mpc::Program::new(2, 16)?;
 /// let x = program.input("x", 0, &[1_000_000], 1000.0)?;
 /// assert!(x.matmul(x)?.reveal("norm").is_err());

@@ -71,6 +71,9 @@ struct Waiting {
     attended: Receiver<()>,
 }
 
+// Its lock guards only a queue, which a panic cannot leave half changed.
+impl std::panic::RefUnwindSafe for Server {}
+
 impl Server {
     /// For the party in `seat`.
     pub fn new(model: Model, settings: Settings, seat: Seat) -> Result<Self> {

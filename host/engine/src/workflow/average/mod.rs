@@ -8,6 +8,7 @@ mod round;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 pub use self::audit::Finding;
 use self::inputs::Inputs;
@@ -28,7 +29,7 @@ pub enum Of {
 }
 
 /// How to [`average`].
-#[derive(Clone)]
+#[derive(Clone, SmartDefault)]
 pub struct AverageOptions {
     /// Where to write the result too.
     pub out: Option<PathBuf>,
@@ -43,6 +44,7 @@ pub struct AverageOptions {
     /// The ring has room for this many. By default the number of inputs.
     pub max_devices: Option<u32>,
     /// The bytes of a report under one tag. By default 4096.
+    #[default(4096)]
     pub segment_size: u32,
     /// A longer input is scaled down to this norm. It rules out `clip`, `weights` and `ring`.
     pub norm_bound: Option<f64>,
@@ -56,27 +58,6 @@ pub struct AverageOptions {
     pub kernels: kernel::Options,
     /// Who is told how far it has come.
     pub progress: Progress,
-}
-
-impl Default for AverageOptions {
-    fn default() -> Self {
-        let (rule, servers, kernels, progress) = Default::default();
-        Self {
-            out: None,
-            rule,
-            weights: None,
-            clip: None,
-            ring: None,
-            max_devices: None,
-            segment_size: 4096,
-            norm_bound: None,
-            hostile: 0,
-            noise: None,
-            servers,
-            kernels,
-            progress,
-        }
-    }
 }
 
 /// What [`average`] returns.
