@@ -28,16 +28,13 @@ RUSTC_BOOTSTRAP=1 exec rustdoc "$@" -Zunstable-options --output-format=json \\
 Json = dict[str, Any]
 
 
-def describe(checkout: Path, crates: list[str]) -> dict[str, Json]:
-    packages = [f"--package={crate.replace('_', '-')}" for crate in crates]
-    command = ["cargo", "doc", "--locked", "--lib", "--no-deps", f"--target-dir={TARGET}"]
+def describe(checkout: Path) -> dict[str, Json]:
+    command = ["cargo", "doc", "--locked", "--workspace", "--no-deps", f"--target-dir={TARGET}"]
     environment = os.environ | {"RUSTDOC": str(WORK / "rustdoc")}
-    files = {crate: TARGET / "doc" / f"{crate}.json" for crate in crates}
-    subprocess.run([*command, *packages], cwd=checkout, env=environment, check=True)
-    described = {crate: json.loads(file.read_text()) for crate, file in files.items()}
-    for file in files.values():
+    for file in TARGET.glob("doc/*.json"):
         file.unlink()
-    return described
+    subprocess.run(command, cwd=checkout, env=environment, check=True)
+    return {file.stem: json.loads(file.read_text()) for file in TARGET.glob("doc/*.json")}
 
 
 def join(crates: list[Json]) -> Json:
@@ -78,15 +75,19 @@ def is_compatible(released: Json, current: Json) -> bool:
 
 
 def main() -> None:
-    shutil.rmtree(WORK, ignore_errors=True)
+    shutil.rmtree(WORK / "release", ignore_errors=True)
     (WORK / "release").mkdir(parents=True)
     (WORK / "rustdoc").write_text(RUSTDOC)
     (WORK / "rustdoc").chmod(0o755)
     archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
     subprocess.run(["tar", "-xm", "-C", WORK / "release"], input=archive, check=True)
 
-    released = describe(WORK / "release", ["hushsum", "hushsum_core"])
-    current = describe(ROOT, [*PARTS, "hushsum_core"])
+    # Under today's profiles, the release shares the builds of most dependencies.
+    manifest, start = WORK / "release/Cargo.toml", "[profile.dev]"
+    profiles = (ROOT / "Cargo.toml").read_text().split(start)[1]
+    manifest.write_text(manifest.read_text().split(start)[0] + start + profiles)
+
+    released, current = describe(WORK / "release"), describe(ROOT)
     assert is_compatible(released["hushsum_core"], current["hushsum_core"])
     assert is_compatible(released["hushsum"], join([current[crate] for crate in PARTS]))
 
