@@ -28,9 +28,9 @@ RUSTC_BOOTSTRAP=1 exec rustdoc "$@" -Zunstable-options --output-format=json \\
 Json = dict[str, Any]
 
 
-def describe(checkout: Path) -> dict[str, Json]:
+def describe(checkout: Path, **variables: str) -> dict[str, Json]:
     command = ["cargo", "doc", "--locked", "--workspace", "--no-deps", f"--target-dir={TARGET}"]
-    environment = os.environ | {"RUSTDOC": str(WORK / "rustdoc")}
+    environment = os.environ | variables | {"RUSTDOC": str(WORK / "rustdoc")}
     for file in TARGET.glob("doc/*.json"):
         file.unlink()
     subprocess.run(command, cwd=checkout, env=environment, check=True)
@@ -87,7 +87,9 @@ def main() -> None:
     profiles = (ROOT / "Cargo.toml").read_text().split(start)[1]
     manifest.write_text(manifest.read_text().split(start)[0] + start + profiles)
 
-    released, current = describe(WORK / "release"), describe(ROOT)
+    # Without a wrapper of their own, cargo would take the release's crates for today's.
+    released = describe(WORK / "release", RUSTC_WORKSPACE_WRAPPER="env")
+    current = describe(ROOT)
     assert is_compatible(released["hushsum_core"], current["hushsum_core"])
     assert is_compatible(released["hushsum"], join([current[crate] for crate in PARTS]))
 
