@@ -3,12 +3,12 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Stdio};
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread::sleep;
 use std::time::Duration;
 
 use hushsum::service::{Peer, Peers};
 
+use super::ports::Ports;
 use super::*;
 
 const PRODUCT: &str = "operation = 'matmul'\nreveal = 2\n\
@@ -18,23 +18,18 @@ const PRODUCT: &str = "operation = 'matmul'\nreveal = 2\n\
 pub struct Session {
     pub folder: Folder,
     keys: [String; 4],
-    addresses: [String; 4],
-}
-
-/// Below the range from which the system picks, so that no other connection takes it meanwhile.
-fn free_address() -> String {
-    static NEXT: AtomicU32 = AtomicU32::new(0);
-    let port =
-        || 20_000 + (std::process::id() % 50 * 200 + NEXT.fetch_add(1, Ordering::Relaxed)) % 10_000;
-    let mut addresses = std::iter::repeat_with(|| format!("127.0.0.1:{}", port()));
-    addresses.find(|address| TcpListener::bind(address).is_ok()).unwrap()
+    /// The last is nobody's.
+    addresses: [String; 5],
+    _ports: Ports,
 }
 
 impl Session {
     pub fn new(job: &str) -> Self {
         let folder = with_x();
         let keys = [0, 1, 2, 3].map(|host| keygen(&folder, &format!("{host}.pem")));
-        let session = Self { folder, keys, addresses: [(); 4].map(|()| free_address()) };
+        let ports = Ports::reserve();
+        let addresses = [0, 1, 2, 3, 4].map(|host| format!("127.0.0.1:{}", ports.first + host));
+        let session = Self { folder, keys, addresses, _ports: ports };
         session.save("s.toml", session.config(job));
         session
     }
@@ -223,8 +218,9 @@ fn a_host_that_never_comes_is_named_on_every_other() {
 
 #[test]
 fn a_host_with_a_wrong_address_says_so_even_if_another_gives_up_first() {
-    let (session, nowhere) = (Session::new(&format!("wait = 4\n{PRODUCT}")), free_address());
-    session.save("own.toml", session.config(PRODUCT).replace(&session.addresses[0], &nowhere));
+    let session = Session::new(&format!("wait = 4\n{PRODUCT}"));
+    let nowhere = &session.addresses[4];
+    session.save("own.toml", session.config(PRODUCT).replace(&session.addresses[0], nowhere));
     let _others = [0, 1, 3].map(|host| session.start(host));
     let (_, message) = session.start_with(2, "own.toml", "2.pem", USUAL[2]).outcome();
     assert!(message.contains(&format!("no link with party 0 at {nowhere}")), "{message}");

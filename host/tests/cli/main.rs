@@ -9,6 +9,8 @@ mod hosts;
 mod infer;
 mod inspect;
 mod paillier;
+#[path = "../ports.rs"]
+mod ports;
 mod round;
 mod safeguards;
 mod shares;

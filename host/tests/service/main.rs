@@ -17,6 +17,8 @@ mod limits;
 mod neighbours;
 mod operating;
 mod paillier;
+#[path = "../ports.rs"]
+mod ports;
 mod raw;
 mod restoring;
 mod resuming;

@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
 use crate::raw;
-use crate::site::{Site, closed_port, until};
+use crate::site::{Site, until};
 
 /// An HTTP server that passes each request on to port `behind`, unless `answer` has a response for its head.
 pub fn proxy(behind: u16, mut answer: impl FnMut(&str) -> Option<String> + Send + 'static) -> u16 {
@@ -53,7 +53,7 @@ fn a_proxys_408_is_tried_again() {
 
 #[test]
 fn a_redirect_names_the_new_address() {
-    let moved = proxy(closed_port(), |_| {
+    let moved = proxy(site.spare_ports()[0], |_| {
         response("308 Permanent Redirect\r\nlocation: https://leader.example/v1/packets", "")
     });
     Site::new(1, "").refuses(&fetch_through(moved), "has moved to https://leader.example");
@@ -92,7 +92,7 @@ fn patience_ends_before_a_stalled_leader_answers() {
 #[test]
 fn a_broker_that_is_down_shows_in_the_status_and_the_metrics() {
     let site = Site::new(1, "");
-    site.configure(&format!("[mqtt]\nbroker = '127.0.0.1:{}'", closed_port()));
+    site.configure(&format!("[mqtt]\nbroker = '127.0.0.1:{}'", site.spare_ports()[0]));
     let _leader = site.serve("leader");
     assert!(site.monitor("GET /metrics").text().contains("hushsum_mqtt_connected 0"));
     until(|| {

@@ -15,6 +15,8 @@ use hushsum_core::keys::Credentials;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::ports::Ports;
+
 /// Only so that a test which hangs ends.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -55,6 +57,7 @@ pub struct Site {
     folder: TempDir,
     pub port: u16,
     pub task: Task,
+    _ports: Ports,
 }
 
 impl Site {
@@ -72,10 +75,11 @@ impl Site {
     pub fn init(options: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let mut init = Command::new(env!("CARGO_BIN_EXE_hushsum"));
-        init.args("init . --port 0 --json".split(' ').chain(options.split_whitespace()))
-            .current_dir(&folder);
-        let port = json(&init.output().unwrap())["port"].as_u64().unwrap() as u16;
-        let site = Self { port, task: read_task(&folder.path().join("task.bin")).unwrap(), folder };
+        let ports = Ports::reserve();
+        let line = format!("init . --port {} --json {options}", ports.first);
+        json(&init.args(line.split_whitespace()).current_dir(&folder).output().unwrap());
+        let task = read_task(&folder.path().join("task.bin")).unwrap();
+        let site = Self { port: ports.first, task, folder, _ports: ports };
         site.edit("leader.toml", "poll = \"1s\"", "poll = 0");
         if let Ok(server) = std::env::var("HUSHSUM_DATABASE") {
             site.use_databases(&server, &std::env::var("HUSHSUM_OBJECTS").unwrap());
@@ -114,6 +118,11 @@ impl Site {
             Vec::from_iter(roster.lines().take(1 + devices)).join("\n"),
         );
         self.edit(&format!("{host}.toml"), "devices/roster.txt", &format!("{host}.txt"));
+    }
+
+    /// Ports that nothing listens on. A `Rig` takes all but the first.
+    pub fn spare_ports(&self) -> [u16; 2] {
+        [self.port + 6, self.port + 7]
     }
 
     pub fn url(&self) -> String {
@@ -270,11 +279,6 @@ impl Site {
     fn values(&self) -> usize {
         self.task.layout().values() as usize
     }
-}
-
-/// A port that nothing listens on.
-pub fn closed_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 pub fn keys_file(device: usize) -> String {

@@ -1,7 +1,7 @@
 //! Firmware through a relay and through a broker, and HTTPS.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::Command;
 
 use rumqttc::{Broker, Client, Event, MqttOptions, Packet, PublishOptions, QoS};
@@ -173,9 +173,7 @@ impl Line for Mqtt {
 fn firmware_trains_through_a_broker_with_small_packets_that_restarts() {
     let site = Site::new(2000, "--min-devices 2");
     crate::neighbours::certify_plainly(&site, "tls", "-subj /CN=broker");
-    let [plain, tls] = [(); 2]
-        .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
-        .map(|free| free.local_addr().unwrap().port());
+    let [plain, tls] = site.spare_ports();
     let run = |program: &str, args: &str| {
         site.spawn("broker", Command::new(program).args(args.split(' ')).current_dir(site.path("")))
     };

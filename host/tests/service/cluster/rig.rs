@@ -1,8 +1,7 @@
 //! A site whose ports are nginx's, with replicas behind them and a PostgreSQL and an S3 server of its own.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::Command;
-use std::sync::atomic::{AtomicU16, Ordering};
 
 use crate::database::{backend, sql};
 use crate::raw::{self, Answer};
@@ -16,7 +15,6 @@ const BACKEND: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/backend");
 /// Its ports, from the first: three for each replica, PostgreSQL's, and eight for S3.
 const POSTGRES: u16 = 15;
 const S3: u16 = 16;
-const PORTS: u16 = 24;
 
 pub struct Rig<'a> {
     site: &'a Site,
@@ -36,7 +34,7 @@ impl<'a> Rig<'a> {
     }
 
     pub fn without_replicas(site: &'a Site) -> Self {
-        let port = free_ports();
+        let [_, port] = site.spare_ports();
         let (replicas, s3, postgres) = Default::default();
         let mut rig = Self { site, port, replicas, s3, postgres, _balancer: balancer(site, port) };
         rig.restart_s3();
@@ -150,15 +148,6 @@ impl Drop for Rig<'_> {
                 .for_each(|replica| println!("replica {replica}:\n{}", self.log(replica)));
         }
     }
-}
-
-/// Above those of any site, and below those that the system hands to clients.
-fn free_ports() -> u16 {
-    static NEXT: AtomicU16 = AtomicU16::new(30_010);
-    let is_free = |first: &u16| {
-        (*first..first + PORTS).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok())
-    };
-    (0..100).map(|_| NEXT.fetch_add(PORTS, Ordering::Relaxed)).find(is_free).unwrap()
 }
 
 /// With the manual's own config, in which only the addresses differ.

@@ -1,6 +1,6 @@
 //! Work that is spread over the replicas.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::Command;
 
 use super::close;
@@ -45,7 +45,7 @@ impl<L: Line> Line for Counted<L> {
 #[ignore = "needs PostgreSQL, S3, nginx and mosquitto: .ci/run cluster"]
 fn each_frame_of_a_report_goes_to_any_one_replica_over_mqtt_or_http() {
     let site = Site::new(1000, "--min-devices 2");
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let [port, _] = site.spare_ports();
     site.write(
         "broker.conf",
         format!(
