@@ -38,10 +38,15 @@ impl Geometry {
         Self { vector: len, scalars: 0, payload: len, segment }.checked()
     }
 
+    /// Whether any report can have segments of `size` bytes.
+    #[inline(always)]
+    pub fn is_segment_size(size: u32) -> bool {
+        (1..=MAX_SEGMENT_SIZE).contains(&size) && size.is_multiple_of(BLOCK as u32)
+    }
+
     #[inline(always)]
     fn checked(self) -> Result<Self, Error> {
-        let fits = (1..=MAX_SEGMENT_SIZE).contains(&self.segment)
-            && self.segment.is_multiple_of(BLOCK as u32)
+        let fits = Self::is_segment_size(self.segment)
             && self.payload <= MAX_SEGMENTS * u64::from(self.segment);
         fits.then_some(self).ok_or(Error::SegmentSize)
     }

@@ -1,6 +1,7 @@
 //! The Ed25519 key by which a host is known.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
@@ -24,6 +25,12 @@ impl Identity {
         let mut secret = Zeroizing::new([0; 32]);
         rng.fill_bytes(&mut *secret);
         Self::from_pkcs8(ED25519.private_der(&secret)).expect("any 32 bytes are a key")
+    }
+
+    /// Makes one in a new file that only its owner can read.
+    pub fn generate(out: &Path) -> hushsum_engine::Result<Self> {
+        let identity = Self::random(&mut rand::rng());
+        hushsum_engine::files::write_key(out, identity.to_pem().as_bytes()).map(|()| identity)
     }
 
     /// Reads PKCS #8 in PEM, which is also what `openssl genpkey -algorithm ed25519` writes.

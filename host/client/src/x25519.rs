@@ -1,5 +1,7 @@
 //! The X25519 key of an aggregator or a collector, in the files that OpenSSL also reads and writes.
 
+use std::path::Path;
+
 use hushsum_core::keys::{PublicKey, SecretKey};
 use rustls::pki_types::SubjectPublicKeyInfoDer;
 use rustls::pki_types::pem::PemObject;
@@ -7,6 +9,12 @@ use zeroize::Zeroizing;
 
 use crate::KeyError;
 use crate::pkcs8::{self, X25519};
+
+/// Makes a key in a new file that only its owner can read.
+pub fn generate(out: &Path) -> hushsum_engine::Result<PublicKey> {
+    let key = SecretKey::random(&mut rand::rng());
+    hushsum_engine::files::write_key(out, to_pem(&key).as_bytes()).map(|()| key.public())
+}
 
 /// The private key, as PKCS #8 in PEM.
 pub fn to_pem(key: &SecretKey) -> Zeroizing<String> {

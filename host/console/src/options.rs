@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{ValueEnum, value_parser};
 use hushsum_core::Bound;
-use hushsum_core::report::MAX_SEGMENT_SIZE;
+use hushsum_core::report::Geometry;
 use hushsum_core::ring::Ring;
 use hushsum_core::task::Scheme;
 use hushsum_engine::kernel::{Backend, Isa, Kernels, Options};
@@ -201,12 +201,8 @@ pub fn at_least_one() -> impl TypedValueParser<Value = u32> {
 }
 
 pub fn segment_size(text: &str) -> Result<u32, &'static str> {
-    let size = text.parse().ok().filter(|&size| is_segment_size(size));
+    let size = text.parse().ok().filter(|&size| Geometry::is_segment_size(size));
     size.ok_or("it must be a multiple of 64, up to 1048576")
-}
-
-pub fn is_segment_size(size: u32) -> bool {
-    (1..=MAX_SEGMENT_SIZE).contains(&size) && size.is_multiple_of(64)
 }
 
 /// Rounds up, so that an `f64` that equals the bound as it was typed is within it.

@@ -92,6 +92,8 @@ pub enum Warning {
     CoarseResult { tensor: String, bound: f64, frac_bits: u8 },
     #[error("party {party} gets no result, so option `out` is unused")]
     NoResult { party: usize },
+    #[error("party 0 ends the session, so option `max_requests` is unused")]
+    NotFirstParty,
     #[error("{place} is no input of the model{}", if *more == 0 { String::new() } else { format!(", nor are {more} more") })]
     UnusedInput { place: String, more: usize },
     #[error("{model}: its weights are passed over, since the parties have their own")]

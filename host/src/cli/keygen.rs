@@ -4,8 +4,6 @@ use std::path::PathBuf;
 
 use hushsum::service::{Identity, x25519};
 use hushsum_console::Console;
-use hushsum_core::keys::SecretKey;
-use hushsum_engine::files;
 use serde_json::{Value, json};
 
 /// Make a server's key
@@ -26,15 +24,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
-    files::expect_new(&args.out, "a key")?;
-    let (pem, public) = if args.x25519 {
-        let key = SecretKey::random(&mut rand::rng());
-        (x25519::to_pem(&key), hex::encode(key.public().0))
-    } else {
-        let identity = Identity::random(&mut rand::rng());
-        (identity.to_pem(), identity.public().to_string())
+    let public = match args.x25519 {
+        true => hex::encode(x25519::generate(&args.out)?.0),
+        false => Identity::generate(&args.out)?.public().to_string(),
     };
-    files::write_private(&args.out, pem.as_bytes())?;
     console.say(&public);
     console.note(if args.x25519 {
         "This X25519 key is for an aggregator or a collector."

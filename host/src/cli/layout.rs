@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use hushsum::round::{Layout, Task};
 use hushsum::service::read_task;
 use hushsum::tensor::TensorFile;
@@ -23,7 +23,7 @@ pub struct Args {
     #[arg(long)]
     c: bool,
     /// The start of each name in the header
-    #[arg(long, value_name = "NAME", default_value = "model", value_parser = workflow::check_prefix, requires = "c")]
+    #[arg(long, value_name = "NAME", default_value = workflow::DEFAULT_PREFIX, value_parser = workflow::check_prefix, requires = "c")]
     prefix: String,
     /// Write the header to this file
     #[arg(short, long, value_name = "FILE", requires = "c")]
@@ -85,11 +85,7 @@ impl Args {
             Some(&hushsum_core::wire::VERSION) => read_task(&self.file)?,
             _ => return Err(not_a_model.into()),
         };
-        ensure!(
-            roles == Roles::default(),
-            "a task has fixed its layout; --freeze and --buffer are for a model"
-        );
-        Ok((task.layout().clone(), Some(task)))
+        Ok((roles.layout_of_task(&task)?, Some(task)))
     }
 }
 

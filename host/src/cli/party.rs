@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use hushsum::mpc::{Host, Party, Seat};
-use hushsum::onnx::{Server, Settings};
+use hushsum::onnx::Settings;
 use hushsum::service::session::{Member, Work};
 use hushsum::service::{self, IdentityKey};
-use hushsum::workflow::inference::{self, MAX_REQUEST_VALUES, Runner};
+use hushsum::workflow::inference::{self, ServingOptions};
 use hushsum::workflow::shares::{OperationConfig, Part};
 use hushsum_console::Console;
 use hushsum_console::options::KernelArgs;
@@ -103,13 +103,9 @@ fn serve(
         bail!("in this session a party needs one file, the model")
     };
     ensure!(args.out.is_none(), "only the client gets a result, so a party takes no -o");
-    if args.max_requests.is_some() && !seat.is_first() {
-        console.warn("party 0 ends the session, so --max-requests is unused");
-    }
-    let (model, warning) = inference::read_model(path, settings, Runner::Party(seat.index()))?;
-    console.warn_all(warning);
-    let mut server = Server::new(model, settings, seat)?;
-    server.max_values = args.max_values.unwrap_or(MAX_REQUEST_VALUES);
+    let options = ServingOptions { max_requests: args.max_requests, max_values: args.max_values };
+    let (server, warnings) = inference::server(path, settings, seat, options)?;
+    console.warn_all(warnings);
     let server = Arc::new(server);
 
     let (kernels, listener) = (args.kernels.open()?, member.listen()?.context("it has no port")?);

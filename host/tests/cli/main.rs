@@ -9,7 +9,7 @@ mod hosts;
 mod infer;
 mod inspect;
 mod paillier;
-#[path = "../ports.rs"]
+#[path = "../common/ports.rs"]
 mod ports;
 mod round;
 mod safeguards;

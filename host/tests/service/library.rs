@@ -1,7 +1,7 @@
 //! A program that uses only the library gets the command's refusals and warnings, with their types.
 
-use hushsum::service::{Collector, End, TrainOptions, Training};
-use hushsum::workflow::{Source, Submission};
+use hushsum::service::{Collector, End, Identity, TrainOptions, Training, read_task, x25519};
+use hushsum::workflow::{self, Source, Submission};
 use hushsum::{ErrorKind, Warning};
 
 use crate::site::{PATIENCE, Site, vector};
@@ -68,4 +68,18 @@ fn a_time_has_every_form_that_a_config_could_hold() {
         assert_eq!(millis(text), Some(1_800_000), "{text}");
     }
     assert_eq!(["", "s", "-1", "inf", "1e99d", "1 5m"].map(millis), [None; 6]);
+}
+
+#[test]
+fn a_program_overwrites_no_task_and_no_key() {
+    let site = Site::new(1, "");
+    let (key, before) = (site.path("keys/leader.pem"), site.text("keys/leader.pem"));
+    let outcomes = [
+        workflow::write_task(&workflow::renew_task(&site.task).0, &site.path("task.bin")),
+        x25519::generate(&key).map(drop),
+        Identity::generate(&key).map(drop),
+    ];
+    assert_eq!(outcomes.map(|outcome| outcome.unwrap_err().kind()), [ErrorKind::Input; 3]);
+    assert_eq!(read_task(&site.path("task.bin")).unwrap().digest(), site.task.digest());
+    assert_eq!(site.text("keys/leader.pem"), before);
 }

@@ -17,7 +17,7 @@ mod limits;
 mod neighbours;
 mod operating;
 mod paillier;
-#[path = "../ports.rs"]
+#[path = "../common/ports.rs"]
 mod ports;
 mod raw;
 mod restoring;

@@ -53,10 +53,11 @@ fn a_proxys_408_is_tried_again() {
 
 #[test]
 fn a_redirect_names_the_new_address() {
+    let site = Site::new(1, "");
     let moved = proxy(site.spare_ports()[0], |_| {
         response("308 Permanent Redirect\r\nlocation: https://leader.example/v1/packets", "")
     });
-    Site::new(1, "").refuses(&fetch_through(moved), "has moved to https://leader.example");
+    site.refuses(&fetch_through(moved), "has moved to https://leader.example");
 }
 
 #[test]

@@ -73,7 +73,7 @@ impl Trial {
         let devices =
             workflow::provision(devices, Trust::Task(&task), &folder.join("devices"), &keys)?;
         if keys.c {
-            let header = workflow::c_header(task.layout(), Some(&task), "model")?;
+            let header = workflow::c_header(task.layout(), Some(&task), workflow::DEFAULT_PREFIX)?;
             files::write(&folder.join("layout.h"), header.as_bytes())?;
         }
         Ok(Self { deployment, task, devices, warnings })

@@ -48,7 +48,7 @@ pub fn expect_empty(folder: &Path) -> Result<()> {
 }
 
 /// For what cannot be made again. `noun` says what that is.
-pub fn expect_new(path: &Path, noun: &str) -> Result<()> {
+pub(crate) fn expect_new(path: &Path, noun: &str) -> Result<()> {
     let is_new = path.symlink_metadata().is_err();
     ensure!(Input, is_new, "{}: this exists, and {noun} is never overwritten", path.display());
     Ok(())
@@ -62,6 +62,12 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 /// Only the file's owner can read it.
 pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
     OutputFile::create_private(path).and_then(|file| file.finish(bytes)).at(path.display())
+}
+
+/// As [`write_private`], to a new file.
+pub fn write_key(path: &Path, bytes: &[u8]) -> Result<()> {
+    expect_new(path, "a key")?;
+    write_private(path, bytes)
 }
 
 /// Enough of a file to tell its kind by.

@@ -18,6 +18,9 @@ const ROOM_FOR_EXTENSIONS: usize = 100;
 
 const BANNER: &str = "/* A model's layout, from `hushsum layout --c`.";
 
+/// What the names in a header start with, unless the user chooses.
+pub const DEFAULT_PREFIX: &str = "model";
+
 /// Whether the names in a header can start with `text`.
 pub fn check_prefix(text: &str) -> Result<String, &'static str> {
     let valid = text.starts_with(|c: char| c.is_ascii_alphabetic())

@@ -3,12 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use super::shares::files::place;
-use crate::onnx::{Drift, Layer, Model, Settings};
+use crate::mpc::Seat;
+use crate::onnx::{Drift, Layer, Model, Server, Settings};
 use crate::tensor::{DType, Tensor, TensorFile, Tensors};
 use crate::{Context, Result, Warning, bail, ensure, files};
 
-/// What a party that serves other people's requests should allow in one tensor. It then needs a few GiB.
-pub const MAX_REQUEST_VALUES: usize = 1 << 26;
+/// How a party serves other people's requests.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ServingOptions {
+    /// Party 0 ends the session after this many. Give it to [`Server::run`].
+    pub max_requests: Option<u64>,
+    /// A request that needs a larger tensor is refused. By default 2^26, which takes a few GiB.
+    pub max_values: Option<usize>,
+}
 
 /// A file with inputs of a model.
 #[derive(Clone, Debug)]
@@ -56,6 +63,20 @@ pub fn read_model(
         _ => Warning::WeightsPassedOver { model: name },
     });
     Ok((model, warning))
+}
+
+/// The server of the model at `path`, for the party in `seat`.
+pub fn server(
+    path: &Path,
+    settings: Settings,
+    seat: Seat,
+    options: ServingOptions,
+) -> Result<(Server, Vec<Warning>)> {
+    let (model, of_model) = read_model(path, settings, Runner::Party(seat.index()))?;
+    let mut server = Server::new(model, settings, seat)?;
+    server.max_values = options.max_values.unwrap_or(1 << 26);
+    let is_unused = options.max_requests.is_some() && !seat.is_first();
+    Ok((server, is_unused.then_some(Warning::NotFirstParty).into_iter().chain(of_model).collect()))
 }
 
 /// Copies a model without its weights. Returns their names, and the size of the copy.

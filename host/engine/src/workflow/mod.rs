@@ -2,7 +2,7 @@
 //!
 //! | command | here |
 //! |---|---|
-//! | `task new`, `task renew` | [`new_task`], [`renew_task`] |
+//! | `task new`, `task renew` | [`new_task`], [`renew_task`], [`write_task`] |
 //! | `provision`, `layout` | [`provision`], [`Roles::layout`], [`c_header`] |
 //! | `submit`, without its network | [`Submission::prepare`] |
 //! | `simulate` | [`average`] |
@@ -27,7 +27,7 @@ mod summary;
 mod task;
 
 pub use self::average::{Average, AverageOptions, Finding, Of, average};
-pub use self::c_header::{c_header, check_prefix, write_c_header};
+pub use self::c_header::{DEFAULT_PREFIX, c_header, check_prefix, write_c_header};
 pub use self::progress::{Progress, Step};
 pub use self::provision::{MAX_DEVICES, ProvisionOptions, Provisioned, Trust, provision};
 pub use self::samples::{NormBound, median_norm, norm};
@@ -35,4 +35,4 @@ pub use self::servers::{Keys, ServerOptions, Servers, check_scheme, write_pailli
 pub use self::source::Source;
 pub use self::submit::{Prepared, Submission};
 pub use self::summary::{NoiseEstimate, Range};
-pub use self::task::{Noise, Roles, TaskOptions, new_task, renew_task};
+pub use self::task::{Noise, Roles, TaskOptions, new_task, renew_task, write_task};

@@ -1,6 +1,7 @@
 //! From a model and a few choices to a task.
 
 use std::ops::{Range, RangeInclusive};
+use std::path::Path;
 
 use hushsum_core::encode::Rounding;
 use hushsum_core::layout::Role;
@@ -12,7 +13,7 @@ use wildmatch::WildMatch;
 use super::{Keys, NormBound, Source, samples};
 use crate::round::{Entry, Layout, Plan, Privacy, Task};
 use crate::tensor::Tensors;
-use crate::{Context, Result, Warning, ensure};
+use crate::{Context, Result, Warning, ensure, files};
 
 /// What a user chooses about a task, apart from its model and its keys. Most are as in [`Plan`].
 #[derive(Clone, Debug, SmartDefault)]
@@ -125,6 +126,16 @@ impl Roles {
         ensure!(Options, !entries.is_empty(), "option `freeze` leaves no tensor");
         Ok(Layout::new(entries)?)
     }
+
+    /// The layout of `task`, which no pattern can change.
+    pub fn layout_of_task(&self, task: &Task) -> Result<Layout> {
+        ensure!(
+            Options,
+            *self == Self::default(),
+            "a task has fixed its layout; option `freeze` and option `buffer` are for a model"
+        );
+        Ok(task.layout().clone())
+    }
 }
 
 impl TaskOptions {
@@ -220,4 +231,10 @@ pub fn renew_task(task: &Task) -> (Task, Vec<Warning>) {
     let of_workers = task.paillier_key().map(|_| Warning::WorkersNeedKeys);
     let warnings = of_workers.into_iter().chain(task.noise_warnings(task.fields().min_devices));
     (task.renewed(&mut rand::rng()), warnings.collect())
+}
+
+/// Writes `task` to a new file. Keys and stores depend on a task, so none is ever overwritten.
+pub fn write_task(task: &Task, out: &Path) -> Result<()> {
+    files::expect_new(out, "a task")?;
+    files::write(out, &task.to_file_bytes())
 }

@@ -5,11 +5,11 @@ use hushsum::mpc::Record;
 use hushsum::round::Round;
 use hushsum::round::message::{MemberList, Members, Message as _, SealedShare, Verdicts};
 use hushsum_client::http::reply_code;
-use hushsum_console::{explain, options};
+use hushsum_console::explain;
 use hushsum_core::keys::Credentials;
 use hushsum_core::link::{Answer, Frame, Request};
 use hushsum_core::mpc::{Hello, Message};
-use hushsum_core::report::Header;
+use hushsum_core::report::{Geometry, Header};
 use hushsum_core::task::Task;
 use hushsum_core::wire;
 use hushsum_engine::text::name_of;
@@ -147,7 +147,7 @@ fn list(MemberList { round, count, digest }: MemberList) -> Value {
 /// Only the leader could check the tags.
 fn report(header: &Header) -> anyhow::Result<Value> {
     anyhow::ensure!(
-        options::is_segment_size(header.segment_size),
+        Geometry::is_segment_size(header.segment_size),
         hushsum_core::Error::SegmentSize
     );
     Ok(json!({

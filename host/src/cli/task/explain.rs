@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use hushsum::round::Task;
-use hushsum::workflow::Range;
+use hushsum::workflow::{AverageOptions, Range};
 use hushsum_console::{Console, count, explain};
 use hushsum_engine::text::name_of;
 use indicatif::HumanCount;
@@ -13,7 +13,8 @@ pub fn explain(task: &Task, out: Option<&Path>, console: &Console) -> Value {
     let (fields, layout) = (task.fields(), task.layout());
     let (bits, values) = (fields.ring.bits(), u64::from(layout.values()));
     let rounding = name_of(&fields.rounding);
-    let upload = task.geometry(4096).map_or(0, |sizes| sizes.report());
+    let upload =
+        task.geometry(AverageOptions::default().segment_size).map_or(0, |sizes| sizes.report());
 
     match out {
         Some(out) => console.say(format_args!(

@@ -11,7 +11,6 @@ use hushsum::service::{read_task, x25519};
 use hushsum::workflow::{self, Keys, NormBound, Source, TaskOptions};
 use hushsum_console::Console;
 use hushsum_console::options::{self, NoiseArgs};
-use hushsum_engine::files;
 use hushsum_engine::text::name_of;
 use serde_json::Value;
 
@@ -137,15 +136,13 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
 }
 
 fn renew(args: &RenewArgs, console: &Console) -> anyhow::Result<Value> {
-    files::expect_new(&args.out, "a task")?;
     let (task, warnings) = workflow::renew_task(&read_task(&args.task)?);
-    files::write(&args.out, &task.to_file_bytes())?;
+    workflow::write_task(&task, &args.out)?;
     console.warn_all(warnings);
     Ok(explain::explain(&task, Some(&args.out), console))
 }
 
 fn new(args: NewArgs, console: &Console) -> anyhow::Result<Value> {
-    args.out.iter().try_for_each(|out| files::expect_new(out, "a task"))?;
     let (options, read) = (args.choices.options(), |path| {
         super::paillier::read(path, paillier::PublicKey::from_json)
     });
@@ -154,7 +151,7 @@ fn new(args: NewArgs, console: &Console) -> anyhow::Result<Value> {
     let keys =
         Keys::complete(args.scheme, args.aggregator, args.collector, paillier, args.out.is_none())?;
     let (task, warnings) = workflow::new_task(&Source::File(args.model), keys, &options)?;
-    args.out.iter().try_for_each(|out| files::write(out, &task.to_file_bytes()))?;
+    args.out.iter().try_for_each(|out| workflow::write_task(&task, out))?;
     console.warn_all(warnings);
     Ok(explain::explain(&task, args.out.as_deref(), console))
 }
