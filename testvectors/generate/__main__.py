@@ -7,14 +7,19 @@ from reference.operations import OPERATIONS, Json
 
 from . import (
     arithmetic,
+    briefs,
     collecting,
     encoding,
     following,
+    held_paillier,
+    held_rounds,
     joint,
+    judging,
     keys,
     layouts,
     leading,
     messages,
+    opening,
     orders,
     packets,
     packing,
@@ -30,6 +35,7 @@ from . import (
     rosters,
     safeguards,
     scaling,
+    section_reports,
     shares,
     slip,
     tasks,
@@ -68,6 +74,13 @@ TOPICS = (
     orders,
     joint,
     records,
+    # Format 2 comes last, since a case's id is its place in its file.
+    briefs,
+    section_reports,
+    opening,
+    held_rounds,
+    judging,
+    held_paillier,
 )
 
 

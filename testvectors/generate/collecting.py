@@ -8,8 +8,8 @@ from reference.messages import MemberList, SealedShare
 from reference.operations import Json
 from reference.primitives import TAG_SIZE, x25519
 from reference.report import content_of
-from reference.ring import add
-from reference.servers import Aggregator, seal_share, share_info
+from reference.ring import Vector, add
+from reference.servers import SHARE, Aggregator, seal_share, share_info
 
 from .deployment import (
     AGGREGATOR_SECRETS,
@@ -36,23 +36,24 @@ def add_cases(suite: Suite) -> None:
 
 
 def sealed(
-    deployment: Deployment, index: int, member_list: MemberList, share: bytes
+    deployment: Deployment, index: int, member_list: MemberList, share: bytes, label: bytes = SHARE
 ) -> SealedShare:
     aggregator = Aggregator(deployment.context, AGGREGATOR_SECRETS[index], roster=[])
-    return seal_share(
-        aggregator, member_list, share, ephemeral=draw(f"{index} {member_list.digest.hex()}")
-    )
+    ephemeral = draw(f"{index} {member_list.digest.hex()}")
+    return seal_share(aggregator, member_list, share, ephemeral, label)
 
 
-def sealed_shares(devices: Sequence[Device]) -> list[SealedShare]:
+def plain_shares(devices: Sequence[Device]) -> list[Vector]:
     deployment, context = devices[0].deployment, devices[0].deployment.context
     shares = [unmasking(devices, index) for index in range(deployment.parties)]
     masked = [context.unpack(content_of(d.report())[: context.words_size]) for d in devices]
-    shares[0] = add(shares[0], *masked)
-    member_list = members_of(devices, 0).summary()
-    return [
-        sealed(deployment, i, member_list, context.pack(share)) for i, share in enumerate(shares)
-    ]
+    return [add(shares[0], *masked), *shares[1:]]
+
+
+def sealed_shares(devices: Sequence[Device]) -> list[SealedShare]:
+    deployment, member_list = devices[0].deployment, members_of(devices, 0).summary()
+    shares = map(deployment.context.pack, plain_shares(devices))
+    return [sealed(deployment, i, member_list, share) for i, share in enumerate(shares)]
 
 
 def collect_input(deployment: Deployment, shares: Sequence[SealedShare]) -> Json:

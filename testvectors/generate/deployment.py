@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import frexp, prod
 
+from reference.brief import KINDS, SUMS, Brief
 from reference.context import Context
-from reference.dtypes import DTYPES, join_bits
+from reference.dtypes import DTYPES, FLOATS, join_bits
 from reference.keys import DeviceKeys, ReportKeys, rounding_seed
 from reference.layout import ROLES, Layout, Tensor
 from reference.operations import Json, answer, to_json
@@ -13,7 +14,8 @@ from reference.paillier import PublicKey
 from reference.primitives import public_key, sha256
 from reference.report import Header, assemble, content_of
 from reference.ring import add
-from reference.task import RINGS, ROUNDINGS, UPDATES, Round, Task
+from reference.round import Round
+from reference.task import RINGS, ROUNDINGS, SCALES, UPDATES, Task
 from reference.wire import byte_list, list_of, message, u8, u32, u64, varint
 
 from .draws import draw, draw_floats
@@ -24,6 +26,7 @@ AGGREGATOR_SECRETS = [draw(f"aggregator {index}") for index in range(5)]
 AGGREGATORS = [public_key(secret) for secret in AGGREGATOR_SECRETS]
 COLLECTOR_SECRET = draw("collector")
 MODEL = sha256(b"a model")
+NO_MODEL = sha256(b"")
 
 
 def trained(name: str, *shape: int, dtype: str = "f32") -> Tensor:
@@ -44,10 +47,23 @@ def extension(identifier: int, critical: int, data: bytes) -> bytes:
     return identifier.to_bytes(2, "little") + u8(critical) + byte_list(data)
 
 
+def metric_bytes(metrics: Sequence[tuple[str, float]]) -> bytes:
+    return b"".join(byte_list(name.encode()) + f32(bound) for name, bound in metrics)
+
+
+def brief_bytes(brief: Brief) -> bytes:
+    start = u8(KINDS.index(brief.kind)) + u8(brief.attempt) + u32(brief.values) + u8(brief.integers)
+    return start + byte_list(brief.names) + byte_list(pack("i16", brief.prescales))
+
+
 def round_bytes(
-    number: int = 7, shift: int = 0, settings: bytes = b"", extensions: bytes = b""
+    number: int = 7,
+    shift: int = 0,
+    settings: bytes = b"",
+    extensions: bytes = b"",
+    model: bytes = MODEL,
 ) -> bytes:
-    fields = u32(number), MODEL, join_bits([shift], 8), byte_list(settings), byte_list(extensions)
+    fields = u32(number), model, join_bits([shift], 8), byte_list(settings), byte_list(extensions)
     return message(*fields)
 
 
@@ -68,24 +84,34 @@ class Deployment:
     prescales: Sequence[int] | None = None
     # With a modulus, the scheme is Paillier.
     modulus: int | None = None
+    # With scales, the task is of format 2.
+    scales: str | None = None
+    # Its safeguards, as their bytes.
+    safeguards: bytes | None = None
     # Fields of the task that are given as their bytes, in place of the above.
     raw: Mapping[str, bytes] = field(default_factory=dict)
     shift: int = 0
+    brief: Brief | None = None
 
     @property
     def layout(self) -> Layout:
         digest = sha256(message(*(tensor.digested_bytes() for tensor in self.tensors)))
         lengths = [prod(tensor.shape) for tensor in self.tensors]
-        return Layout(digest, lengths, [tensor.role for tensor in self.tensors])
+        integers = frozenset(at for at, t in enumerate(self.tensors) if t.dtype not in FLOATS)
+        return Layout(digest, lengths, [tensor.role for tensor in self.tensors], integers)
 
     @property
     def tensor_prescales(self) -> list[int]:
-        return [0] * len(self.tensors) if self.prescales is None else list(self.prescales)
+        count = len(self.tensors) + (len(self.metrics) if self.scales else 0)
+        return [0] * count if self.prescales is None else list(self.prescales)
 
     @property
     def task_fields(self) -> dict[str, bytes]:
-        metrics = [byte_list(name.encode()) + f32(bound) for name, bound in self.metrics]
-        key = b"" if self.modulus is None else extension(2, 0, number_bytes(self.modulus))
+        extensions = b"" if self.safeguards is None else extension(1, 0, self.safeguards)
+        if self.modulus is not None:
+            extensions += extension(2, 0, number_bytes(self.modulus))
+        if self.scales:
+            extensions += extension(5, 1, u8(SCALES.index(self.scales)))
         fields = {
             "salt": draw("salt", 16),
             "scheme": u8(self.modulus is not None),
@@ -101,9 +127,9 @@ class Deployment:
             "max_devices": u32(self.max_devices),
             "max_weight": u32(self.max_weight),
             "norm_bound": u32(self.norm_bound),
-            "metrics": byte_list(b"".join(metrics)),
+            "metrics": byte_list(metric_bytes(self.metrics)),
             "prescales": byte_list(pack("i16", self.tensor_prescales)),
-            "extensions": byte_list(key),
+            "extensions": byte_list(extensions),
         }
         assert self.raw.keys() <= fields.keys()
         return {**fields, **self.raw}
@@ -117,8 +143,13 @@ class Deployment:
         return message(byte_list(self.task), list_of([tensor_bytes(t) for t in self.tensors]))
 
     @property
+    def model(self) -> bytes:
+        return NO_MODEL if self.brief and self.brief.kind in SUMS else MODEL
+
+    @property
     def round(self) -> bytes:
-        return round_bytes(shift=self.shift)
+        brief = extension(5, 1, brief_bytes(self.brief)) if self.brief else b""
+        return round_bytes(shift=self.shift, extensions=brief, model=self.model)
 
     @property
     def context(self) -> Context:
@@ -218,7 +249,7 @@ class Device:
             "task": self.deployment.task,
             **self.installed(),
             "round": self.deployment.round,
-            "model": MODEL,
+            "model": self.deployment.model,
             "weight": self.weight,
             "segment_size": self.segment_size,
             "clock": u64(self.clock),

@@ -64,7 +64,7 @@ class Scale:
         weight = 1 if self.weight is None else self.weight
         return weight * Fraction(2) ** (self.prescale + self.frac_bits)
 
-    def word(self, x: float, dither: int | None = None) -> int:
+    def word(self, x: float | Fraction, dither: int | None = None) -> int:
         whole, rest = divmod(min(abs(Fraction(x)), self.limit) * self.gain, 1)
         if dither is None:
             whole += 2 * rest > 1 or (2 * rest == 1 and whole % 2 == 1)

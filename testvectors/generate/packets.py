@@ -224,7 +224,7 @@ def add_requests(suite: Suite) -> None:
 
     invalid("no bytes", "Empty", b"", "malformed")
     invalid("only the version", "Truncated", message(), "malformed")
-    for kind in (5, 128):
+    for kind in (6, 128):
         invalid(
             f"kind {kind}",
             "Choice",

@@ -1,22 +1,26 @@
 """What every role knows of a round, and the words that it sums: the vector, then the scalars."""
 
-from dataclasses import dataclass
-
 from .keys import ReportKeys
 from .layout import Layout
 from .paillier import PublicKey
+from .placement import Placement
+from .primitives import chacha20
 from .refusal import RefusalError
-from .ring import RING_64, Vector
-from .task import Round, Task
+from .ring import Vector
+from .round import Round
+from .sections import Contents
+from .task import Task
 
 
-@dataclass(frozen=True)
 class Context:
-    task: Task
-    layout: Layout
-    round: Round
-    # None in a task of shares, and for a device that masks, which does not read it.
-    key: PublicKey | None = None
+    def __init__(
+        self, task: Task, layout: Layout, round_: Round, key: PublicKey | None = None
+    ) -> None:
+        self.task, self.layout, self.round = task, layout, round_
+        # None in a task of shares, and for a device that masks, which does not read it.
+        self.key = key
+        self.contents = Contents.of(task, layout, round_)
+        self.placement = Placement(self.contents)
 
     @property
     def paillier_key(self) -> PublicKey:
@@ -25,35 +29,39 @@ class Context:
         return self.key
 
     @property
-    def scalars(self) -> int:
-        return self.task.has_weights + len(self.task.metrics)
+    def words_size(self) -> int:
+        return self.placement.size
 
     @property
     def vector_size(self) -> int:
-        return self.layout.values * self.task.ring.bits // 8
-
-    @property
-    def words_size(self) -> int:
-        return self.vector_size + 8 * self.scalars
+        return self.words_size - 8 * self.placement.scalars
 
     @property
     def share_size(self) -> int:
         """The bytes of a share, and of a report's content before any admission tags."""
+        # Under Paillier, the copies of the tallies have ciphertexts of their own.
+        copies = self.tallies_size if self.key else 0
+        return copies + self.size_in_share(self.words_size)
+
+    @property
+    def tallies_size(self) -> int:
+        """The bytes of a share of the tallies, which only a held round has."""
+        return self.size_in_share(8 * len(self.placement.tallies)) if self.contents.held else 0
+
+    def size_in_share(self, size: int) -> int:
         if self.key is None:
-            return self.words_size
-        return -(-self.words_size // self.key.piece_size) * self.key.ciphertext_size
+            return size
+        return -(-size // self.key.piece_size) * self.key.ciphertext_size
 
     def pack(self, words: Vector) -> bytes:
-        split = self.layout.values
-        return self.task.ring.pack(words[:split]) + RING_64.pack(words[split:])
+        return self.placement.pack(words)
 
     def unpack(self, data: bytes) -> Vector:
-        split = self.vector_size
-        return self.task.ring.unpack(data[:split]) + RING_64.unpack(data[split:])
+        return self.placement.unpack(data)
 
     def report_keys(self, pair: bytes, index: int, nonce: bytes) -> ReportKeys:
         return ReportKeys(pair, self.task.digest, index, nonce, self.round.digest)
 
     def mask(self, keys: ReportKeys) -> Vector:
-        vector = self.task.ring.mask(keys.vector_seed, self.layout.values)
-        return vector + RING_64.mask(keys.scalar_seed, self.scalars)
+        vector = chacha20(keys.vector_seed, self.vector_size)
+        return self.unpack(vector + chacha20(keys.scalar_seed, self.words_size - len(vector)))

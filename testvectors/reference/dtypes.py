@@ -59,9 +59,12 @@ class Float:
         bias = (1 << (self.width - self.fraction_bits - 2)) - 1
         return 1 - bias - self.fraction_bits
 
+    def is_finite(self, bits: int) -> bool:
+        return bits % self.sign_bit < self.infinity
+
     def value(self, bits: int) -> Fraction:
         negative, magnitude = divmod(bits, self.sign_bit)
-        require(magnitude < self.infinity, "not-finite")
+        require(self.is_finite(bits), "not-finite")
         # Subnormals are spaced like the lowest normal binade; each later one doubles the step.
         doublings = max((magnitude >> self.fraction_bits) - 1, 0)
         steps = magnitude - (doublings << self.fraction_bits)

@@ -1,8 +1,10 @@
 """From values to words ("Encoding")."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import floor
+from typing import NamedTuple
 
 from .dtypes import DTYPES, F32, FLOATS, exact_values, floor_log2, power_of_two
 from .refusal import require
@@ -10,23 +12,30 @@ from .ring import RING_32, Vector
 from .wire import pieces
 
 
+def dithers(rounding_seed: bytes | None, count: int) -> Sequence[int | None]:
+    """Each value's `d`, or None for nearest rounding."""
+    return [None] * count if rounding_seed is None else RING_32.mask(rounding_seed, count)
+
+
+def to_word(exact: Fraction, dither: int | None) -> int:
+    y = abs(exact)
+    # A Fraction's ties go to the even integer.
+    magnitude = round(y) if dither is None else floor(y + Fraction(dither, 2**32))
+    return -magnitude if exact < 0 else magnitude
+
+
 @dataclass(frozen=True)
 class Encoder:
     clip: Fraction
     frac_bits: int
     weight: int = 1
-    rounding_seed: bytes | None = None
 
-    def encode(self, prescaled: list[Fraction]) -> Vector:
+    def encode(self, prescaled: list[Fraction], dither: Sequence[int | None] = ()) -> Vector:
         """The signed words of values that have been multiplied by 2^prescale."""
         scale = self.weight * power_of_two(self.frac_bits)
-        exact = [min(abs(x), self.clip) * scale for x in prescaled]
-        if self.rounding_seed is None:
-            rounded = [round(y) for y in exact]  # A Fraction's ties go to the even integer.
-        else:
-            dither = RING_32.mask(self.rounding_seed, len(exact))
-            rounded = [floor(y + Fraction(d, 2**32)) for y, d in zip(exact, dither, strict=True)]
-        return [-word if x < 0 else word for x, word in zip(prescaled, rounded, strict=True)]
+        exact = [max(-self.clip, min(x, self.clip)) * scale for x in prescaled]
+        pairs = zip(exact, dither or dithers(None, len(exact)), strict=True)
+        return [to_word(y, d) for y, d in pairs]
 
     def count_clipped(self, prescaled: list[Fraction]) -> int:
         return sum(abs(x) > self.clip for x in prescaled)
@@ -37,15 +46,33 @@ def encode_metric(value: bytes, bound: Fraction) -> int:
     return word
 
 
+class Reading(NamedTuple):
+    x: Fraction
+    # Of the type that `x` is held in. No integer but 0 is under 1.
+    least_normal: Fraction
+
+
 @dataclass(frozen=True)
 class Given:
     """One value as the application holds it. Its `x` depends on the tensor that it falls in."""
 
     dtype: str
     value: bytes
-    base: bytes | None
-    scale: bytes | None
-    zero_point: int | None
+    base: bytes | None = None
+    scale: bytes | None = None
+    zero_point: int | None = None
+
+    def read(self, role: str, passes_through: bool) -> Reading:
+        """With `passes_through`, what is not finite in the model may stay as it is."""
+        kind = FLOATS.get(self.dtype if self.scale is None else "f32")
+        least_normal = kind.value(kind.smallest_normal) if kind else Fraction(1)
+        if passes_through and self.dtype in FLOATS and self.base is not None:
+            # A finite value minus itself is finite, so one rule serves both roles.
+            finite_base = FLOATS[self.dtype].is_finite(int.from_bytes(self.base, "little"))
+            require(finite_base or self.value == self.base, "not-finite")
+            if not finite_base:
+                return Reading(Fraction(0), least_normal)
+        return Reading(self.x(role), least_normal)
 
     def x(self, role: str) -> Fraction:
         (value,) = exact_values(self.dtype, self.value)

@@ -38,6 +38,8 @@ class Layout:
     digest: bytes
     lengths: list[int]
     roles: list[str]
+    # The positions of the integer tensors, which only the servers know.
+    integers: frozenset[int] = frozenset()
 
     @staticmethod
     def of(tensors: Sequence[Tensor]) -> "Layout":
@@ -48,7 +50,8 @@ class Layout:
         require(all(t.dtype in FLOATS for t in tensors if t.role == "trained"), "trained-integer")
         require(len(tensors) <= 65_535 and 0 < sum(lengths) < 2**32, "layout-size")
         digest = sha256(message(*(tensor.digested_bytes() for tensor in tensors)))
-        return Layout(digest, lengths, [tensor.role for tensor in tensors])
+        integers = frozenset(at for at, tensor in enumerate(tensors) if tensor.dtype not in FLOATS)
+        return Layout(digest, lengths, [tensor.role for tensor in tensors], integers)
 
     @property
     def values(self) -> int:

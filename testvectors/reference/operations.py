@@ -4,26 +4,30 @@ from collections.abc import Callable
 from typing import Any
 
 from . import client, packets, paillier_servers, primitives, servers, session, shares, slip, verdict
+from .brief import Brief
 from .check_messages import NamedBytes, Nonces, Order, Proposal, Reveal
 from .context import Context
 from .dtypes import FLOATS, exact_values, join_bits, power_of_two, read_bound
-from .encoding import Encoder, Given, split_push
+from .encoding import Encoder, Given, dithers, split_push
 from .follower import Follower
 from .joint import carry_out
 from .keys import DeviceKeys, ReportKeys
 from .layout import Layout, Tensor
 from .messages import MemberList, Members, SealedShare, Verdicts
+from .opening import open_round
 from .orders import count_rounds, read_orders
 from .packing import to_plaintexts
 from .parts import read_parts
 from .projection import ROWS, project
 from .record import Record, Value
 from .refusal import RefusalError
-from .report import Update, make_report
+from .report import make_report
 from .ring import RING_32, RING_64, Ring, Vector, add, matmul, multiply, negate, subtract
 from .roster import read_roster
-from .task import UPDATES, Round, Task
+from .round import Round
+from .task import UPDATES, Task
 from .task_file import TaskFile
+from .update import Update
 from .wire import u64
 
 Json = dict[str, Any]
@@ -83,9 +87,22 @@ class Input:
         tensors = self["tensors"]
         return Layout(self.hex("layout"), [t["len"] for t in tensors], [t["role"] for t in tensors])
 
-    def server_context(self) -> Context:
+    def round(self) -> Round:
+        return Round.read(self.hex("round"))
+
+    def aggregator_context(self) -> Context:
+        """That of an aggregator whose first round this is."""
+        return open_round(TaskFile.read(self.hex("file")), self.round())
+
+    def collector_context(self) -> Context:
         file = TaskFile.read(self.hex("file"))
-        return Context(file.task, file.layout, Round.read(self.hex("round")), file.key)
+        return Context(file.task, file.layout, self.round(), file.key)
+
+    def sealed_shares(self) -> list[SealedShare]:
+        return [SealedShare.read(share) for share in self.hex_list("shares")]
+
+    def primes(self) -> list[int]:
+        return [int.from_bytes(bytes.fromhex(prime), "little") for prime in self["primes"] or []]
 
     def pushed(self, name: str) -> list[Given]:
         return [
@@ -145,11 +162,11 @@ def run_encode(given: Input) -> Json:
         clip=read_bound(given.hex("clip"), "bound"),
         frac_bits=given["frac_bits"],
         weight=1 if given["weight"] is None else given["weight"],
-        rounding_seed=given.optional_hex("rounding_seed"),
     )
     scale = power_of_two(given["prescale"])
     prescaled = [x * scale for x in exact_values(given["dtype"], given.hex("values"))]
-    words = given.ring().pack(encoder.encode(prescaled))
+    dither = dithers(given.optional_hex("rounding_seed"), len(prescaled))
+    words = given.ring().pack(encoder.encode(prescaled, dither))
     return {"words": words, "clipped": encoder.count_clipped(prescaled)}
 
 
@@ -212,14 +229,14 @@ def run_task_file(given: Input) -> Json:
 
 
 def run_round(given: Input) -> Json:
-    return vars(Round.read(given.hex("round")))
+    return {name: value for name, value in vars(given.round()).items() if name != "brief"}
 
 
 def run_report(given: Input) -> Json:
     layout = given.layout()
-    context = Context(Task.read(given.hex("task"), layout), layout, Round.read(given.hex("round")))
+    context = Context(Task.read(given.hex("task"), layout), layout, given.round())
     # Without a norm bound, measuring never fails.
-    measured = given.pushed("measures") if context.task.norm_bound else []
+    measured = given.pushed("measures") if context.contents.norm_bound else []
     metrics: dict[bytes, bytes] = {}
     for metric in given.objects("metrics"):
         metrics.setdefault(metric["name"].encode(), metric.hex("value"))
@@ -298,7 +315,7 @@ def run_message(given: Input) -> Json:
 
 
 def run_lead(given: Input) -> Json:
-    context, secrets = given.server_context(), given.hex_list("secrets")
+    context, secrets = given.aggregator_context(), given.hex_list("secrets")
     rosters = [[bytes.fromhex(key) for key in roster] for roster in given["rosters"]]
     if context.key:
         return lead_workers(paillier_servers.PaillierLeader(context, secrets[0], rosters[0]), given)
@@ -334,7 +351,7 @@ def lead_workers(leader: paillier_servers.PaillierLeader, given: Input) -> Json:
 
 
 def run_release(given: Input) -> Json:
-    context = given.server_context()
+    context = given.aggregator_context()
     aggregator = servers.Aggregator(context, given.hex("secret"), given.hex_list("roster"))
 
     def release(asked: Input) -> Vector:
@@ -347,14 +364,27 @@ def run_release(given: Input) -> Json:
 
 
 def run_collect(given: Input) -> Json:
-    context = given.server_context()
-    sealed = [SealedShare.read(share) for share in given.hex_list("shares")]
+    context, secret = given.collector_context(), given.hex("collector")
+    sealed = given.sealed_shares()
     if context.key:
-        primes = [int.from_bytes(bytes.fromhex(prime), "little") for prime in given["primes"] or []]
-        count, total = paillier_servers.collect(context, given.hex("collector"), primes, sealed)
+        count, total = paillier_servers.collect(context, secret, given.primes(), sealed)
     else:
-        count, total = servers.collect(context, given.hex("collector"), sealed)
+        count, total = servers.collect(context, secret, sealed)
     return {"count": count, "sum": context.pack(total)}
+
+
+def run_judge(given: Input) -> Json:
+    context, secret = given.collector_context(), given.hex("collector")
+    sealed = given.sealed_shares()
+    if context.key:
+        return vars(paillier_servers.judge_shares(context, secret, given.primes(), sealed))
+    return vars(servers.judge_shares(context, secret, sealed))
+
+
+def run_open(given: Input) -> Json:
+    abandoned = [each.round() for each in given.objects("earlier") if each["abandoned"]]
+    context = open_round(TaskFile.read(given.hex("file")), given.round(), abandoned)
+    return {"held": int(context.contents.held), "words_len": context.words_size}
 
 
 def run_worker(given: Input) -> Json:
@@ -366,8 +396,8 @@ def run_worker(given: Input) -> Json:
 
 def run_pack(given: Input) -> Json:
     file = TaskFile.read(given.hex("file"))
-    # Packing does not depend on the round.
-    context = Context(file.task, file.layout, Round(b"", 0, b"", 0, b""), file.key)
+    # All rounds of the kind train are packed alike.
+    context = Context(file.task, file.layout, Round(b"", 0, b"", 0, b"", Brief()), file.key)
     plaintexts = to_plaintexts(context, context.unpack(given.hex("words")))
     size = context.paillier_key.plaintext_size
     return {"plaintexts": [plaintext.to_bytes(size, "little") for plaintext in plaintexts]}
@@ -392,7 +422,7 @@ def run_verdict(given: Input) -> Json:
 
 
 def run_follow(given: Input) -> Json:
-    context = given.server_context()
+    context = given.aggregator_context()
     follower = Follower(servers.Aggregator(context, given.hex("secret"), given.hex_list("roster")))
 
     def name_of(number: int) -> bytes:
@@ -521,6 +551,8 @@ OPERATIONS: dict[str, Callable[[Input], Json]] = {
     "lead": run_lead,
     "release": run_release,
     "collect": run_collect,
+    "judge": run_judge,
+    "open": run_open,
     "worker": run_worker,
     "pack": run_pack,
     "project": run_project,

@@ -8,7 +8,7 @@ from .refusal import require
 from .report import TAGGED_HEADER_SIZE, tagged_segments
 from .wire import VERSION, Reader, message, message_reader, u8, u32, u64
 
-POLL, FETCH, BEGIN, FRAME, ASKING_FRAME = REQUEST_KINDS = range(5)
+POLL, FETCH, BEGIN, FRAME, ASKING_FRAME, LATEST = REQUEST_KINDS = range(6)
 NEWS, CHUNK, PROGRESS, REPLY = ANSWER_KINDS = range(4)
 
 REPLIES = (
@@ -24,6 +24,7 @@ REPLIES = (
 
 # The bytes between a request's kind and its tag.
 FIELD_SIZES = {POLL: 16 + 8 + 16, FETCH: 16 + 16 + 32 + 8 + 4, BEGIN: TAGGED_HEADER_SIZE + 4}
+FIELD_SIZES[LATEST] = FIELD_SIZES[POLL]
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,9 @@ class PublicKey:
     def of(task: Task) -> "PublicKey | None":
         if task.scheme != "paillier":
             return None
-        found = [data for identifier, data in task.extensions if identifier == EXTENSION_ID]
+        found = [
+            data for identifier, data in task.extensions.optional if identifier == EXTENSION_ID
+        ]
         require(len(found) == 1 and found[0][-1:] not in (b"", b"\0"), "malformed")
         key = PublicKey(int.from_bytes(found[0], "little"))
         require(2048 <= key.bits <= 8192, "key-size")

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from .context import Context
+from .judging import Judgement, check_sum, judge
 from .messages import MemberList, SealedShare
-from .packing import to_words
+from .packing import to_tallies, to_words
 from .paillier import PrivateKey
 from .ring import RING_64, Vector, subtract
-from .servers import Leader, check_sum, open_shares
+from .servers import SHARE, TALLY, Leader, open_shares
 
 
 class PaillierLeader(Leader):
@@ -28,12 +29,31 @@ class PaillierLeader(Leader):
         return key.write(key.multiply([self.ciphertexts(device) for device in self.stored]))
 
 
+def decrypt_share(
+    context: Context,
+    collector: bytes,
+    primes: Sequence[int],
+    shares: list[SealedShare],
+    label: bytes,
+) -> tuple[int, list[int]]:
+    """The number of workers, and the plaintexts."""
+    key = PrivateKey.of(context.paillier_key, primes)
+    count, (share,) = open_shares(context, collector, shares, label)
+    return count, [key.decrypt(product) for product in key.public.read(share)]
+
+
 def collect(
     context: Context, collector: bytes, primes: Sequence[int], shares: list[SealedShare]
 ) -> tuple[int, Vector]:
     """The number of workers, and their sum."""
-    key = PrivateKey.of(context.paillier_key, primes)
-    count, (share,) = open_shares(context, collector, shares)
-    words = to_words(context, [key.decrypt(product) for product in key.public.read(share)])
+    count, plaintexts = decrypt_share(context, collector, primes, shares, SHARE)
+    words = to_words(context, plaintexts)
     check_sum(context, count, words)
     return count, words
+
+
+def judge_shares(
+    context: Context, collector: bytes, primes: Sequence[int], shares: list[SealedShare]
+) -> Judgement:
+    count, plaintexts = decrypt_share(context, collector, primes, shares, TALLY)
+    return judge(context, count, to_tallies(context, plaintexts))

@@ -1,18 +1,15 @@
 """A device's report ("Report")."""
 
 from dataclasses import dataclass
-from fractions import Fraction
 
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from .context import Context
-from .dtypes import power_of_two
-from .encoding import Encoder, Given, encode_metric
 from .keys import DeviceKeys, rounding_seed
 from .primitives import TAG_SIZE
 from .refusal import require
-from .ring import Vector, add
-from .scaling import scaling_encoder
+from .ring import add
+from .update import Update, encode_update
 from .wire import message, message_reader, pieces, u32, u64
 
 HEADER_SIZE = 65
@@ -85,37 +82,6 @@ def segment_size_fits(context: Context, size: int) -> bool:
     return size % 64 == 0 and 64 <= size <= 2**20 and content_size(context) <= size * 2**24
 
 
-@dataclass(frozen=True)
-class Update:
-    """What the application contributes to a round."""
-
-    model: bytes
-    measured: list[Given]
-    values: list[Given]
-    weight: int
-    metrics: dict[bytes, bytes]
-
-
-def prescaled_values(context: Context, values: list[Given]) -> list[Fraction]:
-    layout = context.layout
-    require(len(values) == layout.values, "length")
-    remaining = iter(values)
-    prescaled: list[Fraction] = []
-    for length, role, prescale in zip(
-        layout.lengths, layout.roles, context.task.prescales, strict=True
-    ):
-        scale = power_of_two(prescale + context.round.shift if role == "trained" else prescale)
-        prescaled += [next(remaining).x(role) * scale for _ in range(length)]
-    return prescaled
-
-
-def scalars_of(context: Context, update: Update) -> Vector:
-    task = context.task
-    require(all(metric.name in update.metrics for metric in task.metrics), "metric-count")
-    metrics = [encode_metric(update.metrics[metric.name], metric.bound) for metric in task.metrics]
-    return [update.weight, *metrics] if task.has_weights else metrics
-
-
 def make_report(
     context: Context,
     device: DeviceKeys,
@@ -128,23 +94,16 @@ def make_report(
     task, round_ = context.task, context.round
     device.check_masking(task)
     require(update.model == round_.model, "wrong-model")
-    require(1 <= update.weight <= max(task.max_weight, 1), "weight")
+    require(1 <= update.weight <= max(context.contents.max_weight, 1), "weight")
     require(segment_size_fits(context, segment_size), "segment-size")
 
     seed = rounding_seed(device.pairs, task.digest, nonce, round_.digest)
-    dither = seed if task.rounding == "stochastic" else None
-    scaling = scaling_encoder(context, update.measured, dither) if task.norm_bound else None
-    encoder = scaling or Encoder(task.clip, task.frac_bits, update.weight, dither)
-    prescaled = prescaled_values(context, update.values)
-    vector = encoder.encode(prescaled)
-    if task.norm_bound:
-        squares = sum(task.ring.signed(word) ** 2 for word in vector)
-        require(squares <= task.norm_bound**2, "norm-exceeded")
+    words, clipped = encode_update(context, update, seed if task.rounding == "stochastic" else None)
 
     keys = [context.report_keys(pair, index, nonce) for index, pair in enumerate(device.pairs)]
-    masked = add(vector + scalars_of(context, update), *map(context.mask, keys))
+    masked = add(words, *map(context.mask, keys))
     content = context.pack(masked) + b"".join(other.admission_tag for other in keys[1:])
     header = Header(
         task.digest[:8], device.id, round_.number, round_.digest[:8], nonce, segment_size, clock
     )
-    return assemble(keys[0].segment_key, header, content), encoder.count_clipped(prescaled)
+    return assemble(keys[0].segment_key, header, content), clipped

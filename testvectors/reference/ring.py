@@ -14,6 +14,11 @@ class Ring:
     bits: int
 
     @property
+    def size(self) -> int:
+        """The bytes of a word."""
+        return self.bits // 8
+
+    @property
     def modulus(self) -> int:
         return 1 << self.bits
 

@@ -19,7 +19,9 @@ class Safeguards:
 
     @staticmethod
     def of(task: Task) -> "Safeguards":
-        found = [data for identifier, data in task.extensions if identifier == EXTENSION_ID]
+        found = [
+            data for identifier, data in task.extensions.optional if identifier == EXTENSION_ID
+        ]
         require(len(found) <= 1, "malformed")
         safeguards = Safeguards.read(found[0]) if found else Safeguards()
         safeguards.check(task)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from math import isqrt
 
 from cryptography.exceptions import InvalidTag
 
 from . import hpke
 from .context import Context
+from .judging import Judgement, check_sum, judge
 from .keys import ReportKeys, device_id, pair_key
 from .messages import Member, MemberList, Members, SealedShare, Verdicts
 from .primitives import TAG_SIZE, public_key, x25519
@@ -23,10 +23,11 @@ from .report import (
     tagged_header,
 )
 from .ring import RING_64, Vector, add, negate
-from .safeguards import Safeguards
 from .wire import VERSION, pieces, u8, u32
 
 CHUNK_SIZE = 2**20
+# The labels of a share, and of a share of the tallies.
+SHARE, TALLY = b"hushsum share", b"hushsum tally"
 
 
 class Aggregator:
@@ -136,17 +137,23 @@ class Leader(Aggregator):
         return add(super().release(member_list, members), *reports)
 
 
-def share_info(context: Context, index: int, member_list: MemberList) -> bytes:
+def share_info(
+    context: Context, index: int, member_list: MemberList, label: bytes = SHARE
+) -> bytes:
     digests = context.task.digest + context.round.digest
     members = u32(member_list.count) + member_list.digest
-    return b"hushsum share" + VERSION + digests + u8(index) + members
+    return label + VERSION + digests + u8(index) + members
 
 
 def seal_share(
-    aggregator: Aggregator, member_list: MemberList, share: bytes, ephemeral: bytes
+    aggregator: Aggregator,
+    member_list: MemberList,
+    share: bytes,
+    ephemeral: bytes,
+    label: bytes = SHARE,
 ) -> SealedShare:
     context, index = aggregator.context, aggregator.index
-    info = share_info(context, index, member_list)
+    info = share_info(context, index, member_list, label)
     encapsulated, cipher = hpke.sender(aggregator.secret, ephemeral, context.task.collector, info)
     sealed = [cipher.seal(chunk) for chunk in pieces(share, CHUNK_SIZE)]
     tags = [chunk[-TAG_SIZE:] for chunk in sealed]
@@ -154,11 +161,12 @@ def seal_share(
     return SealedShare(index, member_list, encapsulated, tags, ciphertext)
 
 
-def open_share(context: Context, collector: bytes, share: SealedShare) -> bytes:
+def open_share(context: Context, collector: bytes, share: SealedShare, label: bytes) -> bytes:
+    size = context.tallies_size if label == TALLY else context.share_size
     chunks = pieces(share.ciphertext, CHUNK_SIZE)
-    require(len(share.ciphertext) == context.share_size, "bad-share")
+    require(len(share.ciphertext) == size, "bad-share")
     require(len(share.tags) == len(chunks), "bad-share")
-    info = share_info(context, share.index, share.member_list)
+    info = share_info(context, share.index, share.member_list, label)
     sender = context.task.aggregators[share.index]
     try:
         cipher = hpke.recipient(collector, share.encapsulated, sender, info)
@@ -169,7 +177,7 @@ def open_share(context: Context, collector: bytes, share: SealedShare) -> bytes:
 
 
 def open_shares(
-    context: Context, collector: bytes, shares: list[SealedShare]
+    context: Context, collector: bytes, shares: list[SealedShare], label: bytes = SHARE
 ) -> tuple[int, list[bytes]]:
     """The number of devices, and each aggregator's share."""
     indices = sorted(share.index for share in shares)
@@ -178,26 +186,17 @@ def open_shares(
     require(all(share.member_list == member_list for share in shares), "share-set")
     require(member_list.round == context.round.number, "share-set")
     context.task.check_count(member_list.count)
-    return member_list.count, [open_share(context, collector, share) for share in shares]
+    return member_list.count, [open_share(context, collector, share, label) for share in shares]
 
 
 def collect(context: Context, collector: bytes, shares: list[SealedShare]) -> tuple[int, Vector]:
     """The number of devices, and their sum."""
     count, opened = open_shares(context, collector, shares)
-    words, split = add(*map(context.unpack, opened)), context.layout.values
-    signed = [*map(context.task.ring.signed, words[:split]), *map(RING_64.signed, words[split:])]
-    check_sum(context, count, signed)
+    words = add(*map(context.unpack, opened))
+    check_sum(context, count, words)
     return count, words
 
 
-def check_sum(context: Context, count: int, words: Vector) -> None:
-    """Refuses signed `words` that so many devices could not have sent."""
-    task, split = context.task, context.layout.values
-    vector, metrics = words[:split], words[split + task.has_weights :]
-    safeguards = Safeguards.of(task)
-    each = task.norm_bound * (1 if safeguards.unchecked else 2) or task.largest_word
-    noise = isqrt(100 * safeguards.sigma**2 * len(task.aggregators))
-    require(all(abs(word) <= count * each + noise for word in vector), "overflow")
-    if task.has_weights:
-        require(0 <= words[split] <= count * task.max_weight, "overflow")
-    require(all(abs(word) <= count * 2**31 for word in metrics), "overflow")
+def judge_shares(context: Context, collector: bytes, shares: list[SealedShare]) -> Judgement:
+    count, opened = open_shares(context, collector, shares, TALLY)
+    return judge(context, count, add(*map(RING_64.unpack, opened)))

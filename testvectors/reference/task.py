@@ -1,4 +1,4 @@
-"""Tasks and rounds ("Task" and "Round")."""
+"""Tasks of both formats ("Task" and "Tasks and briefs")."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -9,18 +9,28 @@ from .layout import Layout
 from .primitives import sha256
 from .refusal import require
 from .ring import Ring
-from .wire import Reader, message_reader
+from .wire import Extensions, Reader, message_reader
 
 SCHEMES = ("shares", "paillier")
 UPDATES = ("delta", "weights", "gradient")
 RINGS = (16, 32, 64)
 ROUNDINGS = ("nearest", "stochastic")
+SCALES = ("stated", "following")
 
 
 @dataclass(frozen=True)
 class Metric:
     name: bytes
     bound: Fraction
+
+    @staticmethod
+    def read(reader: Reader) -> "Metric":
+        return Metric(reader.byte_list(), reader.bound())
+
+
+def are_sound(metrics: list[Metric]) -> bool:
+    names = [metric.name for metric in metrics]
+    return len(set(names)) == len(names) <= 16 and all(1 <= len(name) <= 32 for name in names)
 
 
 @dataclass(frozen=True)
@@ -42,7 +52,7 @@ class Task:
     norm_bound: int
     metrics: list[Metric]
     prescales: list[int]
-    extensions: list[tuple[int, bytes]]
+    extensions: Extensions
 
     @staticmethod
     def read(data: bytes, layout: Layout) -> "Task":
@@ -63,12 +73,20 @@ class Task:
                 max_devices=reader.unsigned(32),
                 max_weight=reader.unsigned(32),
                 norm_bound=reader.unsigned(32),
-                metrics=reader.packed(lambda item: Metric(item.byte_list(), item.bound())),
+                metrics=reader.packed(Metric.read),
                 prescales=reader.packed(read_prescale),
                 extensions=reader.extensions(),
             )
         task.check(layout)
         return task
+
+    @property
+    def scales(self) -> str | None:
+        """What becomes of the trained tensors in format 2, and None in format 1."""
+        if self.extensions.critical is None:
+            return None
+        require(len(self.extensions.critical) == 1, "malformed")
+        return Reader(self.extensions.critical).choice(SCALES)
 
     @property
     def has_weights(self) -> bool:
@@ -81,18 +99,17 @@ class Task:
 
     def check(self, layout: Layout) -> None:
         keys = [*self.aggregators, self.collector]
-        names = [metric.name for metric in self.metrics]
+        scaled = len(layout.lengths) + (len(self.metrics) if self.scales else 0)
         parties = (1,) if self.scheme == "paillier" else (2, 3, 4)
 
         require(len(self.aggregators) in parties, "parties")
         require(len(set(keys)) == len(keys), "repeated-key")
         require(1 <= self.min_devices <= self.max_devices, "device-limits")
-        require(len(set(names)) == len(names) <= 16, "metrics")
-        require(all(1 <= len(name) <= 32 for name in names), "metrics")
+        require(are_sound(self.metrics), "metrics")
         require(self.max_devices * self.largest_word <= self.ring.largest, "overflow")
         require(self.largest_word >= 16, "precision")
         require(self.layout == layout.digest, "wrong-layout")
-        require(len(self.prescales) == len(layout.lengths), "wrong-layout")
+        require(len(self.prescales) == scaled, "wrong-layout")
         if self.norm_bound:
             self.check_norm_bound(layout)
 
@@ -100,7 +117,8 @@ class Task:
         require(2 * self.norm_bound * self.max_devices <= self.ring.largest, "overflow")
         require(self.norm_bound <= 2**32 // 250, "overflow")
         require(
-            self.update in ("delta", "gradient")
+            self.scales is None
+            and self.update in ("delta", "gradient")
             and self.ring.bits == 32
             and not self.has_weights
             and len(set(self.prescales)) == 1
@@ -118,21 +136,3 @@ def read_prescale(reader: Reader) -> int:
     prescale = reader.signed(16)
     require(-4096 <= prescale <= 4096, "malformed")
     return prescale
-
-
-@dataclass(frozen=True)
-class Round:
-    digest: bytes
-    number: int
-    model: bytes
-    shift: int
-    settings: bytes
-
-    @staticmethod
-    def read(data: bytes) -> "Round":
-        with message_reader(data) as reader:
-            number, model, shift = reader.unsigned(32), reader.digest(), reader.signed(8)
-            settings = reader.byte_list()
-            require(len(settings) <= 64, "malformed")
-            reader.extensions()
-        return Round(sha256(data), number, model, shift, settings)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from .dtypes import FLOATS
 from .layout import Layout, Tensor
 from .paillier import PublicKey
 from .refusal import require
@@ -25,8 +24,11 @@ class TaskFile:
             tensors = reader.list_of(Tensor.read)
         layout = Layout.of(tensors)
         task = Task.read(task_bytes, layout)
-        for tensor, prescale in zip(tensors, task.prescales, strict=True):
-            require(tensor.dtype in FLOATS or prescale == -task.frac_bits, "scaled-integer")
+        for index in layout.integers:
+            require(task.prescales[index] == -task.frac_bits, "scaled-integer")
+        if task.scales == "following":
+            room = task.ring.bits == 64 or (task.ring.bits == 32 and task.max_devices <= 32_768)
+            require(room, "no-room-to-follow")
         return TaskFile(task, layout, Safeguards.of(task), PublicKey.of(task))
 
     @property

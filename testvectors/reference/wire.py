@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from .dtypes import read_bound
 from .refusal import RefusalError, require
@@ -11,6 +11,14 @@ from .refusal import RefusalError, require
 T = TypeVar("T")
 
 VERSION = b"\x01"
+FORMAT_2_EXTENSION = 5
+
+
+class Extensions(NamedTuple):
+    # The id and the bytes of each one that a reader may skip.
+    optional: list[tuple[int, bytes]]
+    # The bytes of the one critical extension that is known, which belongs to format 2.
+    critical: bytes | None
 
 
 class Reader:
@@ -73,16 +81,21 @@ class Reader:
         """The items that lie one after another in a `bytes` field of a task or a round."""
         inner = Reader(self.byte_list())
         require(len(inner.unread) < 2**21, "malformed")
+        return inner.to_the_end(read)
+
+    def to_the_end(self, read: Callable[["Reader"], T]) -> list[T]:
         items = []
-        while inner.unread:
-            items.append(read(inner))
+        while self.unread:
+            items.append(read(self))
         return items
 
-    def extensions(self) -> list[tuple[int, bytes]]:
-        """Each one's id and bytes."""
-        extensions = self.packed(lambda item: (item.unsigned(16), item.flag(), item.byte_list()))
-        require(not any(critical for _, critical, _ in extensions), "critical-extension")
-        return [(identifier, data) for identifier, _, data in extensions]
+    def extensions(self) -> Extensions:
+        found = self.packed(lambda item: (item.unsigned(16), item.flag(), item.byte_list()))
+        optional = [(identifier, data) for identifier, flag, data in found if not flag]
+        critical = [(identifier, data) for identifier, flag, data in found if flag]
+        require(all(each == FORMAT_2_EXTENSION for each, _ in critical), "critical-extension")
+        require(len(critical) <= 1, "malformed")
+        return Extensions(optional, critical[0][1] if critical else None)
 
 
 @contextmanager

@@ -1,0 +1,59 @@
+"""What the collector makes of the tallies, and of a whole sum ("Held rounds" and "Reach")."""
+
+from dataclasses import dataclass
+from math import isqrt
+
+from .context import Context
+from .peaks import Tallies
+from .refusal import require
+from .ring import RING_64, Vector
+from .safeguards import Safeguards
+
+
+@dataclass(frozen=True)
+class Judgement:
+    # That of the first section that has one.
+    misfit: str | None
+    # The most devices that clipped any one stated section.
+    clipped: int
+
+
+def judge(context: Context, count: int, tallies: Vector) -> Judgement:
+    """`tallies` are the sums of all of them, in order, and need not be reduced."""
+    remaining = iter(tallies)
+    first, clipped = None, 0
+    for section in context.contents.sections:
+        sums = [next(remaining) % section.ring.modulus for _ in range(section.tallies)]
+        if section.encoding == "stated":
+            clipped = max(clipped, min(count, *sums))
+        elif section.encoding == "following":
+            misfit = Tallies(*sums).misfit(section.ring, count)
+            require(not section.integers or misfit in (None, "false"), "integer-overflow")
+            first = first or misfit
+    return Judgement(first, clipped)
+
+
+def stated_reach(context: Context, count: int) -> int:
+    """The limit of format 1."""
+    task, safeguards = context.task, Safeguards.of(context.task)
+    each = task.norm_bound * (1 if safeguards.unchecked else 2) or task.largest_word
+    return count * each + isqrt(100 * safeguards.sigma**2 * len(task.aggregators))
+
+
+def check_sum(context: Context, count: int, words: Vector) -> None:
+    """Refuses `words` that so many devices could not have sent, or that did not fit."""
+    contents, placement = context.contents, context.placement
+    require(judge(context, count, placement.tallies_of(words)).misfit is None, "misfit")
+
+    signed = placement.signed(words)
+    for placed in placement.sections:
+        ring = placed.section.ring
+        if placed.section.encoding == "following":
+            reach = Tallies(*(words[at] % ring.modulus for at in placed.tallies)).reach(ring)
+        else:
+            reach = stated_reach(context, count)
+        require(all(abs(signed[at]) <= reach for at in placed.values), "overflow")
+    for at in placement.weight:
+        weight = signed[at] if contents.format_1 else words[at] % RING_64.modulus
+        require(0 <= weight <= count * contents.max_weight, "overflow")
+    require(all(abs(signed[at]) <= count * 2**31 for at in placement.metrics), "overflow")
