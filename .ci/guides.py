@@ -118,19 +118,35 @@ def operating(page: Page) -> None:
         "import torch\n"
         "conv = torch.nn.Conv2d(2, 2, 3)\n"
         "model = torch.nn.Sequential(conv, torch.nn.BatchNorm2d(2), conv)\n"
-        "def train_for_one_round(model):\n"
-        "    model(torch.randn(4, 2, 8, 8)).exp().mean().backward()\n"
-        "    torch.optim.SGD(model.parameters(), lr=0.1).step()\n" + page.blocks("python")[0]
+        + page.blocks("python")[0]
     )
     shell(python + "python save.py")
-    update = load_file("update.safetensors")
-    assert np.array_equal(update["0.weight"], update["2.weight"]), "tied weights"
+    saved = load_file("model.safetensors")
+    assert np.array_equal(saved["0.weight"], saved["2.weight"]), "tied weights"
     page.run()
 
     page.run()
     roles = ["LEADER", "HELPER", "COLLECTOR"]
     page.run(**{f"{role}_KEY": new_key(f"{role}.pem", "--x25519") for role in roles})
     assert "systemctl" in page.take(), "only the block for systemd is left out"
+
+
+def rounds(page: Page) -> None:
+    """Its commands are the collector's, and then one device's, which all three run here."""
+    shell("hushsum init local --port 0 --json > init.json")
+    leader = json.loads(Path("init.json").read_text())["leader"]
+    os.chdir("local")
+    os.mkdir("run")
+    shutil.copy("model.safetensors", "run")
+    np.save("counts.npy", np.arange(10))
+    start = f"export HUSHSUM_LEADER={leader} HUSHSUM_TASK=task.bin\n"
+    start += "hushsum serve leader.toml >&2 & hushsum serve helper.toml >&2 &\n"
+    for _ in range(2):
+        collector, device = page.take().split("\n", 1)
+        start += f"{collector} & asking=$!\nfor n in 1 2 3; do\n"
+        start += f"export HUSHSUM_KEYS=devices/device-000$n.keys\n{device}done\nwait $asking\n"
+    assert "accuracy 0.9" in shell(start)
+    expect("labels.npy", 3 * np.arange(10))
 
 
 def replicas(page: Page) -> None:
@@ -199,7 +215,7 @@ def commands(page: Page) -> None:
 
 
 WALKS: list[Callable[[Page], None]] = [
-    *[readme, operating, replicas, firmware, safeguards],
+    *[readme, operating, rounds, replicas, firmware, safeguards],
     *[paillier, computing, inference, conformance, commands],
 ]
 

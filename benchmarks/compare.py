@@ -107,6 +107,25 @@ class Comparison:
         upload = self.round("--segment-size", 4096)["bytes_per_value"]
         print(f"\nUpload in 4 KiB segments: {upload:.3f} bytes a value")
 
+    def following(self) -> None:
+        """Scales that follow the updates, in turn with fixed ones."""
+
+        def in_turn(work: str, devices: int, values: int, *options: object) -> list[list[Any]]:
+            command = self.command(work, "--devices", devices, "--values", values, *options)
+            both = [*command, "--following"], command
+            return [[json.loads(output(it)) for it in both] for _ in range(self.scale.turns)]
+
+        print(HEADING)
+        devices, values = self.scale.devices, self.scale.values
+        for size in (devices, values), (100 * devices, values // 100):
+            turns = in_turn("round", *size, "--backend", "cpu", "--threads", 1)
+            for role in "servers", "device":
+                key, label = f"{role}_cpu_seconds", f"{role}, {size[0]:,} reports of {size[1]:,}"
+                row(label, "ms", [(1e3 * ours[key], 1e3 * peer[key]) for ours, peer in turns])
+        turns = in_turn("service", 200 * devices, 1000, "--data", self.binary.parent)
+        rates = [(ours["reports_per_s"], peer["reports_per_s"]) for ours, peer in turns]
+        row("real servers, 1,000 values a report", "a second", rates)
+
     def gpu(self) -> None:
         masks = ("mask-sum", "--devices", 10 * self.scale.seeds, "--values", 1 << 20)
         for work in (masks, ("matmul", "--size", self.scale.side)):
@@ -126,10 +145,15 @@ def main() -> None:
     parser.add_argument("binary", type=Path, help="a release build of hushsum")
     parser.add_argument("--quick", action="store_true", help="only check that all of it runs")
     parser.add_argument("--gpu", action="store_true", help="compare the GPU with the CPU instead")
+    parser.add_argument(
+        "--scales", action="store_true", help="compare both kinds of scales instead"
+    )
     arguments = parser.parse_args()
     comparison = Comparison(arguments.binary, QUICK if arguments.quick else FULL)
     if arguments.gpu:
         comparison.gpu()
+    elif arguments.scales:
+        comparison.following()
     else:
         comparison.run()
 

@@ -97,6 +97,16 @@ paths:
             application/json:
               schema: { $ref: "#/components/schemas/Marks" }
         default: { $ref: "#/components/responses/Problem" }
+  /v1/tasks/{task}/model:
+    parameters: [$ref: "#/components/parameters/Task"]
+    put:
+      tags: [hosts]
+      summary: At the leader, keep the latest model for any device to fetch; for the collector
+      description: A part with the JSON of a Notice, and then the model's bytes.
+      requestBody: { $ref: "#/components/requestBodies/Bytes" }
+      responses:
+        "200": { description: It is durable. }
+        default: { $ref: "#/components/responses/Problem" }
   /v1/tasks/{task}/rounds/{round}:
     parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
     get:
@@ -122,7 +132,7 @@ paths:
       requestBody: { $ref: "#/components/requestBodies/Bytes" }
       responses:
         "200": { description: It is open. }
-        "409": { $ref: "#/components/responses/Problem", description: "round-conflict, not-open, too-many-rounds, budget-spent or too-many-abandoned" }
+        "409": { $ref: "#/components/responses/Problem", description: "round-conflict, not-open, too-many-rounds, budget-spent, too-many-abandoned, not-repeatable or needs-noise" }
         default: { $ref: "#/components/responses/Problem" }
   /v1/tasks/{task}/rounds/{round}/absent:
     parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
@@ -151,10 +161,10 @@ paths:
     parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
     post:
       tags: [hosts]
-      summary: At the leader, sum, freeze and release a round at every aggregator; for the collector
+      summary: At the leader, sum and freeze a round, and have every aggregator seal its share; for the collector
       responses:
         "200": { $ref: "#/components/responses/Bytes", description: The MemberList. }
-        "409": { $ref: "#/components/responses/Problem", description: "below-minimum, abandoned, damaged, second-sum, or another aggregator's refusal, such as second-verdict" }
+        "409": { $ref: "#/components/responses/Problem", description: "below-minimum, abandoned, damaged, second-sum, second-answer, or another aggregator's refusal, such as second-verdict" }
         default: { $ref: "#/components/responses/Problem" }
   /v1/tasks/{task}/rounds/{round}/abandon:
     parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
@@ -164,6 +174,24 @@ paths:
       responses:
         "200": { description: It is abandoned. }
         "409": { $ref: "#/components/responses/Problem", description: released }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/tasks/{task}/rounds/{round}/tallies:
+    parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
+    get:
+      tags: [hosts]
+      summary: This aggregator's share of the tallies of a held round; for the collector
+      responses:
+        "200": { $ref: "#/components/responses/Bytes", description: The SealedShare. }
+        "409": { $ref: "#/components/responses/Problem", description: not-released }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/tasks/{task}/rounds/{round}/accept:
+    parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
+    post:
+      tags: [hosts]
+      summary: Release a held round; for the collector, at the leader last
+      responses:
+        "200": { description: It is released. }
+        "409": { $ref: "#/components/responses/Problem", description: "not-released, abandoned or budget-spent" }
         default: { $ref: "#/components/responses/Problem" }
   /v1/tasks/{task}/rounds/{round}/share:
     parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
@@ -267,6 +295,8 @@ components:
       required: [round, phase, roster, roster_changed, waiting, counted, refused, rejected, seconds_left]
       properties:
         round: { type: integer }
+        kind: { enum: [train, evaluate, sum, noisy-sum] }
+        attempt: { type: integer, description: How many rounds just before it asked the same. }
         phase: { enum: [open, frozen, released, abandoned] }
         roster: { type: integer, description: The devices on the roster that it pinned. }
         roster_changed: { type: boolean, description: Since it opened. }
@@ -276,6 +306,17 @@ components:
         rejected: { type: integer, description: Reports that have failed the norm check. }
         seconds_left: { type: integer }
         lost: { type: [string, "null"], description: Why this aggregator has abandoned it by itself. }
+    Notice:
+      type: [object, "null"]
+      required: [kind, round, model, rounds, repeats, clipped]
+      properties:
+        kind: { enum: [latest, done, spent] }
+        round: { type: integer, description: The round that has made the model; 0 before the first. }
+        model: { type: string, pattern: "^[0-9a-fA-F]{64}$", description: Its digest. }
+        rounds: { type: integer, description: How many have moved the model. }
+        repeats: { type: integer, description: How many repeats those took. }
+        clipped: { type: integer, description: The most devices that clipped one tensor in the last round. }
+        bits: { type: [number, "null"], description: The fewest bits that a tensor kept in it. }
     Mark:
       type: [object, "null"]
       required: [next_round, releases, abandoned, reveals, tag]
@@ -298,6 +339,7 @@ components:
         aggregator: { type: integer, description: Its place in the task. }
         roster: { type: integer, description: The devices on its roster. }
         last_round: { type: [integer, "null"] }
+        notice: { $ref: "#/components/schemas/Notice", description: What the collector has last told the leader. }
         budget:
           description: What this aggregator has spent, if the task has a cap. Without noise the last three are null.
           type: [object, "null"]

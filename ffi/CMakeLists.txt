@@ -26,7 +26,8 @@ endif()
 # Cargo knows what is out of date, so it is always asked.
 set(archive "${CMAKE_CURRENT_BINARY_DIR}/libhushsum.a")
 add_custom_target(hushsum_archive ALL
-  COMMAND sh "${CMAKE_CURRENT_SOURCE_DIR}/archive.sh" "${archive}" "${HUSHSUM_TARGET}"
+  COMMAND "${CMAKE_COMMAND}" -E env "HUSHSUM_FIXED_SCALES=$<BOOL:${HUSHSUM_FIXED_SCALES}>"
+    sh "${CMAKE_CURRENT_SOURCE_DIR}/archive.sh" "${archive}" "${HUSHSUM_TARGET}"
     "${CMAKE_OBJCOPY}" "${CMAKE_AR}" "${CMAKE_C_COMPILER}" ${flags}
   BYPRODUCTS "${archive}"
   VERBATIM)

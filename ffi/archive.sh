@@ -4,7 +4,8 @@
 #   archive.sh OUTPUT RUST_TARGET OBJCOPY AR CC [CFLAGS...]
 #
 # RUST_TARGET may be `host`. HUSHSUM_CARGO_FLAGS goes to cargo and HUSHSUM_RUSTFLAGS to rustc, and
-# CARGO_TARGET_DIR is honoured.
+# CARGO_TARGET_DIR is honoured. With HUSHSUM_FIXED_SCALES=1 the library is smaller, and serves only
+# tasks that were made with `--fixed-scales` or a norm bound.
 set -eu
 [ $# -ge 5 ] || { echo "usage: $0 OUTPUT RUST_TARGET OBJCOPY AR CC [CFLAGS...]" >&2; exit 2; }
 output=$1 target=$2 objcopy=$3 ar=$4
@@ -43,18 +44,22 @@ fi
 [ "$target" != host ] || target=$(rustc --print host-tuple)
 
 # Lets the linker shorten each call from 8 bytes to 2 or 4, as it does for C.
-case $target in riscv*) relax='-Ctarget-feature=+relax -Awarnings' ;; *) relax= ;; esac
+case $target in riscv*) for_cpu='-Ctarget-feature=+relax -Awarnings' ;; *) for_cpu= ;; esac
+# Unlike a Cortex-M3's, the long multiplication of these takes constant time.
+case $target in thumbv7em*) for_cpu='--cfg hushsum_long_multiply' ;; esac
+case ${HUSHSUM_FIXED_SCALES:-0} in 0) features= ;; *) features=--no-default-features ;; esac
 
 # The portable back ends keep no globals and have small states; SHA-256's unrolled one is 10 KB.
 export RUSTFLAGS="--cfg sha2_backend=\"soft\" --cfg sha2_backend_soft=\"compact\" \
 --cfg chacha20_backend=\"soft\" --cfg poly1305_backend=\"soft\" \
---cfg curve25519_dalek_backend=\"serial\" $relax ${HUSHSUM_RUSTFLAGS:-}"
+--cfg curve25519_dalek_backend=\"serial\" $for_cpu ${HUSHSUM_RUSTFLAGS:-}"
 # Make's job server does not reach this far.
 unset CARGO_ENCODED_RUSTFLAGS MAKEFLAGS MFLAGS
 [ -d "$build/$target/firmware" ] || echo "hushsum: building the library for $target, which takes a minute" >&2
 # shellcheck disable=SC2086 # The flags are a list of words.
 cargo rustc --quiet --locked --manifest-path "$root/ffi/Cargo.toml" --target-dir "$build" \
-  --lib --crate-type staticlib --features standalone --profile firmware --target "$target" ${HUSHSUM_CARGO_FLAGS:-}
+  --lib --crate-type staticlib --features standalone $features --profile firmware --target "$target" \
+  ${HUSHSUM_CARGO_FLAGS:-}
 
 # Rust's archive has its own memcpy and arithmetic helpers, which would replace the firmware's. The
 # library must keep using them, since libgcc's long multiplication is not constant-time. So they are

@@ -7,7 +7,7 @@
 #   	$(CC) $(CFLAGS) -I$(HUSHSUM_INCLUDE) -Wl,--gc-sections $^ -o $@
 #
 # CC and CFLAGS must be those of the target. The other tools are found through the compiler. To build
-# the archive elsewhere, set HUSHSUM_LIBRARY before the include.
+# the archive elsewhere, set HUSHSUM_LIBRARY before the include. archive.sh explains HUSHSUM_FIXED_SCALES.
 
 HUSHSUM_FOLDER := $(dir $(lastword $(MAKEFILE_LIST)))
 HUSHSUM_INCLUDE := $(HUSHSUM_FOLDER)include
@@ -20,7 +20,8 @@ hushsum_default_goal := $(.DEFAULT_GOAL)
 # Cargo knows what is out of date, so it is always asked.
 $(HUSHSUM_LIBRARY): hushsum_always
 	@mkdir -p "$(@D)"
-	@sh "$(HUSHSUM_FOLDER)archive.sh" "$@" "$(or $(strip $(HUSHSUM_TARGET)),host)" \
+	@HUSHSUM_FIXED_SCALES="$(strip $(HUSHSUM_FIXED_SCALES))" \
+		sh "$(HUSHSUM_FOLDER)archive.sh" "$@" "$(or $(strip $(HUSHSUM_TARGET)),host)" \
 		"$$($(CC) -print-prog-name=objcopy)" "$$($(CC) -print-prog-name=ar)" \
 		$(lastword $(filter-out -%,$(CC))) $(filter -m% --target=%,$(CC) $(CFLAGS))
 

@@ -42,9 +42,16 @@ impl Firmware<'_> {
         model: &[u8],
         trained: &Trained<'_>,
     ) -> Result<(), Error> {
-        let (task, round) = (Task::parse(task)?, Round::parse(round)?);
+        let (task, (round, _, brief)) = (Task::parse(task)?, Round::parse_with_brief(round)?);
         let options = ReportOptions::new(Digest::of(model));
-        let draft = Draft::new(self.credentials, &task, self.layout, &round, options, self.nonces)?;
+        let draft = Draft::with_brief(
+            self.credentials,
+            &task,
+            self.layout,
+            (&round, &brief),
+            options,
+            self.nonces,
+        )?;
 
         let mut report = Report::begin(draft, self.link);
         report.push(trained.bias, self.link)?;

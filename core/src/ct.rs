@@ -75,6 +75,24 @@ pub fn select_wide(mask: u32, a: u64, b: u64) -> u64 {
     b ^ (widen(mask) & (a ^ b))
 }
 
+/// The larger of two numbers that are less than 2^31 apart.
+#[inline(always)]
+pub fn max(a: i32, b: i32) -> i32 {
+    let lead = a.wrapping_sub(b);
+    a.wrapping_sub(lead & top_bit(lead as u32) as i32)
+}
+
+/// The least `n` with `x < 2^n`.
+#[inline(never)]
+pub fn bit_length(mut x: u32) -> i32 {
+    let (mut length, mut step) = (0, 16);
+    while step != 0 {
+        let by = step & nonzero(x >> step);
+        (x, length, step) = (x.wrapping_shr(by), by.wrapping_add(length), step / 2);
+    }
+    length.wrapping_add(x) as i32
+}
+
 /// The mask of `a != b`, for as many bytes as both have.
 pub fn differ(a: &[u8], b: &[u8]) -> u32 {
     nonzero(a.iter().zip(b).fold(0, |bits, (a, b)| opaque(bits | u32::from(a ^ b))))
@@ -115,8 +133,13 @@ pub fn halves(x: u64) -> [u32; 2] {
 /// `a * b`, in full.
 #[inline(always)]
 pub fn mul_wide(a: u32, b: u32) -> u64 {
-    // Cortex-M0 has no long multiply and libgcc's branches; Cortex-M3's ends early.
-    if cfg!(target_arch = "arm") { mul_wide_by_halves(a, b) } else { u64::from(a) * u64::from(b) }
+    // Cortex-M0 has no long multiply and libgcc's branches; Cortex-M3's ends early. Only a
+    // flag can tell a Cortex-M4 from that.
+    if cfg!(all(target_arch = "arm", not(hushsum_long_multiply))) {
+        mul_wide_by_halves(a, b)
+    } else {
+        u64::from(a) * u64::from(b)
+    }
 }
 
 #[inline(always)]
@@ -167,6 +190,7 @@ mod tests {
     fn products_and_comparisons_match_the_plain_operators() {
         for (a, b) in pairs() {
             assert_eq!(mul_wide_by_halves(a, b), u64::from(a) * u64::from(b));
+            assert_eq!(bit_length(a ^ b), (32 - (a ^ b).leading_zeros()) as i32);
             for (c, d) in pairs() {
                 let (x, y) = (join(a, b), join(c, d));
                 assert_eq!(mul_low(x, y), x.wrapping_mul(y));

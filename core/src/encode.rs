@@ -20,7 +20,7 @@ pub enum Rounding {
     Stochastic,
 }
 
-/// The public constants that encode one tensor. Bulk kernels read them too.
+/// The constants that encode one tensor. Bulk kernels read them too. All but `max_unclipped` are public.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Scale {
@@ -56,6 +56,27 @@ impl Scale {
     #[inline(never)]
     pub(crate) fn of<V: Value>(prescale: i16, clip: Bound, frac_bits: i16) -> Self {
         Self::new(V::DTYPE, prescale, clip, frac_bits)
+    }
+
+    /// For a tensor whose scale follows it. `exponent` turns a value into ring units, and a value whose
+    /// [size](crate::report::Peak) is above the secret `limit` becomes 0.
+    #[inline(always)]
+    pub(crate) fn following(dtype: DType, exponent: i32, limit: i32) -> Self {
+        let max_unclipped = match dtype.fraction_bits() {
+            Some(fraction_bits) => {
+                let infinite = (dtype.max_finite() >> fraction_bits) as i32 + 1;
+                let field = limit.wrapping_add(dtype.bias());
+                let field = ct::max(field.wrapping_neg(), -infinite).wrapping_neg();
+                let has_any = ct::top_bit(1i32.wrapping_sub(field) as u32);
+                (u64::from(field as u32) << fraction_bits).wrapping_sub(1) & ct::widen(has_any)
+            }
+            None => {
+                let ones = |bits: i32| !ct::shift(u32::MAX, ct::max(bits, 0));
+                ct::join(ones(limit), ones(limit.wrapping_sub(32)))
+            }
+        };
+        let exponent = exponent - dtype.bias() - dtype.fraction_bits().unwrap_or(0) as i32;
+        Self { dtype, max_unclipped, exponent, clip_mantissa: 0, clip_exponent: 0 }
     }
 
     /// The word, and the masks of whether the value is clipped and of whether it is not finite.
@@ -135,7 +156,7 @@ impl Encoder {
         Self { scale, weight }
     }
 
-    /// The public constants.
+    /// Its constants.
     pub fn scale(&self) -> &Scale {
         &self.scale
     }

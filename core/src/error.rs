@@ -41,7 +41,7 @@ pub enum Error {
     Precision,
     #[error(
         "a norm bound needs deltas or gradients in the 32-bit ring, one prescale, \
-         no buffers and no weights"
+         fixed scales, no buffers and no weights"
     )]
     NormBoundTask,
     #[error("the norm bound is too small to outweigh rounding")]
@@ -84,4 +84,6 @@ pub enum Error {
     Stray,
     #[error("the leader has not answered for many tries")]
     NoAnswer,
+    #[error("the round's brief was not given, takes no report, or does not suit the task")]
+    WrongRound,
 }

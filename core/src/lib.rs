@@ -22,6 +22,7 @@ mod float;
 mod hkdf;
 mod secret;
 
+pub mod brief;
 pub mod dtype;
 pub mod encode;
 pub mod floor;
@@ -46,3 +47,6 @@ pub const MAX_PARTIES: usize = 4;
 
 /// Secret sharing needs a second party.
 pub const MIN_PARTIES: usize = 2;
+
+/// A constant, so that one body of code serves both builds.
+const SELF_SCALING: bool = cfg!(feature = "self-scaling");

@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
-use crate::Error;
+use crate::brief::Brief;
 use crate::wire::{self, Digest, Reader};
+use crate::{Error, SELF_SCALING};
 
 /// The most bytes of settings in a round.
 pub const MAX_SETTINGS: usize = 64;
@@ -24,13 +25,32 @@ pub struct RoundFields<'a> {
     pub extensions: &'a [u8],
 }
 
+impl<'a> RoundFields<'a> {
+    #[inline(always)]
+    fn read(bytes: &'a [u8]) -> Result<Self, Error> {
+        let mut reader = Reader::message(bytes)?;
+        let (number, model, shift) = (reader.int(4), reader.borrow(), reader.int(1) as i8);
+        let (settings, extensions) = (reader.list(1), reader.list(1));
+        reader.require(settings.len() <= MAX_SETTINGS);
+        reader.end().map(|()| Self { number, model, shift, settings, extensions })
+    }
+}
+
+#[inline(always)]
+fn brief(extensions: &[u8]) -> Result<Option<Brief<'_>>, Error> {
+    wire::check_extensions(extensions)?.filter(|_| SELF_SCALING).map(Brief::parse).transpose()
+}
+
 /// What a report needs of a round that has passed its checks.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[repr(C)] // In this order it is copied a word at a time.
 pub struct Round {
     number: u32,
     pub(crate) model: Digest,
-    shift: i8,
     pub(crate) digest: Digest,
+    shift: i8,
+    /// A build with fixed scales has no room for it.
+    has_brief: [bool; SELF_SCALING as usize],
 }
 
 impl Round {
@@ -42,13 +62,35 @@ impl Round {
     /// The same, and the application's settings.
     #[inline(always)]
     pub fn parse_with_settings(bytes: &[u8]) -> Result<(Self, &[u8]), Error> {
-        let mut reader = Reader::message(bytes)?;
-        let (number, model, shift) = (reader.int(4), reader.borrow(), reader.int(1) as i8);
-        let (settings, extensions) = (reader.list(1), reader.list(1));
-        reader.require(settings.len() <= MAX_SETTINGS);
-        reader.end()?;
-        wire::check_extensions(extensions)?;
-        Ok((Self { number, model: *model, shift, digest: Digest::of(bytes) }, settings))
+        Self::parse_with_brief(bytes).map(|(round, settings, _)| (round, settings))
+    }
+
+    /// The same, and its brief, which [`Draft::with_brief`](crate::report::Draft::with_brief) needs.
+    #[inline(always)]
+    pub fn parse_with_brief(bytes: &[u8]) -> Result<(Self, &[u8], Brief<'_>), Error> {
+        let RoundFields { number, model, shift, settings, extensions } = RoundFields::read(bytes)?;
+        let brief = brief(extensions)?;
+        let (has_brief, digest) = ([brief.is_some(); _], Digest::of(bytes));
+        Ok((
+            Self { number, model: *model, shift, has_brief, digest },
+            settings,
+            brief.unwrap_or_default(),
+        ))
+    }
+
+    /// Finds the brief again in the round's `bytes`. Any other bytes are refused.
+    #[inline(never)]
+    pub fn brief_in<'a>(&self, bytes: &'a [u8]) -> Result<Brief<'a>, Error> {
+        if Digest::of(bytes) != self.digest {
+            return Err(Error::WrongRound);
+        }
+        Ok(brief(RoundFields::read(bytes)?.extensions)?.unwrap_or_default())
+    }
+
+    /// Whether it has a brief of its own.
+    #[inline(always)]
+    pub fn has_brief(&self) -> bool {
+        self.has_brief.first() == Some(&true)
     }
 
     /// See [`RoundFields::number`].

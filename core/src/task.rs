@@ -7,7 +7,7 @@ use crate::keys::PublicKey;
 use crate::layout::{Layout, Role};
 use crate::ring::Ring;
 use crate::wire::{self, Digest, Reader};
-use crate::{Bound, Error, ct, share};
+use crate::{Bound, Error, SELF_SCALING, ct, share};
 
 /// The most metrics in a task.
 pub const MAX_METRICS: usize = 16;
@@ -16,7 +16,7 @@ pub const MAX_METRICS: usize = 16;
 const MIN_CLIP_UNITS: u64 = 16;
 
 /// Keeps a prescale and a round's shift inside 16 bits, and still spans every `f64`.
-const MAX_PRESCALE: u16 = 4096;
+pub const MAX_PRESCALE: u16 = 4096;
 
 /// Twice a norm bound is at most 1/125 of the modulus, as a check on shares requires.
 const MAX_NORM_BOUND: u32 = u32::MAX / 250;
@@ -42,6 +42,16 @@ pub enum UpdateKind {
     Weights,
     /// The gradient of its loss.
     Gradient,
+}
+
+/// In format 2, how a tensor is kept within the ring. Buffers and metrics always follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scales {
+    /// It is clipped to the task's bound, and the collector learns by how many devices.
+    Stated,
+    /// Its scale follows its values from round to round, and a round in which it does not fit is repeated.
+    Following,
 }
 
 /// A number that devices report beside their update, such as their loss.
@@ -91,7 +101,8 @@ pub struct TaskFields<'a> {
     pub norm_bound: u32,
     /// What devices report beside their update: each [`Metric`] in postcard.
     pub metrics: &'a [u8],
-    /// For each tensor a little-endian `i16`: the power of two that multiplies it first.
+    /// For each tensor, and in format 2 then for each metric, a little-endian `i16`: the power of two that
+    /// multiplies it first.
     pub prescales: &'a [u8],
     /// Fields from later versions.
     pub extensions: &'a [u8],
@@ -152,10 +163,15 @@ impl<'a> TaskFields<'a> {
         }
     }
 
-    /// Returns the number of metrics.
+    /// Returns the number of metrics, and the scales of the trained tensors.
     #[inline(never)]
-    fn check(&self) -> Result<u8, Error> {
-        wire::check_extensions(self.extensions)?;
+    fn check(&self) -> Result<(u8, Option<Scales>), Error> {
+        let scales = match wire::check_extensions(self.extensions)?.filter(|_| SELF_SCALING) {
+            None => None,
+            Some([0]) => Some(Scales::Stated),
+            Some([1]) => Some(Scales::Following),
+            Some(_) => return Err(Error::Malformed),
+        };
         match self.scheme {
             Scheme::Shares => share::check_parties(self.aggregators.len())?,
             Scheme::Paillier => require(self.aggregators.len() == 1, Error::Parties)?,
@@ -166,13 +182,8 @@ impl<'a> TaskFields<'a> {
             keys = later;
         }
         require((1..=self.max_devices).contains(&self.min_devices), Error::DeviceLimits)?;
-        let metrics = self.check_metrics()?;
-        let (mut in_range, mut all_equal) = (self.prescales.len().is_multiple_of(2), true);
-        for prescale in self.prescales() {
-            in_range &= i16::from_le_bytes(*prescale).unsigned_abs() <= MAX_PRESCALE;
-            all_equal &= Some(prescale) == self.prescales().first();
-        }
-        require(in_range, Error::Malformed)?;
+        let metrics = check_metrics(self.metrics)?;
+        require(prescales_are_valid(self.prescales), Error::Malformed)?;
 
         let clip_units = self.clip_units();
         require(self.has_room_for(clip_units), Error::Overflow)?;
@@ -182,27 +193,37 @@ impl<'a> TaskFields<'a> {
             let suits = self.ring == Ring::Z32
                 && self.update != UpdateKind::Weights
                 && self.max_weight == 0
-                && all_equal;
+                && scales.is_none()
+                && self.prescales().iter().all(|one| Some(one) == self.prescales().first());
             require(suits, Error::NormBoundTask)?;
             let fits = self.has_room_for(2 * u64::from(self.norm_bound));
             require(fits && self.norm_bound <= MAX_NORM_BOUND, Error::Overflow)?;
         }
-        Ok(metrics)
-    }
-
-    fn check_metrics(&self) -> Result<u8, Error> {
-        let (mut metrics, mut count) = (Metrics(Reader::new(self.metrics)), 0);
-        while let Some(Metric { name, .. }) = metrics.next() {
-            let repeated = Metrics(metrics.0.clone()).any(|later| later.name == name);
-            count += 1;
-            let valid = (1..=32).contains(&name.len()) && usize::from(count) <= MAX_METRICS;
-            require(valid && !repeated, Error::Metrics)?;
-        }
-        metrics.0.end().map(|()| count)
+        Ok((metrics, scales))
     }
 }
 
-struct Metrics<'a>(Reader<'a>);
+#[inline(always)]
+pub(crate) fn prescales_are_valid(bytes: &[u8]) -> bool {
+    let (prescales, rest) = bytes.as_chunks();
+    rest.is_empty()
+        && prescales.iter().all(|&one| i16::from_le_bytes(one).unsigned_abs() <= MAX_PRESCALE)
+}
+
+/// Returns their number.
+#[cfg_attr(not(feature = "self-scaling"), inline(always))]
+pub(crate) fn check_metrics(bytes: &[u8]) -> Result<u8, Error> {
+    let (mut metrics, mut count) = (Metrics(Reader::new(bytes)), 0);
+    while let Some(Metric { name, .. }) = metrics.next() {
+        let repeated = Metrics(metrics.0.clone()).any(|later| later.name == name);
+        count += 1;
+        let valid = (1..=32).contains(&name.len()) && usize::from(count) <= MAX_METRICS;
+        require(valid && !repeated, Error::Metrics)?;
+    }
+    metrics.0.end().map(|()| count)
+}
+
+pub(crate) struct Metrics<'a>(pub Reader<'a>);
 
 impl<'a> Iterator for Metrics<'a> {
     type Item = Metric<'a>;
@@ -219,6 +240,7 @@ pub struct Task<'a> {
     fields: TaskFields<'a>,
     pub(crate) digest: Digest,
     metrics: u8,
+    scales: Option<Scales>,
 }
 
 impl<'a> Task<'a> {
@@ -232,9 +254,14 @@ impl<'a> Task<'a> {
     #[inline(never)]
     fn read(bytes: &'a [u8], digest: &Digest) -> Result<Self, Error> {
         let mut reader = Reader::message(bytes)?;
-        let mut task = Self { fields: TaskFields::read(&mut reader), digest: *digest, metrics: 0 };
+        let mut task = Self {
+            fields: TaskFields::read(&mut reader),
+            digest: *digest,
+            metrics: 0,
+            scales: None,
+        };
         reader.end()?;
-        task.metrics = task.fields.check()?;
+        (task.metrics, task.scales) = task.fields.check()?;
         Ok(task)
     }
 
@@ -253,16 +280,28 @@ impl<'a> Task<'a> {
         Metrics(Reader::new(self.fields.metrics))
     }
 
+    /// Those of its trained tensors; `None` in format 1, where all scales are fixed.
+    #[inline(always)]
+    pub fn scales(&self) -> Option<Scales> {
+        self.scales.filter(|_| SELF_SCALING)
+    }
+
     /// Checks that the task is for `layout`.
     pub fn check_layout(&self, layout: &Layout<'_>) -> Result<(), Error> {
         let (fields, spans) = (&self.fields, layout.spans());
-        let same = fields.layout == layout.digest() && fields.prescales().len() == spans.len();
+        let parts = spans.len() + self.scales().map_or(0, |_| self.metrics.into());
+        let same = fields.layout == layout.digest() && fields.prescales().len() == parts;
         require(same, Error::WrongLayout)?;
         let all_trained = spans.iter().all(|span| span.role == Role::Trained);
-        let bound = u64::from(fields.norm_bound);
-        require(bound == 0 || all_trained, Error::NormBoundTask)?;
-        // Rounding can add sqrt(values) units to a norm, and must leave the update half of it.
-        require(bound == 0 || bound * bound > 4 * u64::from(layout.values()), Error::NormBoundSize)
+        require(fields.norm_bound == 0 || all_trained, Error::NormBoundTask)?;
+        self.check_norm_bound(layout.values())
+    }
+
+    /// Rounding can add sqrt(values) units to a norm, and must leave the update half of it.
+    #[inline(always)]
+    pub(crate) fn check_norm_bound(&self, values: u32) -> Result<(), Error> {
+        let bound = u64::from(self.fields.norm_bound);
+        require(bound == 0 || bound * bound > 4 * u64::from(values), Error::NormBoundSize)
     }
 
     /// The power of two that multiplies tensor `index` before clipping, in a round with `shift`.
@@ -285,12 +324,12 @@ impl<'a> Task<'a> {
         self.fields.max_weight != 0
     }
 
-    /// The number of 64-bit words that follow a report's vector: the weight, then the metrics.
+    /// The number of 64-bit words that follow a report's vector in format 1: the weight, then the metrics.
     pub fn scalars(&self) -> usize {
         usize::from(self.has_weights()) + usize::from(self.metrics)
     }
 
-    /// The fractional bits of a metric: its bound is at least 2^30 units and under 2^31, which
+    /// The fractional bits of a metric in format 1: its bound is at least 2^30 units and under 2^31, which
     /// leaves a 64-bit sum room for any number of devices.
     pub fn metric_frac_bits(metric: &Metric<'_>) -> i16 {
         (7 - metric.bound.exponent()) as i16

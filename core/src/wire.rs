@@ -9,7 +9,7 @@ use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-use crate::{Bound, Error};
+use crate::{Bound, Error, SELF_SCALING};
 
 /// The first byte of every message.
 pub const VERSION: u8 = 1;
@@ -267,14 +267,28 @@ pub(crate) fn join(buffer: &mut [u8], parts: &[&[u8]]) -> Result<usize, Error> {
     })
 }
 
+/// The id of the critical extension that makes a task one of format 2, and that holds a round's brief.
+pub const SCALING: u16 = 5;
+
 /// An extension is a field from a later version, at the end of a task or a round: an id, whether it
-/// is critical, and bytes. This version knows none, so it skips those that are safe to ignore.
-pub(crate) fn check_extensions(bytes: &[u8]) -> Result<(), Error> {
+/// is critical, and bytes. Returns the bytes of [`SCALING`], and skips those that are safe to ignore.
+#[inline(always)]
+pub(crate) fn check_extensions(bytes: &[u8]) -> Result<Option<&[u8]>, Error> {
+    let mut found = None;
+    find_scaling(bytes, &mut found).map(|()| found)
+}
+
+/// With its result in `found`, a build with fixed scales has no code for that.
+#[inline(never)]
+fn find_scaling<'a>(bytes: &'a [u8], found: &mut Option<&'a [u8]>) -> Result<(), Error> {
     let mut reader = Reader::new(bytes);
     while !reader.is_empty() {
-        let (id, critical, _) = (reader.int(2), reader.flag(), reader.list(1));
+        let (id, critical, own) = (reader.int(2), reader.flag(), reader.list(1));
         if critical && !reader.broken {
-            return Err(Error::CriticalExtension(id as u16));
+            if !SELF_SCALING || id != SCALING.into() {
+                return Err(Error::CriticalExtension(id as u16));
+            }
+            reader.require(found.replace(own).is_none());
         }
     }
     reader.end()

@@ -5,7 +5,7 @@ HUSHSUM_LIBRARY = $(BUILD)/libhushsum.a
 include ../example/boards/boards.mk
 include ../hushsum.mk
 
-CFLAGS += -I$(HUSHSUM_INCLUDE)
+CFLAGS += -I$(HUSHSUM_INCLUDE) $(if $(HUSHSUM_FIXED_SCALES),-DFIXED_SCALES)
 
 $(BUILD)/%.elf: %.c fixture.c $(BOARD_SOURCES) $(HUSHSUM_LIBRARY) fixture.h $(HUSHSUM_INCLUDE)/hushsum.h
 	$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.c %.a,$^) -o $@

@@ -192,6 +192,60 @@ static void a_weight_of_0_sends_nothing(void) {
     CHECK(sent_size == 0);
 }
 
+static void set_up_for(uint8_t scales, uint8_t kind) {
+    const hushsum_report_options options = device.options;
+    make_fixture(&device, (plan){.aggregators = 2,
+                                 .ring = RING_32,
+                                 .scales = scales,
+                                 .kind = kind,
+                                 .with_loss = true,
+                                 .values = N - 2});
+    device.options = options;
+}
+
+static hushsum_result check_round(void) {
+    return hushsum_round_check(&this_round, device.round, device.round_size);
+}
+
+#ifdef FIXED_SCALES
+/* As firmware that knows only format 1 does. */
+static void format_2(void) {
+    set_up_for(FOLLOWING, HUSHSUM_TRAIN);
+    EXPECT(HUSHSUM_ERROR_VERSION, check_task());
+    set_up_for(FIXED, HUSHSUM_EVALUATE);
+    OK(check_task());
+    EXPECT(HUSHSUM_ERROR_VERSION, check_round());
+}
+#else
+/* The test vectors have the bytes of these reports. */
+static void format_2(void) {
+    hushsum_brief brief;
+    OK(hushsum_round_brief(&this_round, &brief));
+    CHECK(brief.kind == HUSHSUM_TRAIN && brief.first_round == 5 && brief.name_size == 0);
+    const size_t pushed[] = {[HUSHSUM_TRAIN] = N, [HUSHSUM_EVALUATE] = 0, [HUSHSUM_SUM] = N - 2};
+    for (uint8_t kind = HUSHSUM_TRAIN; kind <= HUSHSUM_SPENT; kind++) {
+        set_up_for(FOLLOWING, kind);
+        OK(check_task());
+        OK(check_round());
+        OK(hushsum_round_brief(&this_round, &brief));
+        CHECK(brief.kind == kind && brief.first_round == 3);
+        CHECK(kind != HUSHSUM_SUM ||
+              (brief.values == N - 2 && brief.name_size == 1 && *brief.name == 's'));
+        /* This task has no norm bound for a noisy sum, and a notice takes no report. */
+        EXPECT(kind < COUNT(pushed) ? HUSHSUM_OK : HUSHSUM_ERROR_BAD_ROUND, begin());
+        if (kind >= COUNT(pushed)) continue;
+        OK(hushsum_report_push_f32(&report, values, pushed[kind]));
+        OK(hushsum_report_finish(&report, &loss, 1));
+        OK(begin());
+        EXPECT(HUSHSUM_ERROR_LENGTH,
+               hushsum_report_push_f32(&report, (const float[N + 1]){0}, pushed[kind] + 1));
+        /* A buffer that was used again must not set the scales. */
+        device.round[device.round_size - 1] ^= 1;
+        EXPECT(HUSHSUM_ERROR_BAD_ROUND, begin());
+    }
+}
+#endif
+
 static int no_nonce(void *context, uint8_t *nonce) { return context || nonce; }
 
 static void bad_options_send_nothing(void) {
@@ -282,6 +336,7 @@ static void null_pointers_are_refused(void) {
     NO(task_check_floor(&task, NULL));
     NO(round_check(NULL, device.round, 9));
     NO(round_check(&this_round, NULL, 9));
+    NO(round_brief(&this_round, NULL));
     set_up();
     NO(report_begin(NULL, &task, &this_round, &device.options));
     NO(report_begin(&report, NULL, &this_round, &device.options));
@@ -380,6 +435,7 @@ int main(void) {
         what_is_not_meant_for_the_device_is_refused,
         a_task_below_the_floor_is_refused,
         a_weight_of_0_sends_nothing,
+        format_2,
         bad_options_send_nothing,
         a_failed_report_has_ended,
         a_copy_and_a_call_from_a_callback_are_refused,

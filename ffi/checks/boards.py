@@ -41,16 +41,12 @@ class Board:
     # Of all the Rust code; the default is what the library ships with.
     opt_level: str = ""
     features: str = ""
+    fixed_scales: bool = False
 
     @property
     def folder(self) -> Path:
-        return (
-            TARGET
-            / "checks"
-            / "-".join(
-                filter(None, (self.name, self.opt_level and f"O{self.opt_level}", self.features))
-            )
-        )
+        level, scales = self.opt_level and f"O{self.opt_level}", "fixed" * self.fixed_scales
+        return TARGET / "checks" / "-".join(filter(None, (self.name, level, self.features, scales)))
 
     def make(self, *arguments: str | Path) -> str:
         environment = {"CARGO_TARGET_DIR": str(TARGET / "checks" / "cargo")}
@@ -59,7 +55,8 @@ class Board:
         if self.features:
             flags = os.environ.get("HUSHSUM_CARGO_FLAGS", "")
             environment["HUSHSUM_CARGO_FLAGS"] = f"{flags} --features={self.features}"
-        variables = f"BOARD={self.name}", f"BUILD={self.folder}"
+        variables = [f"BOARD={self.name}", f"BUILD={self.folder}"]
+        variables += ["HUSHSUM_FIXED_SCALES=1"] * self.fixed_scales
         return output("make", "-s", "-C", HERE, *variables, *arguments, environment=environment)
 
     def build(self, file: str, *variables: str) -> Path:

@@ -92,6 +92,19 @@ static void whole_report(void) { send_report(false); }
 
 static void scaled_report(void) { send_report(true); }
 
+static void answer_without_a_model(void) {
+    const hushsum_metric loss = {"loss", floats[1][0]};
+    hushsum_brief brief;
+    OK(hushsum_round_brief(&this_round, &brief));
+    OK(hushsum_report_begin(&report, &task, &this_round, &device.options));
+    for (size_t sent = 0; sent < brief.values; sent += 2 * N) {
+        OK(hushsum_report_push_f32_difference(&report, floats[0], floats[1], N));
+        OK(hushsum_report_push_i64(&report, (const int64_t *)words[0], N / 2));
+        OK(hushsum_report_push_f64(&report, doubles[0], N / 2));
+    }
+    OK(hushsum_report_finish(&report, &loss, 1));
+}
+
 /* Which value of a block was not finite stays secret. */
 static void failed_report(void) {
     OK(hushsum_report_begin(&report, &task, &this_round, &device.options));
@@ -138,6 +151,7 @@ static int send_frames(void *context, const uint8_t *written, size_t size) {
 static void exchanges(void) {
     static uint8_t buffer[100];
     hushsum_news news;
+    OK(hushsum_link_poll_latest(&link, &device.keys, &device.layout, device.options.nonce, NULL));
     OK(hushsum_link_poll(&link, &device.keys, &device.layout, device.options.nonce, NULL));
     OK(hushsum_link_timeout(&link));
     ask_leader();
@@ -220,6 +234,7 @@ __attribute__((noipa)) static void check(const char *name, void (*run)(void), pl
         print_number("case ", valgrind_errors() - errors, " ");
         board_print(name);
         print_number(", ring ", 16u << wanted.ring, wanted.stochastic ? ", stochastic" : "");
+        board_print(wanted.scales == FOLLOWING ? ", following" : wanted.scales ? ", stated" : "");
         board_print(wanted.max_weight   ? ", weights\n"
                     : wanted.norm_bound ? ", norm bound\n"
                                         : "\n");
@@ -237,6 +252,23 @@ int main(void) {
         wanted.max_weight = !(choice & 2) ? 0 : wanted.ring == RING_16 ? 5 : 300000;
         CHECK_CASE(whole_report, wanted);
     }
+#ifndef FIXED_SCALES
+    for (uint8_t choice = 0; choice < 5; choice++) {
+        plan wanted = usual;
+        wanted.scales = choice == 4 ? STATED : FOLLOWING;
+        wanted.ring = choice == 3 ? RING_64 : RING_32;
+        wanted.stochastic = choice == 2;
+        wanted.max_weight = choice ? 300000 : 0;
+        CHECK_CASE(whole_report, wanted);
+    }
+    plan asked = usual;
+    asked.kind = HUSHSUM_SUM;
+    check("sum", answer_without_a_model, asked);
+    asked.kind = HUSHSUM_EVALUATE, asked.max_weight = 300000;
+    check("evaluation", answer_without_a_model, asked);
+#else
+    (void)answer_without_a_model;
+#endif
     plan bounded = usual;
     bounded.norm_bound = 100000;
     CHECK_CASE(whole_report, bounded);

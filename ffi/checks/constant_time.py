@@ -9,7 +9,7 @@ import os
 import sys
 from collections import defaultdict
 
-from boards import HERE, Board, declared_calls, output
+from boards import CPUS, HERE, Board, declared_calls, output
 
 BOARDS = ["m0", "m4", "m4f", "rv32", "host"]
 PLANTED = 2
@@ -61,6 +61,8 @@ def main() -> None:
         # As the library ships, and in the long form also with all of it at each level.
         for opt_level in ("", "s", "3") if os.environ.get("LONG") else ("",):
             problems += check(Board(name, opt_level))
+            if name in CPUS:
+                problems += check(Board(name, opt_level, fixed_scales=True))
     if problems:
         raise SystemExit("\n".join(problems))
 

@@ -95,7 +95,7 @@ def news(_: Json, output: Json) -> Fields:
     open_round = news["round"] or no_round
     fields = [output["request"], CODES["ok"], news["task"], open_round["digest"]]
     fields += [news["task_len"], news["clock"], news["poll_after"]]
-    fields.append(CODES[open_round["reply"] or "ok"])
+    fields.append(CODES[{None: "ok", "late": "notice"}.get(reply := open_round["reply"], reply)])
     return fields + [
         open_round.get(name, 0) for name in ("number", "len", "model_len", "seconds_left")
     ]

@@ -13,6 +13,15 @@ static uint8_t *put(uint8_t *at, uint32_t number, size_t size) {
     return at;
 }
 
+static uint8_t *put_prescales(uint8_t *at, uint32_t count) {
+    return fill(put(at, 2 * count, 1), 0, 2 * count);
+}
+
+/* The extensions, up to the `size` bytes of the only one. */
+static uint8_t *put_scaling(uint8_t *at, uint32_t size) {
+    return put(put(put(put(at, 4 + size, 1), 5, 2), 1, 1), size, 1);
+}
+
 static int sevens(void *context, uint8_t *nonce) {
     (void)context;
     memset(nonce, 7, HUSHSUM_NONCE_SIZE);
@@ -45,8 +54,20 @@ static size_t write_task(uint8_t *task, plan wanted) {
     at = put(put(at, wanted.max_weight, 4), wanted.norm_bound, 4);
     at = put(at, wanted.with_loss ? 9 : 0, 1);
     if (wanted.with_loss) at = put((uint8_t *)memcpy(at, "\4loss", 5) + 5, eight, 4);
-    at = fill(put(at, 4, 1), 0, 4); /* prescales */
-    return (size_t)(put(at, 0, 1) - task);
+    at = put_prescales(at, wanted.scales && wanted.with_loss ? 3 : 2);
+    if (!wanted.scales) return (size_t)(put(at, 0, 1) - task);
+    return (size_t)(put(put_scaling(at, 1), wanted.scales == FOLLOWING, 1) - task);
+}
+
+static uint8_t *put_brief(uint8_t *at, plan wanted) {
+    if (!wanted.scales && wanted.kind == HUSHSUM_TRAIN) return put(at, 0, 1);
+    const bool is_sum = wanted.kind == HUSHSUM_SUM || wanted.kind == HUSHSUM_NOISY_SUM;
+    const uint32_t names = is_sum ? 1 : wanted.kind == HUSHSUM_EVALUATE ? 9 : 0;
+    const uint32_t prescales = wanted.kind == HUSHSUM_TRAIN ? 2u + wanted.with_loss : names != 0;
+    at = put(put_scaling(at, 9 + names + 2 * prescales), wanted.kind, 1);
+    at = put(put(put(at, 2, 1), is_sum ? wanted.values : 0, 4), 0, 1); /* attempt, values, floats */
+    at = (uint8_t *)memcpy(put(at, names, 1), is_sum ? "s" : "\4loss\0\0\0\x41", names) + names;
+    return put_prescales(at, prescales);
 }
 
 void make_fixture(fixture *made, plan wanted) {
@@ -64,7 +85,7 @@ void make_fixture(fixture *made, plan wanted) {
 
     at = fill(put(put(made->round, 1, 1), 5, 4), 0x30, 32); /* number, model */
     at = put(put(put(at, 0, 1), 1, 1), 42, 1);              /* shift, one byte of settings */
-    made->round_size = (size_t)(put(at, 0, 1) - made->round);
+    made->round_size = (size_t)(put_brief(at, wanted) - made->round);
     made->options = (hushsum_report_options){.weight = 1, .segment_size = 64, .nonce = sevens};
     memset(&made->options.model, 0x30, 32);
 }

@@ -14,9 +14,13 @@
 #define CHECK(condition) OK(!(condition))
 
 enum { RING_16, RING_32, RING_64 };
+enum { FIXED, STATED, FOLLOWING };
 
 typedef struct {
-    uint8_t aggregators, ring;
+    uint8_t aggregators, ring, scales;
+    /* Of the round's brief, which only a training at fixed scales lacks. A sum has `values` values.
+     */
+    uint8_t kind;
     bool stochastic, with_loss;
     uint32_t max_weight, norm_bound;
     /* Of the first tensor. The second has 2, and is a buffer unless there is a norm bound. */
@@ -28,7 +32,7 @@ typedef struct {
     hushsum_keys keys;
     hushsum_tensor tensors[2];
     hushsum_layout layout;
-    uint8_t task[256], round[48];
+    uint8_t task[256], round[80];
     size_t task_size, round_size;
     hushsum_report_options options;
 } fixture;

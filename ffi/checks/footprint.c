@@ -20,6 +20,11 @@ static int count_bytes(void *context, const uint8_t *bytes, size_t size) {
 
 static uint32_t values;
 static bool as_difference, scaled;
+#ifdef FIXED_SCALES
+static uint8_t scales = FIXED;
+#else
+static uint8_t scales = FOLLOWING;
+#endif
 
 static void send(void) {
     const hushsum_metric loss = {"loss", 0.25f};
@@ -74,6 +79,7 @@ static void measure_report(const char *name, uint32_t segment_size, uint32_t max
     plan wanted = {.aggregators = 2, .ring = RING_32, .with_loss = true, .values = values - 2};
     wanted.max_weight = max_weight;
     wanted.norm_bound = scaled ? 100000 : 0;
+    wanted.scales = scaled ? FIXED : scales;
     make_fixture(&device, wanted);
     device.options.segment_size = segment_size;
     device.options.write = count_bytes;
@@ -94,5 +100,7 @@ int main(void) {
     measure_report("scaled", 4096, 0);
     scaled = false, as_difference = true;
     measure_report("difference", 4096, 0);
+    scales = FIXED, as_difference = false;
+    measure_report("fixed", 4096, 0);
     return 0;
 }

@@ -21,9 +21,17 @@ INSTRUCTIONS = "instructions a value, 4 KiB segments"
 FLASH = "bytes of flash for the report path"
 RAM = "bytes of contexts and peak stack"
 UPLOAD = "bytes a value as frames, 192-byte segments"
-LIMITS: dict[str, list[float]] = {
+Limits = dict[str, list[float]]
+FIXED_LIMITS: Limits = {
     INSTRUCTIONS: [700, 240, 360],
     FLASH: [12 << 10, 12 << 10, 14 << 10],
+    RAM: [2 << 10] * 3,
+    UPLOAD: [4.8] * 3,
+}
+# Following costs at most 5% more instructions than the first release's 635, 233 and 347.
+FOLLOWING_LIMITS: Limits = {
+    INSTRUCTIONS: [666, 244, 364],
+    FLASH: [16 << 10, 15 << 10, 18 << 10],
     RAM: [2 << 10] * 3,
     UPLOAD: [4.8] * 3,
 }
@@ -69,6 +77,7 @@ def measure(board: Board) -> dict[str, float]:
         "the same with 192-byte segments": per_value("framed"),
         "the same with a weight": per_value("weighted"),
         "the same for the difference of two arrays": per_value("difference"),
+        "the same in a task with fixed scales": per_value("fixed"),
         "the same, measured and scaled to a norm bound": per_value("scaled"),
         "instructions once a report: task, round and keys": round(once, -3),
         FLASH: flash(board, REPORT),
@@ -83,18 +92,23 @@ def measure(board: Board) -> dict[str, float]:
     }
 
 
-def main() -> None:
-    columns = [measure(Board(name)) for name in CPUS]
-    print(f"| | {' | '.join(CPUS.values())} |\n|---|---|---|---|")
+def check(fixed_scales: bool, all_limits: Limits) -> list[str]:
+    """Prints one build's table, and returns what is above its limit."""
+    columns = [measure(Board(name, fixed_scales=fixed_scales)) for name in CPUS]
+    title = "with HUSHSUM_FIXED_SCALES=1" if fixed_scales else "by default"
+    print(f"| {title} | {' | '.join(CPUS.values())} |\n|---|---|---|---|")
     for row in columns[0]:
         print(f"| {row} | {' | '.join(f'{column[row]:,.10g}' for column in columns)} |")
-    over = [
-        f"{cpu}: {row}: {column[row]:g} is above {limit}"
-        for row, limits in LIMITS.items()
+    return [
+        f"{cpu}, {title}: {row}: {column[row]:g} is above {limit}"
+        for row, limits in all_limits.items()
         for cpu, column, limit in zip(CPUS.values(), columns, limits, strict=True)
         if column[row] > limit
     ]
-    if over:
+
+
+def main() -> None:
+    if over := check(False, FOLLOWING_LIMITS) + check(True, FIXED_LIMITS):
         raise SystemExit("\n".join(over))
 
 

@@ -19,6 +19,7 @@ SHARED = {
     "metric-count": "metric",
     "norm-exceeded": "norm",
     "tag": "stray",
+    "wrong-round": "bad-round",
 } | dict.fromkeys(
     ("repeated-key", "device-limits", "metrics", "norm-bound-task", "norm-bound-size"), "bad-task"
 )

@@ -1,4 +1,5 @@
 /* A device that learns to read digits with its fleet, and shows its own to nobody. */
+#include <stdbool.h>
 #include <string.h>
 
 #include "board.h"
@@ -10,11 +11,13 @@
 
 static network published, trained;
 
-static uint8_t task_bytes[MODEL_TASK_SIZE], round_bytes[HUSHSUM_ROUND_SIZE];
+static uint8_t task_bytes[MODEL_TASK_SIZE], round_bytes[MODEL_ROUND_SIZE];
 static hushsum_task task;
 static hushsum_round this_round;
 
-static hushsum_result fetch_work(const hushsum_news *news) {
+static hushsum_brief brief;
+
+static hushsum_result fetch_round(const hushsum_news *news) {
     if (news->task_size > sizeof task_bytes || news->round_size > sizeof round_bytes ||
         news->model_size != sizeof published) {
         return HUSHSUM_ERROR_SHORT_BUFFER;
@@ -24,11 +27,7 @@ static hushsum_result fetch_work(const hushsum_news *news) {
     TRY(hushsum_task_check_floor(&task, &model_floor));
     TRY(uplink_fetch(&news->round, round_bytes, news->round_size));
     TRY(hushsum_round_check(&this_round, round_bytes, news->round_size));
-    /* This firmware sends deltas, and its rounds' settings are a learning rate. */
-    if (task.update != HUSHSUM_DELTA || this_round.settings_size != sizeof(float)) {
-        return HUSHSUM_ERROR_BAD_TASK;
-    }
-    return uplink_fetch(&this_round.model, &published, sizeof published);
+    return hushsum_round_brief(&this_round, &brief);
 }
 
 static hushsum_result hash_model(hushsum_digest *digest) {
@@ -56,13 +55,14 @@ static uint32_t weight(void) {
 static hushsum_result report_update(const hushsum_news *news, float loss) {
     static hushsum_report report;
     hushsum_report_options options = {
+        .model = held,
         .weight = weight(),
         .segment_size = 128,
         .clock = news->clock,
         .nonce = nonce_next,
         .write = uplink_write,
     };
-    TRY(hash_model(&options.model));
+
     TRY(uplink_begin());
     TRY(hushsum_report_begin(&report, &task, &this_round, &options));
     PASS_ALL(hushsum_report_measure_f32_difference); /* for a task with a norm bound */
@@ -80,19 +80,55 @@ static void reveal(const void *secret, size_t size) {
     }
 }
 
-static hushsum_result take_part(const hushsum_news *news) {
-    TRY(fetch_work(news));
-    float rate;
-    memcpy(&rate, this_round.settings, sizeof rate);
-    trained = published;
-    const float loss = network_train(&trained, rate);
-
-    const uint32_t numbers[] = {this_round.number, network_examples()};
+static void reveal_model(uint32_t examples, const network *model) {
+    const uint32_t numbers[] = {this_round.number, examples};
     board_print("trained ");
     reveal(numbers, sizeof numbers);
-    reveal(&trained, sizeof trained);
+    reveal(model, sizeof *model);
     board_print("\n");
+}
+
+/* The round that `trained` is for, which is also the answer to its repeats; 0 for none. */
+static uint32_t trained_in;
+static hushsum_digest held;
+
+static hushsum_result fetch_model(void) {
+    trained_in = 0;
+    memset(&held, 0, sizeof held);
+    TRY(uplink_fetch(&this_round.model, &published, sizeof published));
+    return hash_model(&held);
+}
+
+static bool holds_the_model(void) { return memcmp(&held, &this_round.model, sizeof held) == 0; }
+
+static hushsum_result take_part(const hushsum_news *news) {
+    static float loss;
+    float rate;
+    TRY(fetch_round(news));
+    /* This firmware only trains. It sends deltas, and its rounds' settings are a learning rate. */
+    if (brief.kind != HUSHSUM_TRAIN || task.update != HUSHSUM_DELTA ||
+        this_round.settings_size != sizeof rate) {
+        return HUSHSUM_ERROR_BAD_TASK;
+    }
+    const bool is_repeat =
+        trained_in && trained_in >= brief.first_round && trained_in <= this_round.number;
+    if (!is_repeat || !holds_the_model()) {
+        TRY(fetch_model());
+        memcpy(&rate, this_round.settings, sizeof rate);
+        trained = published;
+        loss = network_train(&trained, rate);
+        trained_in = this_round.number;
+    }
+    reveal_model(network_examples(), &trained);
     return report_update(news, loss);
+}
+
+static hushsum_result take_last_model(const hushsum_news *news) {
+    TRY(fetch_round(news));
+    if (holds_the_model()) return HUSHSUM_OK;
+    TRY(fetch_model());
+    reveal_model(0, &published);
+    return HUSHSUM_OK;
 }
 
 int main(void) {
@@ -102,6 +138,7 @@ int main(void) {
         hushsum_news news = {.poll_after = 1};
         hushsum_result result = uplink_poll(&device_keys, &model_layout, &news);
         if (result == HUSHSUM_OK && news.wanted == HUSHSUM_OK) result = take_part(&news);
+        if (result == HUSHSUM_OK && news.wanted == HUSHSUM_NOTICE) result = take_last_model(&news);
         /* Whatever went wrong, the next poll says what to do now. */
         if (result != HUSHSUM_OK) {
             board_print(hushsum_result_text(result));

@@ -45,8 +45,29 @@
 // The task wants the gradient of the loss.
 #define HUSHSUM_GRADIENT 2
 
-// Room for any round with up to 64 bytes of extensions, which later servers may send.
-#define HUSHSUM_ROUND_SIZE 168
+// Room for any round of a model with up to 48 tensors. `hushsum layout --c` writes the size for a given model.
+#define HUSHSUM_ROUND_SIZE 256
+
+// Train the round's model, and report the update.
+#define HUSHSUM_TRAIN 0
+
+// Try the round's model, and finish a report with the metrics, without any push.
+#define HUSHSUM_EVALUATE 1
+
+// Push the values of the sum that the brief names, with a weight of 1.
+#define HUSHSUM_SUM 2
+
+// The same under noise: measure the values first, and push them as floats.
+#define HUSHSUM_NOISY_SUM 3
+
+// A notice: this is the latest model, and the training goes on.
+#define HUSHSUM_LATEST 4
+
+// A notice: the training has had all its rounds, and this is its model.
+#define HUSHSUM_DONE 5
+
+// A notice: the task's cap on rounds is spent, and this is the last model.
+#define HUSHSUM_SPENT 6
 
 #if !(defined(HUSHSUM_X86) || defined(HUSHSUM_X86_64))
 // The words in a `hushsum_report`.
@@ -135,7 +156,7 @@ typedef struct {
 
 // The private part of a `hushsum_round`.
 typedef struct {
-  size_t opaque[20];
+  size_t opaque[21];
 } hushsum_round_state;
 
 // A checked round.
@@ -150,6 +171,21 @@ typedef struct {
   size_t settings_size;
   hushsum_round_state opaque;
 } hushsum_round;
+
+// What a round asks for.
+typedef struct {
+  // `HUSHSUM_TRAIN`, or one of the kinds after it.
+  uint32_t kind;
+  // The number of the first round that asked the same. A device that still has its answer to that round,
+  // or to a later one, sends it again without training.
+  uint32_t first_round;
+  // How many values a sum has; else 0.
+  uint32_t values;
+  // The name of a sum, among the round's bytes and without a final 0.
+  const uint8_t *name;
+  // Its bytes; 0 for any other kind.
+  size_t name_size;
+} hushsum_brief;
 
 // The context of a report on its way out.
 typedef struct {
@@ -169,7 +205,7 @@ typedef int (*hushsum_write_fn)(void *context, const uint8_t *bytes, size_t size
 typedef struct {
   // The digest of the model that it trained from, as it computed that itself.
   hushsum_digest model;
-  // How much its update counts, such as its number of examples; 1 in a task without weights.
+  // How much its update counts, such as its number of examples; 1 in a sum, or in a task without weights.
   uint32_t weight;
   // The bytes under one tag: a multiple of 64. Up to 128, a frame fits `HUSHSUM_PACKET_SIZE`.
   uint32_t segment_size;
@@ -199,7 +235,8 @@ typedef struct {
 // What the leader had for a device that polled.
 typedef struct {
   // `HUSHSUM_OK` if the leader wants a report for the round below. Otherwise why not:
-  // `HUSHSUM_NO_ROUND`, `HUSHSUM_STORED`, `HUSHSUM_COUNTED`, `HUSHSUM_FULL` or `HUSHSUM_REFUSED`.
+  // `HUSHSUM_NO_ROUND`, `HUSHSUM_STORED`, `HUSHSUM_COUNTED`, `HUSHSUM_FULL` or `HUSHSUM_REFUSED`; or
+  // `HUSHSUM_NOTICE`, if the round below only names the last model of a training that has ended.
   hushsum_result wanted;
   // The seconds until the device should poll again.
   uint32_t poll_after;
@@ -314,6 +351,9 @@ typedef struct {
 // The task has a lower minimum of devices or less noise than the one that this device was given.
 #define HUSHSUM_ERROR_WEAKER_TASK 38
 
+// The round takes no report or does not suit the task, or its bytes have changed since they were checked.
+#define HUSHSUM_ERROR_BAD_ROUND 39
+
 // The nonce callback failed.
 #define HUSHSUM_ERROR_NONCE 50
 
@@ -371,6 +411,9 @@ typedef struct {
 // An aggregator does not accept this device or its report.
 #define HUSHSUM_REFUSED 79
 
+// No report is wanted: the training has ended, or the latest model was asked for.
+#define HUSHSUM_NOTICE 80
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -408,12 +451,15 @@ hushsum_result hushsum_task_check(hushsum_task *task,
 hushsum_result hushsum_task_check_floor(hushsum_task *task,
                                         const hushsum_floor *floor);
 
-// Checks that `bytes` are a round. Only `settings` refers to them afterwards.
+// Checks that `bytes` are a round. Keep them until the round's report has ended.
 hushsum_result hushsum_round_check(hushsum_round *round, const uint8_t *bytes, size_t size);
 
+// What a checked round asks for.
+hushsum_result hushsum_round_brief(const hushsum_round *round, hushsum_brief *brief);
+
 // Draws a nonce and writes the header. The report refers to `task`, and so to its bytes, keys and
-// layout, until it ends. It ends, and is wiped, when it is finished or when a measure, a push or
-// the finish fails; no aggregator counts one that failed.
+// layout, and to the round's bytes, until it ends. It ends, and is wiped, when it is finished or
+// when a measure, a push or the finish fails; no aggregator counts one that failed.
 hushsum_result hushsum_report_begin(hushsum_report *report,
                                     const hushsum_task *task,
                                     const hushsum_round *round,
@@ -455,11 +501,12 @@ hushsum_result hushsum_report_push_i8_difference(hushsum_report *report,
                                                  size_t count,
                                                  float scale);
 
-// How many values were clipped so far. This is secret, but may be sent as a metric.
-hushsum_result hushsum_report_clipped(const hushsum_report *report, uint32_t *clipped);
+// How many values were clipped to a stated bound so far. This is secret, but may be sent as a metric.
+hushsum_result hushsum_report_clipped(const hushsum_report *report,
+                                      uint32_t *clipped);
 
 // Writes the weight, the metrics and the tags that make the report count. Give every metric that
-// the device has, in any order: only those that the task names are sent.
+// the device has, in any order: only those that the task or the evaluation names are sent.
 hushsum_result hushsum_report_finish(hushsum_report *report,
                                      const hushsum_metric *metrics,
                                      size_t count);
@@ -511,6 +558,14 @@ hushsum_result hushsum_link_poll(hushsum_link *link,
                                  const hushsum_layout *layout,
                                  hushsum_nonce_fn nonce,
                                  void *context);
+
+// The same, but the news are of the latest model, whether a round is open or not: `HUSHSUM_NOTICE` with a
+// round that names it, or `HUSHSUM_NO_ROUND` if no training has begun.
+hushsum_result hushsum_link_poll_latest(hushsum_link *link,
+                                        const hushsum_keys *keys,
+                                        const hushsum_layout *layout,
+                                        hushsum_nonce_fn nonce,
+                                        void *context);
 
 // The news, after a poll that ended well.
 hushsum_result hushsum_link_news(const hushsum_link *link, hushsum_news *news);

@@ -11,8 +11,8 @@ use crate::keys::{credentials, hushsum_keys};
 use crate::nonce::{Nonces, hushsum_nonce_fn};
 use crate::pointer;
 use crate::result::{
-    Failure, HUSHSUM_BUSY, HUSHSUM_ERROR_ORDER, HUSHSUM_NO_ROUND, HUSHSUM_OK, Outcome,
-    hushsum_result, run,
+    Failure, HUSHSUM_BUSY, HUSHSUM_ERROR_ORDER, HUSHSUM_NO_ROUND, HUSHSUM_NOTICE, HUSHSUM_OK,
+    Outcome, hushsum_result, run,
 };
 use crate::task::{self, hushsum_layout};
 
@@ -25,7 +25,8 @@ const _: () = assert!(HUSHSUM_PACKET_SIZE == PACKET_SIZE);
 #[repr(C)]
 pub struct hushsum_news {
     /// `HUSHSUM_OK` if the leader wants a report for the round below. Otherwise why not:
-    /// `HUSHSUM_NO_ROUND`, `HUSHSUM_STORED`, `HUSHSUM_COUNTED`, `HUSHSUM_FULL` or `HUSHSUM_REFUSED`.
+    /// `HUSHSUM_NO_ROUND`, `HUSHSUM_STORED`, `HUSHSUM_COUNTED`, `HUSHSUM_FULL` or `HUSHSUM_REFUSED`; or
+    /// `HUSHSUM_NOTICE`, if the round below only names the last model of a training that has ended.
     pub wanted: hushsum_result,
     /// The seconds until the device should poll again.
     pub poll_after: u32,
@@ -122,15 +123,37 @@ pub unsafe extern "C" fn hushsum_link_poll(
     context: *mut c_void,
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointers, for as long as it uses the link.
-    run(|| unsafe {
+    run(|| unsafe { begin_poll(link, (keys, layout), (nonce, context), |poll| poll) })
+}
+
+/// The same, but the news are of the latest model, whether a round is open or not: `HUSHSUM_NOTICE` with a
+/// round that names it, or `HUSHSUM_NO_ROUND` if no training has begun.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_link_poll_latest(
+    link: *mut hushsum_link,
+    keys: *const hushsum_keys,
+    layout: *const hushsum_layout,
+    nonce: hushsum_nonce_fn,
+    context: *mut c_void,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointers, for as long as it uses the link.
+    run(|| unsafe { begin_poll(link, (keys, layout), (nonce, context), Poll::for_latest) })
+}
+
+#[inline(always)]
+unsafe fn begin_poll(
+    link: *mut hushsum_link,
+    (keys, layout): (*const hushsum_keys, *const hushsum_layout),
+    (nonce, context): (hushsum_nonce_fn, *mut c_void),
+    kind: impl FnOnce(Poll<'static>) -> Poll<'static>,
+) -> Outcome {
+    // SAFETY: the caller vouches for its pointers, for as long as it uses the link.
+    unsafe {
         context::clear(link)?;
-        let poll = Poll::new(
-            credentials(keys)?,
-            &task::layout(layout)?,
-            &mut Nonces::new(nonce, context)?,
-        )?;
+        let (credentials, layout) = (credentials(keys)?, task::layout(layout)?);
+        let poll = kind(Poll::new(credentials, &layout, &mut Nonces::new(nonce, context)?)?);
         context::begin(link, (poll.caller(), Errand::Poll(poll)))
-    })
+    }
 }
 
 /// The news, after a poll that ended well.
@@ -146,8 +169,11 @@ pub unsafe extern "C" fn hushsum_link_news(
             return Err(HUSHSUM_ERROR_ORDER.into());
         };
         let news = poll.news().ok_or(HUSHSUM_ERROR_ORDER)?;
-        let wanted =
-            |round: OpenRound| round.reply.map_or(HUSHSUM_OK, |reply| Failure::from(reply).code());
+        let wanted = |round: OpenRound| match round.reply {
+            None => HUSHSUM_OK,
+            Some(_) if round.is_notice() => HUSHSUM_NOTICE,
+            Some(reply) => Failure::from(reply).code(),
+        };
         let round = news.round.as_ref();
         output.write(hushsum_news {
             wanted: news.round.map_or(HUSHSUM_NO_ROUND, wanted),

@@ -2,6 +2,8 @@
 
 use core::ffi::{c_char, c_int, c_void};
 
+use hushsum_core::brief::Brief;
+
 use hushsum_core::report::{Draft, Quantization, Report, ReportOptions};
 
 use hushsum_core::wire::Digest;
@@ -26,7 +28,7 @@ pub type hushsum_write_fn =
 pub struct hushsum_report_options {
     /// The digest of the model that it trained from, as it computed that itself.
     pub model: hushsum_digest,
-    /// How much its update counts, such as its number of examples; 1 in a task without weights.
+    /// How much its update counts, such as its number of examples; 1 in a sum, or in a task without weights.
     pub weight: u32,
     /// The bytes under one tag: a multiple of 64. Up to 128, a frame fits `HUSHSUM_PACKET_SIZE`.
     pub segment_size: u32,
@@ -102,8 +104,8 @@ pub(crate) unsafe fn step(
 }
 
 /// Draws a nonce and writes the header. The report refers to `task`, and so to its bytes, keys and
-/// layout, until it ends. It ends, and is wiped, when it is finished or when a measure, a push or
-/// the finish fails; no aggregator counts one that failed.
+/// layout, and to the round's bytes, until it ends. It ends, and is wiped, when it is finished or
+/// when a measure, a push or the finish fails; no aggregator counts one that failed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_report_begin(
     report: *mut hushsum_report,
@@ -113,7 +115,8 @@ pub unsafe extern "C" fn hushsum_report_begin(
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointers.
     unsafe {
-        match prepare(report, task, round, options) {
+        // Finding the brief hashes the round, whose stack must not add to that of preparing.
+        match prepare(report, task, round, round::brief(round), options) {
             Ok(()) => step(report, &mut move |report, sink| {
                 report.start(sink);
                 Ok(())
@@ -129,6 +132,7 @@ unsafe fn prepare(
     report: *mut hushsum_report,
     task: *const hushsum_task,
     round: *const hushsum_round,
+    brief: Outcome<Brief<'static>>,
     options: *const hushsum_report_options,
 ) -> Outcome {
     // SAFETY: the caller vouches for its pointers, for as long as it uses the report.
@@ -145,8 +149,12 @@ unsafe fn prepare(
         (options.weight, options.segment_size) = (given.weight, given.segment_size);
         options.clock = given.clock;
         let nonces = &mut Nonces::new(given.nonce, given.context)?;
+        let (round, brief) = (
+            round::checked(round)?,
+            if cfg!(feature = "self-scaling") { brief? } else { Brief::default() },
+        );
         let draft =
-            Draft::new(credentials, task, *layout, round::checked(round)?, options, nonces)?;
+            Draft::with_brief(credentials, task, *layout, (round, &brief), options, nonces)?;
         context::begin(report, Sending { writer, report: Report::unstarted(draft) })
     }
 }
@@ -257,7 +265,7 @@ pub unsafe extern "C" fn hushsum_report_push_i8_difference(
     }
 }
 
-/// How many values were clipped so far. This is secret, but may be sent as a metric.
+/// How many values were clipped to a stated bound so far. This is secret, but may be sent as a metric.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_report_clipped(
     report: *const hushsum_report,
@@ -270,7 +278,7 @@ pub unsafe extern "C" fn hushsum_report_clipped(
 }
 
 /// Writes the weight, the metrics and the tags that make the report count. Give every metric that
-/// the device has, in any order: only those that the task names are sent.
+/// the device has, in any order: only those that the task or the evaluation names are sent.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_report_finish(
     report: *mut hushsum_report,

@@ -62,6 +62,8 @@ pub const HUSHSUM_ERROR_WRONG_LAYOUT: hushsum_result = 36;
 pub const HUSHSUM_ERROR_WRONG_MODEL: hushsum_result = 37;
 /// The task has a lower minimum of devices or less noise than the one that this device was given.
 pub const HUSHSUM_ERROR_WEAKER_TASK: hushsum_result = 38;
+/// The round takes no report or does not suit the task, or its bytes have changed since they were checked.
+pub const HUSHSUM_ERROR_BAD_ROUND: hushsum_result = 39;
 
 /// The nonce callback failed.
 pub const HUSHSUM_ERROR_NONCE: hushsum_result = 50;
@@ -102,6 +104,8 @@ pub const HUSHSUM_UNKNOWN_TASK: hushsum_result = 77;
 pub const HUSHSUM_FULL: hushsum_result = 78;
 /// An aggregator does not accept this device or its report.
 pub const HUSHSUM_REFUSED: hushsum_result = 79;
+/// No report is wanted: the training has ended, or the latest model was asked for.
+pub const HUSHSUM_NOTICE: hushsum_result = 80;
 
 /// A static text for any number, never null.
 #[unsafe(no_mangle)]
@@ -142,7 +146,11 @@ pub extern "C" fn hushsum_result_text(result: hushsum_result) -> *const c_char {
         HUSHSUM_ERROR_WEAKER_TASK => {
             c"the task has a lower minimum of devices or less noise than the one that this device was given"
         }
-        HUSHSUM_ERROR_NONCE => c"the nonce callback failed",
+        HUSHSUM_ERROR_BAD_ROUND => {
+c"the round takes no report or does not suit the task, or its bytes have changed since they were checked"
+}
+HUSHSUM_NOTICE => c"no report is wanted: the training has ended, or the latest model was asked for",
+HUSHSUM_ERROR_NONCE => c"the nonce callback failed",
         HUSHSUM_ERROR_WRITE => c"the write callback failed",
         HUSHSUM_ERROR_WEIGHT => {
             c"a report's weight is from 1 to the task's maximum; with 0, a device abstains"
@@ -220,6 +228,7 @@ impl From<Error> for Failure {
             WrongAggregators => HUSHSUM_ERROR_WRONG_AGGREGATORS,
             WrongLayout => HUSHSUM_ERROR_WRONG_LAYOUT,
             WrongModel => HUSHSUM_ERROR_WRONG_MODEL,
+            WrongRound => HUSHSUM_ERROR_BAD_ROUND,
             Nonce => HUSHSUM_ERROR_NONCE,
             Weight => HUSHSUM_ERROR_WEIGHT,
             NotFinite => HUSHSUM_ERROR_NOT_FINITE,

@@ -110,9 +110,11 @@ static FIXTURE: LazyLock<(Hosts, Vec<Task>, SecretKey, [u8; 278])> = LazyLock::n
     let trained =
         Layout::of(&Tensors::from([("a".into(), Tensor::new(&[20], &[0f32; 20]).unwrap())]))
             .unwrap();
+    let following =
+        hosts.task(layout, &Plan { self_scaling: true, max_weight: Some(100), ..Plan::new(1, 10) });
     let bounded = hosts.task(trained, &Plan { norm_bound: Some(1.0), ..Plan::new(1, 10) });
     let keys = *key.credentials(&hosts.public()).unwrap().expose();
-    (hosts, tasks.into_iter().chain([bounded]).collect(), key, keys)
+    (hosts, tasks.into_iter().chain([bounded, following]).collect(), key, keys)
 });
 
 /// What the callbacks write to.

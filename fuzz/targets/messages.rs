@@ -68,7 +68,9 @@ fn task(bytes: &[u8]) -> Option<Vec<u8>> {
 }
 
 fn round(bytes: &[u8]) -> Option<Vec<u8>> {
-    let (round, settings) = Round::parse_with_settings(bytes).ok()?;
+    let (round, settings, brief) = Round::parse_with_brief(bytes).ok()?;
+    let written = postcard::to_allocvec(&brief).unwrap();
+    assert!(!round.has_brief() || bytes.windows(written.len()).any(|part| part == written));
     // A round does not keep its extensions, so they are taken from the bytes.
     let extensions: &[u8] = postcard::from_bytes(&bytes[39 + settings.len()..]).unwrap();
     let (number, model, shift) = (round.number(), &round.model(), round.shift());

@@ -14,7 +14,7 @@ fn model(w: f64) -> Tensors {
     Tensors::from([("w".into(), Tensor::new(&[1], &[w]).expect("the shape fits"))])
 }
 
-/// Moves the model halfway to this device's own `data`, in each round.
+/// Moves the model halfway to this device's own `data`, in each round until the training is over.
 fn take_part(device: &DeviceClient, data: f64) -> hushsum::Result<()> {
     while let Some(work) = device.fetch(Duration::MAX)? {
         let w: f64 = work.model["w"].values().sum();
@@ -30,7 +30,9 @@ fn take_part(device: &DeviceClient, data: f64) -> hushsum::Result<()> {
 fn main() -> Result<(), Box<dyn Error>> {
     let folder = tempfile::tempdir()?;
     let (at, start) = (|name: &str| folder.path().join(name), Source::named("w", model(10.0)));
-    let options = TrialOptions { model: Some(start.clone()), port: 0, ..TrialOptions::default() };
+    let mut options =
+        TrialOptions { model: Some(start.clone()), port: 0, ..TrialOptions::default() };
+    options.task.min_devices = Some(2);
     let trial = Trial::write(folder.path(), options)?;
     trial.warnings.iter().for_each(|warning| println!("warning: {warning}"));
     let _leader = Server::start(&at("leader.toml"), Kernels::default())?;

@@ -64,9 +64,9 @@ pub mod service {
     pub use hushsum_client::mark::{Mark, Marks};
     pub use hushsum_client::{
         Absence, Absent, AggregatorLink, Budget, CloseAt, Collector, Deployment, DeviceClient, End,
-        Error, Event, Identity, IdentityKey, KeyError, LeaderLink, OptimizerKind, Outcome, Pace,
-        Peer, Peers, Phase, Receipt, Refusal, Relay, Remote, RoundStatus, Status, TrainOptions,
-        Training, Trial, TrialOptions, Work, connect, read_config, read_task, x25519,
+        Error, Event, Identity, IdentityKey, KeyError, LeaderLink, Notice, OptimizerKind, Outcome,
+        Pace, Peer, Peers, Phase, Receipt, Refusal, Relay, Remote, RoundStatus, Status,
+        TrainOptions, Training, Trial, TrialOptions, Work, connect, read_config, read_task, x25519,
     };
     #[cfg(feature = "onnx")]
     pub use hushsum_client::{accept_clients, call_parties, session};

@@ -119,11 +119,22 @@ def short_encoder() -> Theorem:
     )
 
 
+def short_rounding() -> Theorem:
+    product, by = z3.BitVec("product", 64), z3.BitVec("by", 32)
+    fixed = z3.LShR(z3.ZeroExt(POINT, product) << POINT - 33, z3.ZeroExt(POINT + 32, by))
+    return Theorem(
+        "the short encoder rounds a weighted value to the nearest, up to 2^30",
+        [by >= 0, by <= MAX_EXPONENT, z3.ULE(to_nearest(fixed), 2**30)],
+        z3.ZeroExt(32, machine.narrow_units(product, by)) == to_nearest(fixed),
+    )
+
+
 def theorems() -> Iterator[Theorem]:
     yield from (taking_apart(name, form) for name, form in FORMATS.items())
     yield from (rounding(count, stochastic) for count in (1, 2, 3) for stochastic in (False, True))
     yield nearest_is_ieee()
     yield short_encoder()
+    yield short_rounding()
 
 
 def largest_within(form: Format, bound: Fraction) -> int:

@@ -110,10 +110,18 @@ def parts(form: Format, bits: Term, max_unclipped: Term) -> Parts:
 
 
 def narrow(bits: Term, half_shift: Term, max_unclipped: Term, clip_word: Term) -> Term:
-    """The short encoder of `report/narrow.rs`."""
+    """The short encoder of `report/narrow.rs`, without a weight."""
     negative, magnitude = top_bit(bits), bits & 0x7FFF_FFFF
     significand, by = bits << 8 | 1 << 31, half_shift - z3.LShR(magnitude, 23)
     halves = z3.LShR(significand, by & 31) & top_bit(by - 32)
     inexact = z3.LShR((halves << (by & 31)) - significand, 31)
     units = z3.LShR(halves + ((z3.LShR(halves, 1) | inexact) & 1), 1)
     return (select(top_bit(max_unclipped - magnitude), clip_word, units) ^ negative) - negative
+
+
+def narrow_units(product: Term, by: Term) -> Term:
+    """How that encoder rounds the product of a significand and a weight."""
+    halves = z3.LShR(high(product), by & 31) & top_bit(by - 32)
+    kept = z3.Concat(halves << (by & 31), z3.BitVecVal(0, 32))
+    inexact = low(z3.LShR(kept - product, 63))
+    return z3.LShR(halves + ((z3.LShR(halves, 1) | inexact) & 1), 1)

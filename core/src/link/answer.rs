@@ -21,7 +21,7 @@ pub struct News {
     pub clock: u64,
     /// The seconds until the device should poll again.
     pub poll_after: u32,
-    /// The newest round that takes reports, if any does.
+    /// The newest round that takes reports, if any does; or a [notice](OpenRound::is_notice).
     pub round: Option<OpenRound>,
 }
 
@@ -40,6 +40,13 @@ pub struct OpenRound {
     pub seconds_left: u32,
     /// What a report from this device would be told; `None` if one is wanted.
     pub reply: Option<Reply>,
+}
+
+impl OpenRound {
+    /// Whether it only names the latest model. An ordinary poll gets a notice once the training has ended.
+    pub fn is_notice(&self) -> bool {
+        self.reply == Some(Reply::Late)
+    }
 }
 
 /// How much of a report the leader has.

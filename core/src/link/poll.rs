@@ -29,6 +29,7 @@ pub struct Poll<'a> {
     layout: [u8; 8],
     nonce: Nonce,
     news: Option<News>,
+    wants_latest: bool,
 }
 
 impl<'a> Poll<'a> {
@@ -42,7 +43,18 @@ impl<'a> Poll<'a> {
         let mut nonce = [0; 16];
         nonces.try_fill_bytes(&mut nonce).map_err(|_| Error::Nonce)?;
         let layout = layout.digest().prefix();
-        Ok(Self { question: Question::new(credentials), layout, nonce, news: None })
+        Ok(Self {
+            question: Question::new(credentials),
+            layout,
+            nonce,
+            news: None,
+            wants_latest: false,
+        })
+    }
+
+    /// Asks for the notice of the latest model, in place of an open round.
+    pub fn for_latest(self) -> Self {
+        Self { wants_latest: true, ..self }
     }
 
     /// For the fetches that follow.
@@ -59,7 +71,11 @@ impl<'a> Poll<'a> {
 impl Exchange for Poll<'_> {
     fn transmit(&mut self, packet: &mut [u8]) -> Result<Option<usize>, Error> {
         let (device, Self { layout, nonce, .. }) = (self.question.credentials.id(), &*self);
-        self.question.ask(Request::Poll { device, layout: *layout, nonce: *nonce }, packet)
+        let request = match self.wants_latest {
+            false => Request::Poll { device, layout: *layout, nonce: *nonce },
+            true => Request::Latest { device, layout: *layout, nonce: *nonce },
+        };
+        self.question.ask(request, packet)
     }
 
     fn receive(&mut self, packet: &[u8]) -> Result<(), Error> {

@@ -50,6 +50,8 @@ pub enum Request<'a> {
     Begin { header: &'a [u8; Header::LEN], asked: u32 },
     /// Carries a segment.
     Frame(Frame<'a>),
+    /// A poll that asks for the notice of the latest model, in place of an open round.
+    Latest { device: DeviceId, layout: [u8; 8], nonce: Nonce },
 }
 
 impl<'a> Request<'a> {
@@ -57,11 +59,14 @@ impl<'a> Request<'a> {
     pub fn peek(packet: &'a [u8]) -> Result<Self, Error> {
         let mut reader = Reader::message(packet)?;
         let request = match reader.int(1) {
-            0 => Self::Poll {
-                device: DeviceId(reader.array()),
-                layout: reader.array(),
-                nonce: reader.array(),
-            },
+            kind @ (0 | 5) => {
+                let (device, layout, nonce) =
+                    (DeviceId(reader.array()), reader.array(), reader.array());
+                match kind {
+                    0 => Self::Poll { device, layout, nonce },
+                    _ => Self::Latest { device, layout, nonce },
+                }
+            }
             1 => Self::Fetch {
                 device: DeviceId(reader.array()),
                 nonce: reader.array(),
@@ -97,8 +102,9 @@ impl<'a> Request<'a> {
     #[inline(always)]
     pub fn write(&self, pair: &PairKey, packet: &mut [u8]) -> Result<usize, Error> {
         let len = match self {
-            Self::Poll { device, layout, nonce } => {
-                wire::join(packet, &[&[VERSION, 0], &device.0, layout, nonce])
+            Self::Poll { device, layout, nonce } | Self::Latest { device, layout, nonce } => {
+                let kind = if matches!(self, Self::Poll { .. }) { 0 } else { 5 };
+                wire::join(packet, &[&[VERSION, kind], &device.0, layout, nonce])
             }
             Self::Fetch { device, nonce, digest, offset, len } => {
                 let (offset, len) = (offset.to_le_bytes(), len.to_le_bytes());

@@ -6,15 +6,18 @@ use zeroize::Zeroize;
 
 use super::keys::{ADMISSION, SCALAR_MASK};
 use super::norm::{FACTOR_BITS, MEASURED_BITS, Squares};
-use super::{Binding, Geometry, ReportKeys, SegmentKey, Tag};
-use crate::dtype::DType;
+use super::{
+    Binding, Contents, Geometry, Peak, ReportKeys, Section, SegmentKey, TALLIES, Tag, tally,
+};
+use crate::brief::Brief;
+use crate::dtype::{DType, Value};
 use crate::encode::{Encoder, Rounding, Scale};
 use crate::keys::Credentials;
-use crate::layout::{Layout, Role, Span};
+use crate::layout::{Layout, Role};
 use crate::mask::{BLOCK, Block, Seed};
 use crate::ring::Ring;
 use crate::round::Round;
-use crate::task::Task;
+use crate::task::{Scales, Task};
 use crate::wire::{Digest, VERSION};
 use crate::{Bound, Error, ct};
 
@@ -53,19 +56,17 @@ impl ReportOptions {
 #[repr(C)] // See `Output`.
 pub struct Draft<'a> {
     credentials: &'a Credentials,
-    task: &'a Task<'a>,
-    spans: &'a [Span],
+    pub(super) contents: Contents<'a>,
     /// 1 in a task without weights, until scaling to a norm bound puts its factor here.
     pub(super) weight: u32,
-    /// These are the task's, until then.
-    pub(super) clip: Bound,
-    pub(super) frac_bits: i16,
-    pub(super) is_weighted: bool,
-    shift: i8,
-    values: u32,
+    // Here these are aligned, and are written a word at a time.
     round: [u8; 4],
     segment_size: [u8; 4],
     clock: [u8; 8],
+    /// These are the task's, until an update is scaled.
+    pub(super) clip: Bound,
+    pub(super) frac_bits: i16,
+    pub(super) is_weighted: bool,
     binding: Binding,
 }
 
@@ -74,6 +75,8 @@ impl<'a> Draft<'a> {
     ///
     /// `nonces` must never repeat 16 bytes, also across reboots: a true RNG, or a counter that
     /// is saved before it is returned. A repeat reveals the difference of two updates.
+    ///
+    /// It refuses a round that has a brief, as those of a task with following scales do.
     #[inline(always)]
     pub fn new(
         credentials: &'a Credentials,
@@ -84,7 +87,21 @@ impl<'a> Draft<'a> {
         nonces: &mut (impl TryRng + ?Sized),
     ) -> Result<Self, Error> {
         credentials.check_task(task)?;
-        Self::for_checked_keys(credentials, task, layout, round, options, nonces)
+        Self::for_checked_keys(credentials, task, layout, (round, None), options, nonces)
+    }
+
+    /// The same for any round, given with the brief that [`Round::parse_with_brief`] found in it.
+    #[inline(always)]
+    pub fn with_brief(
+        credentials: &'a Credentials,
+        task: &'a Task<'a>,
+        layout: Layout<'a>,
+        (round, brief): (&Round, &Brief<'a>),
+        options: ReportOptions,
+        nonces: &mut (impl TryRng + ?Sized),
+    ) -> Result<Self, Error> {
+        credentials.check_task(task)?;
+        Self::for_checked_keys(credentials, task, layout, (round, Some(brief)), options, nonces)
     }
 
     /// For a Paillier worker, which checks its task itself. Any other device needs [`new`](Self::new).
@@ -93,12 +110,16 @@ impl<'a> Draft<'a> {
         credentials: &'a Credentials,
         task: &'a Task<'a>,
         layout: Layout<'a>,
-        round: &Round,
+        (round, brief): (&Round, Option<&Brief<'a>>),
         options: ReportOptions,
         nonces: &mut (impl TryRng + ?Sized),
     ) -> Result<Self, Error> {
         let fields = task.fields();
         task.check_layout(&layout)?;
+        let mut contents = Contents::plain(task, &layout, round.shift());
+        if round.has_brief() {
+            contents.follow(brief.ok_or(Error::WrongRound)?)?;
+        }
         // So the round's digest, which binds every key, holds the device's own model digest.
         if options.model != round.model {
             return Err(Error::WrongModel);
@@ -106,36 +127,35 @@ impl<'a> Draft<'a> {
         // weight == 0 || weight > max(max_weight, 1). A report of no weight would fill the round's
         // minimum, and hide nobody.
         let bad_weight = ct::less(
-            fields.max_weight.saturating_sub(1).into(),
+            contents.max_weight().saturating_sub(1).into(),
             options.weight.wrapping_sub(1).into(),
         );
         if ct::declassify(bad_weight) {
             return Err(Error::Weight);
         }
-        Geometry::new(task, &layout, options.segment_size)?;
+        Geometry::of(&contents, options.segment_size)?;
         let mut nonce = [0; 16];
         nonces.try_fill_bytes(&mut nonce).map_err(|_| Error::Nonce)?;
         Ok(Self {
             credentials,
-            task,
-            spans: layout.spans(),
+            contents,
             binding: Binding { task: task.digest, round: round.digest, nonce },
-            values: layout.values(),
+
             segment_size: options.segment_size.to_le_bytes(),
             round: round.number().to_le_bytes(),
-            shift: round.shift(),
+
             clock: options.clock.to_le_bytes(),
             weight: options.weight,
             clip: fields.clip,
             frac_bits: fields.frac_bits,
-            is_weighted: task.has_weights(),
+            is_weighted: contents.max_weight() != 0,
         })
     }
 
     /// The report's sizes.
     #[inline(always)]
     pub fn geometry(&self) -> Geometry {
-        Geometry::unchecked(self.task, self.values, u32::from_le_bytes(self.segment_size))
+        Geometry::unchecked(&self.contents, u32::from_le_bytes(self.segment_size))
     }
 }
 
@@ -150,38 +170,74 @@ impl<'a> Draft<'a> {
         [&[VERSION], &task.0[..8], id, &self.round, &round.0[..8], nonce, size, &self.clock]
     }
 
-    /// The encoder for tensor number `tensor`, given as values of `dtype`.
-    pub fn encoder(&self, tensor: usize, dtype: DType) -> Result<Encoder, Error> {
-        let scale = Scale::new(dtype, self.prescale(tensor, dtype)?, self.clip, self.frac_bits);
+    /// The encoder for section number `index`, given as values of `dtype`.
+    pub fn encoder(&self, index: usize, dtype: DType) -> Result<Encoder, Error> {
+        let section = self.section(index, dtype)?;
+        let scale = match section.scales {
+            Some(Scales::Following) => {
+                Scale::following(dtype, self.exponent(&section), self.limit(&section))
+            }
+            _ => Scale::new(dtype, section.prescale, self.clip, self.frac_bits),
+        };
         Ok(Encoder::new(scale, self.is_weighted.then_some(self.weight)))
+    }
+
+    /// The words that follow a `section` with this `peak`, as far as it [has any](Section::tallies).
+    #[inline(always)]
+    pub fn tallies(&self, section: &Section, peak: &Peak) -> [u32; TALLIES] {
+        match section.scales {
+            Some(Scales::Following) => peak.tallies(section.ring, self.limit(section)),
+            _ => [peak.any(), 0, 0, 0, 0],
+        }
+    }
+
+    /// What its [`encoder`](Self::encoder) has, in less code.
+    #[inline(always)]
+    pub(super) fn scale<V: Value>(&self, section: &Section) -> Scale {
+        match section.scales {
+            Some(Scales::Following) => {
+                Scale::following(V::DTYPE, self.exponent(section), self.limit(section))
+            }
+            _ => Scale::of::<V>(section.prescale, self.clip, self.frac_bits),
+        }
+    }
+
+    #[inline(always)]
+    fn exponent(&self, section: &Section) -> i32 {
+        i32::from(section.prescale) + i32::from(self.frac_bits)
+    }
+
+    #[inline(never)]
+    fn limit(&self, section: &Section) -> i32 {
+        tally::limit(section.ring, self.exponent(section), self.weight)
     }
 
     /// Under a norm bound, what turns any tensor into the words whose squares are measured.
     #[inline(always)]
     pub fn measuring_scale(&self, dtype: DType) -> Result<Scale, Error> {
-        let frac_bits = self.task.fields().frac_bits;
-        Ok(Scale::new(dtype, self.prescale(0, dtype)?, self.measured_clip(), frac_bits))
+        let frac_bits = self.task().fields().frac_bits;
+        Ok(Scale::new(dtype, self.section(0, dtype)?.prescale, self.measured_clip(), frac_bits))
     }
 
     /// From now on, encodes an update with these `squares` within the task's norm bound. Such a task
     /// has no weights, so the factor can take the weight's place.
     pub fn scale_to_bound(&mut self, squares: &Squares) {
-        let fields = self.task.fields();
-        (self.weight, self.is_weighted) = (squares.factor(fields.norm_bound, self.values), true);
+        let fields = self.task().fields();
+        (self.weight, self.is_weighted) = (squares.factor(fields.norm_bound, self.values()), true);
         (self.clip, self.frac_bits) = (self.measured_clip(), fields.frac_bits - FACTOR_BITS);
     }
 
     fn measured_clip(&self) -> Bound {
-        Bound::power_of_two(MEASURED_BITS - i32::from(self.task.fields().frac_bits))
+        Bound::power_of_two(MEASURED_BITS - i32::from(self.task().fields().frac_bits))
     }
 
     #[inline(always)]
-    pub(super) fn prescale(&self, tensor: usize, dtype: DType) -> Result<i16, Error> {
-        let role = self.spans.get(tensor).ok_or(Error::Length)?.role;
-        if role == Role::Trained && !dtype.is_float() {
-            return Err(Error::TrainedInteger);
+    pub(super) fn section(&self, index: usize, dtype: DType) -> Result<Section, Error> {
+        let section = self.contents.section(index).ok_or(Error::Length)?;
+        match section.role == Role::Trained && !dtype.is_float() {
+            true => Err(Error::TrainedInteger),
+            false => Ok(section),
         }
-        self.task.prescale(tensor, role, self.shift).ok_or(Error::Length)
     }
 
     /// Under stochastic rounding, the seed whose 32-bit word `i` is the dither of value `i`.
@@ -192,7 +248,7 @@ impl<'a> Draft<'a> {
 
     /// Returns whether there is one.
     pub(super) fn write_rounding_seed(&self, seed: &mut Seed) -> bool {
-        let stochastic = self.task.fields().rounding == Rounding::Stochastic;
+        let stochastic = self.task().fields().rounding == Rounding::Stochastic;
         if stochastic {
             self.binding.write_rounding_seed(self.credentials, seed);
         }
@@ -238,8 +294,8 @@ impl<'a> Draft<'a> {
     ) -> Result<(), Error> {
         // C may have wiped the keys since the report began, and the scalars would then be unmasked.
         self.credentials.check()?;
-        let mut expected = self.task.metrics();
-        let mut weight = self.task.has_weights().then_some(self.weight);
+        let mut expected = self.task().metrics();
+        let mut weight = self.task().has_weights().then_some(self.weight);
         let mut infinite = 0;
         let (mut left, mut index) = (self.geometry().scalars, 0);
         while left != 0 {
@@ -279,19 +335,15 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn task(&self) -> &'a Task<'a> {
-        self.task
+        self.contents.task
     }
 
     pub(super) fn norm_bound(&self) -> u32 {
-        self.task.fields().norm_bound
+        self.contents.norm_bound()
     }
 
     pub(super) fn values(&self) -> u32 {
-        self.values
-    }
-
-    pub(super) fn spans(&self) -> &'a [Span] {
-        self.spans
+        self.contents.values
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = ReportKeys<'_>> {

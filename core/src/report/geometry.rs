@@ -1,6 +1,6 @@
 //! Where each part of a report lies. All of it follows from public values.
 
-use super::{Header, Tag};
+use super::{Contents, Header, Tag};
 use crate::Error;
 use crate::layout::Layout;
 use crate::mask::BLOCK;
@@ -18,7 +18,7 @@ const MAX_SEGMENTS: u64 = 1 << 24;
 pub struct Geometry {
     /// The masked vector, with which the payload starts.
     pub vector: u64,
-    /// The masked weight and metrics, which follow it.
+    /// In format 1 the masked weight and metrics, which follow it.
     pub scalars: usize,
     /// The whole payload, which ends with the admission tags.
     pub payload: u64,
@@ -30,12 +30,23 @@ impl Geometry {
     /// Checks `segment_size` and works out the rest, for a task of shares.
     #[inline(always)]
     pub fn new(task: &Task<'_>, layout: &Layout<'_>, segment_size: u32) -> Result<Self, Error> {
-        Self::unchecked(task, layout.values(), segment_size).checked()
+        Self::of(&Contents::plain(task, layout, 0), segment_size)
+    }
+
+    /// The same for a round with these `contents`.
+    #[inline(always)]
+    pub fn of(contents: &Contents<'_>, segment_size: u32) -> Result<Self, Error> {
+        Self::unchecked(contents, segment_size).checked()
     }
 
     /// For a Paillier worker, whose payload is all ciphertexts.
     pub fn of_ciphertexts(len: u64, segment: u32) -> Result<Self, Error> {
         Self { vector: len, scalars: 0, payload: len, segment }.checked()
+    }
+
+    /// The same payload in segments of another size.
+    pub fn with_segment(self, segment: u32) -> Result<Self, Error> {
+        Self { segment, ..self }.checked()
     }
 
     /// Whether any report can have segments of `size` bytes.
@@ -52,10 +63,12 @@ impl Geometry {
     }
 
     #[inline(always)]
-    pub(super) fn unchecked(task: &Task<'_>, values: u32, segment: u32) -> Self {
-        let fields = task.fields();
-        let vector = u64::from(values) * fields.ring.bytes() as u64;
-        let scalars = 8 * task.scalars();
+    pub(super) fn unchecked(contents: &Contents<'_>, segment: u32) -> Self {
+        let (task, fields) = (contents.task, contents.task.fields());
+        let (vector, scalars) = match contents.has_scalars() {
+            true => (u64::from(contents.values) * fields.ring.bytes() as u64, 8 * task.scalars()),
+            false => (contents.lay_out(&mut |_, _| ()), 0),
+        };
         let payload = vector + (scalars + Tag::LEN * (fields.aggregators.len() - 1)) as u64;
         Self { vector, scalars, payload, segment }
     }

@@ -1,10 +1,9 @@
 //! The first pass over an update, for a task with a norm bound.
 
-use super::stream::dequantize;
+use super::stream::{dequantize, difference};
 use super::{Quantization, Report};
+use crate::Error;
 use crate::dtype::Float;
-
-use crate::{Error, float};
 
 impl Report<'_> {
     /// Measures the next values, before the first push. Once all the layout's have been measured, the
@@ -17,8 +16,8 @@ impl Report<'_> {
 
     /// The same for what [`push_difference`](Self::push_difference) sends.
     pub fn measure_difference<F: Float>(&mut self, values: &[F], base: &[F]) -> Result<(), Error> {
-        let subtract =
-            |(a, b): (&F, &F)| F::with_bits(float::subtract(F::DTYPE, a.bits(), b.bits()));
+        let passes = !self.draft.contents.has_scalars();
+        let subtract = |pair| difference(pair, passes);
         self.measure_each(common_len(values, base), &mut values.iter().zip(base).map(subtract))
     }
 

@@ -4,8 +4,8 @@
 //! header tag | segment 0 tag | segment 1 tag | ...
 //! ```
 //!
-//! Joined, the segments are the *payload*: the masked vector, the masked scalars (weight and
-//! metrics), and an admission tag for each aggregator but the leader.
+//! Joined, the segments are the *payload*: the masked vector with the weight and the
+//! metrics, and an admission tag for each aggregator but the leader.
 //!
 //! # Example
 //!
@@ -17,9 +17,10 @@
 //! # fn send(credentials: &Credentials, layout: Layout, task: &[u8], round: &[u8], model: &[u8],
 //! #     rng: &mut impl rand_core::TryRng, mut uart: impl FnMut(&[u8])) -> Result<(), Error> {
 //! # let (bias, kernel, loss) = ([0f32; 4], [0f32; 64], 0.3);
-//! let (task, round) = (Task::parse(task)?, Round::parse(round)?);
+//! let task = Task::parse(task)?;
+//! let (round, _settings, brief) = Round::parse_with_brief(round)?;
 //! let options = ReportOptions::new(Digest::of(model));
-//! let draft = Draft::new(credentials, &task, layout, &round, options, rng)?;
+//! let draft = Draft::with_brief(credentials, &task, layout, (&round, &brief), options, rng)?;
 //!
 //! let mut report = Report::begin(draft, &mut uart);
 //! report.push(&bias, &mut uart)?;
@@ -28,6 +29,7 @@
 //! # Ok(()) }
 //! ```
 
+mod contents;
 mod draft;
 mod geometry;
 mod header;
@@ -38,7 +40,9 @@ mod norm;
 mod output;
 mod segment;
 mod stream;
+mod tally;
 
+pub use contents::{Contents, Section};
 pub use draft::MetricValues;
 pub use draft::{Draft, ReportOptions};
 pub use geometry::{Geometry, MAX_SEGMENT_SIZE};
@@ -47,3 +51,4 @@ pub use keys::{Binding, ReportKeys};
 pub use norm::{MEASURED_BITS, NormCheck, Squares};
 pub use segment::{OneTimeKey, Part, SegmentKey, Tag};
 pub use stream::{Quantization, Report};
+pub use tally::{Peak, TALLIES, levels};

@@ -96,6 +96,22 @@ impl Output {
         }
     }
 
+    /// Goes on in `ring`. If that is another, zeros fill the block.
+    #[inline(never)]
+    pub fn turn_to(&mut self, ring: Ring, sink: &mut dyn FnMut(&[u8])) {
+        while ring != self.ring && self.filled != 0 {
+            self.put(0, sink);
+        }
+        self.ring = ring;
+    }
+
+    /// Takes one word that no norm counts.
+    #[inline(never)]
+    pub fn put(&mut self, word: u32, sink: &mut dyn FnMut(&[u8])) {
+        self.set(0, word.into());
+        self.advance(1, None, sink);
+    }
+
     fn word_shift(&self) -> usize {
         self.ring as usize + 1
     }

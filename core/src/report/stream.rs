@@ -4,12 +4,14 @@ use zeroize::Zeroizing;
 
 use super::narrow::Narrow;
 use super::output::Output;
-use super::{Draft, MetricValues, NormCheck, Squares};
+use super::{Draft, MetricValues, NormCheck, Peak, Squares};
 use crate::dtype::{Float, Value};
-use crate::encode::Scale;
+use crate::encode::{Parts, Scale};
 use crate::layout::Role;
 use crate::mask::{Block, Seed};
-use crate::{Error, ct, float};
+use crate::ring::Ring;
+use crate::task::Scales;
+use crate::{Error, SELF_SCALING, ct, float};
 
 /// How many values are worked out at a time, for a push that takes no values as they are.
 const BATCH: usize = 16;
@@ -43,6 +45,8 @@ pub struct Report<'a> {
     pub(super) squares: Squares,
     norm: NormCheck,
     pub(super) draft: Draft<'a>,
+    /// Of the current section. A build with fixed scales has no room for it.
+    peak: [Peak; SELF_SCALING as usize],
     dither: Dither,
     output: Output,
 }
@@ -71,16 +75,28 @@ impl<'a> Report<'a> {
 
     /// Sends `values - base`, as IEEE 754 rounds it, without room for the differences. Where they
     /// reach a buffer, it sends the `values` themselves.
+    ///
+    /// In format 2, a value that is not finite but just as in `base` is sent as 0, and the model keeps it.
     pub fn push_difference<F: Float>(
         &mut self,
         values: &[F],
         base: &[F],
         sink: &mut dyn FnMut(&[u8]),
     ) -> Result<(), Error> {
-        let subtract =
-            |(a, b): (&F, &F)| F::with_bits(float::subtract(F::DTYPE, a.bits(), b.bits()));
+        let passes = !self.draft.contents.has_scalars();
+        let subtract = |pair: (&F, &F)| difference(pair, passes);
+        // The model would not take a finite value in place of one that is not.
+        let keep = |pair @ (a, b): (&F, &F)| match passes {
+            true => {
+                unless_constant(ct::select_wide(is_finite::<F>(b.bits()), a.bits(), b.bits()), pair)
+            }
+            false => *a,
+        };
         self.push_pairs(values, base, &mut |report, role, values, base| match role {
             Role::Trained => report.push_each(values.iter().zip(base).map(subtract), sink),
+            Role::Buffer if SELF_SCALING => {
+                report.push_each(values.iter().zip(base).map(keep), sink)
+            }
             Role::Buffer => report.push(values, sink),
         })
     }
@@ -110,13 +126,13 @@ impl<'a> Report<'a> {
         })
     }
 
-    /// How many values were clipped so far. This is secret, but may be sent as a metric.
+    /// How many values were clipped to a stated bound so far. This is secret, but may be sent as a metric.
     pub fn clipped(&self) -> u32 {
         *self.clipped
     }
 
     /// Sends the weight, the metrics and the admission tags. Give every metric that the device has, in any
-    /// order: only those that the task names are sent.
+    /// order: only those that the task or the evaluation names are sent.
     pub fn finish(
         mut self,
         metrics: &[(&str, f32)],
@@ -140,7 +156,7 @@ impl<'a> Report<'a> {
         }
         while self.failure.is_none() && !values.is_empty() {
             let len = values.len().min(self.room_in_tensor().unwrap_or(0) as usize);
-            let span = self.draft.spans().get(self.tensor);
+            let span = self.draft.contents.span(self.tensor);
             self.failure = match (span, values.split_off(..len), base.split_off(..len)) {
                 (Some(span), Some(values), Some(base)) => push(self, span.role, values, base).err(),
                 _ => Some(Error::Length),
@@ -171,37 +187,97 @@ impl<'a> Report<'a> {
     ) -> Result<(), Error> {
         while !values.is_empty() {
             let room = self.room_in_tensor().ok_or(Error::Length)?;
-            let prescale = self.draft.prescale(self.tensor, V::DTYPE)?;
-            let scale = Scale::of::<V>(prescale, self.draft.clip, self.draft.frac_bits);
-            let narrow = Narrow::new::<V>(&scale, &self.draft);
-            let mut run;
+            let run;
             (run, values) = values.split_at(values.len().min(room as usize));
-            self.pushed += run.len() as u32;
-            while !run.is_empty() {
-                let now;
-                (now, run) = run.split_at(run.len().min(self.output.room()));
-                let [clipped, infinite] = match &narrow {
-                    Some(narrow) => narrow.encode(now, self.output.free_words()),
-                    None => self.encode(&scale, now),
-                };
-                *self.clipped = self.clipped.wrapping_add(clipped);
-                // A failed report is visible on the wire anyway, so this one bit is public.
-                if ct::declassify(infinite) {
-                    return Err(Error::NotFinite);
-                }
-                let norm = (self.draft.norm_bound() != 0).then_some(&mut self.norm);
-                self.output.advance(now.len(), norm, sink);
+            self.push_run(run, sink)?;
+        }
+        Ok(())
+    }
+
+    /// Takes values that the current section has room for.
+    #[cfg_attr(feature = "self-scaling", inline(never))]
+    #[cfg_attr(not(feature = "self-scaling"), inline(always))]
+    fn push_run<V: Value>(
+        &mut self,
+        mut run: &[V],
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Result<(), Error> {
+        let section = self.draft.section(self.tensor, V::DTYPE)?;
+        let scale = self.draft.scale::<V>(&section);
+        let narrow = Narrow::new::<V>(&scale, &section, &self.draft);
+        let (mut peak, before, is_bounded) = (0, *self.clipped, self.draft.norm_bound() != 0);
+        self.pushed += run.len() as u32;
+        while !run.is_empty() {
+            let now;
+            (now, run) = run.split_at(run.len().min(self.output.room()));
+            let [clipped, infinite] = match &narrow {
+                Some(narrow) => narrow.encode(now, self.output.free_words(), &mut peak),
+                None => self.encode(&scale, now, &mut peak),
+            };
+            *self.clipped = self.clipped.wrapping_add(clipped);
+            // A failed report is visible on the wire anyway, so this one bit is public.
+            if ct::declassify(infinite) {
+                return Err(Error::NotFinite);
             }
+            self.output.advance(now.len(), is_bounded.then_some(&mut self.norm), sink);
+        }
+        match section.scales.zip(self.peak.first_mut()) {
+            None => return Ok(()),
+            Some((Scales::Stated, own)) => own.observe_clipping(self.clipped.wrapping_sub(before)),
+            Some((Scales::Following, own)) => {
+                *self.clipped = before;
+                own.observe(V::DTYPE, peak);
+            }
+        }
+        if self.pushed == section.len {
+            self.close_sections(sink);
+        }
+        Ok(())
+    }
+
+    /// In format 2, sends the tallies of the sections that are complete, and turns to the next one's ring.
+    #[inline(never)]
+    fn close_sections(&mut self, sink: &mut dyn FnMut(&[u8])) {
+        while let Some((section, peak)) =
+            self.draft.contents.section(self.tensor).zip(self.peak.first_mut())
+        {
+            self.output.turn_to(section.ring, sink);
+            if self.pushed != section.len {
+                return;
+            }
+            let tallies = self.draft.tallies(&section, peak);
+            tallies.iter().take(section.tallies()).for_each(|&word| self.output.put(word, sink));
+            (self.tensor, self.pushed, *peak) = (self.tensor + 1, 0, Peak::default());
+        }
+    }
+
+    /// In format 2, ends the vector with the metrics and the weight.
+    #[inline(never)]
+    fn push_metrics(
+        &mut self,
+        value: MetricValues<'_>,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Result<(), Error> {
+        for metric in self.draft.contents.metrics() {
+            self.push_run(&[value(metric.name).ok_or(Error::MetricCount)?], sink)?;
+        }
+        if self.draft.contents.ends_in_weight() {
+            self.output.turn_to(Ring::Z64, sink);
+            self.output.put(self.draft.weight, sink);
         }
         Ok(())
     }
 
     /// Returns how many values were clipped, and the mask of whether any is not finite.
-    fn encode<V: Value>(&mut self, scale: &Scale, values: &[V]) -> [u32; 2] {
+    fn encode<V: Value>(&mut self, scale: &Scale, values: &[V], peak: &mut u64) -> [u32; 2] {
         let (mut count, mut any_infinite) = (0u32, 0);
         for (index, &value) in values.iter().enumerate() {
             let dither = self.stochastic.then(|| self.dither.next());
             let (word, [clipped, infinite]) = scale.encode(value, self.draft.weight, dither);
+            if !self.draft.contents.has_scalars() {
+                let magnitude = Parts::of(V::DTYPE, value.bits()).magnitude;
+                *peak = ct::select_wide(ct::less(*peak, magnitude), magnitude, *peak);
+            }
             self.output.set(index, word);
             count = count.wrapping_sub(clipped);
             any_infinite |= infinite;
@@ -216,7 +292,7 @@ impl<'a> Report<'a> {
     /// Moves past complete tensors, and says how many values the next one lacks.
     fn room_in_tensor(&mut self) -> Option<u32> {
         loop {
-            match self.draft.spans().get(self.tensor)?.len - self.pushed {
+            match self.draft.contents.span(self.tensor)?.len - self.pushed {
                 0 => (self.tensor, self.pushed) = (self.tensor + 1, 0),
                 room => return Some(room),
             }
@@ -238,6 +314,7 @@ impl<'a> Report<'a> {
             clipped: Zeroizing::new(0),
             failure: Some(Error::Ended),
             norm: NormCheck::default(),
+            peak: Default::default(),
             output: Output::new(&draft),
             stochastic: false,
             dither: Dither { drawn: 0, seed: Seed([0; _]), block: Block::default() },
@@ -252,6 +329,9 @@ impl<'a> Report<'a> {
         }
         self.stochastic = self.draft.write_rounding_seed(&mut self.dither.seed);
         self.output.start(&self.draft, sink);
+        if !self.draft.contents.has_scalars() {
+            self.close_sections(sink);
+        }
         self.failure = None;
     }
 
@@ -267,6 +347,9 @@ impl<'a> Report<'a> {
             return Err(Error::Length);
         }
         self.norm.finish(self.draft.norm_bound())?;
+        if !self.draft.contents.has_scalars() {
+            self.push_metrics(metrics, sink)?;
+        }
         self.output.mask();
         let scratch = (&mut self.dither.seed, &mut self.dither.block);
         self.draft
@@ -274,6 +357,23 @@ impl<'a> Report<'a> {
         self.output.flush(true, sink);
         Ok(())
     }
+}
+
+/// `passes` says whether a constant of the model that is not finite becomes 0.
+#[inline(always)]
+pub(super) fn difference<F: Float>(pair @ (a, b): (&F, &F), passes: bool) -> F {
+    let bits = float::subtract(F::DTYPE, a.bits(), b.bits());
+    if SELF_SCALING && passes { unless_constant(bits, pair) } else { F::with_bits(bits) }
+}
+
+#[inline(always)]
+fn unless_constant<F: Float>(bits: u64, (a, b): (&F, &F)) -> F {
+    F::with_bits(bits & ct::widen(is_finite::<F>(bits) | ct::nonzero_wide(a.bits() ^ b.bits())))
+}
+
+#[inline(always)]
+fn is_finite<F: Float>(bits: u64) -> u32 {
+    ct::less(bits & !F::DTYPE.sign_bit(), F::DTYPE.max_finite() + 1)
 }
 
 pub(super) fn dequantize(scale: f32, value: i8, zero_point: i8) -> f32 {

@@ -8,7 +8,7 @@ use hushsum_engine::round::message::SealedShare;
 use hushsum_engine::round::{self, Aggregate, Published, Round, Task};
 
 use crate::mark::Marks;
-use crate::{Error, Remote, RoundStatus, Status, files};
+use crate::{Error, Notice, Remote, RoundStatus, Status, files};
 
 /// The collector's link to one aggregator. [`Remote`] is the one over TLS; implement it for a transport of
 /// your own. Every call must be safe to repeat.
@@ -27,8 +27,14 @@ pub trait AggregatorLink: Send + Sync {
     fn close(&self, number: u32, count: u32) -> Result<(), Error>;
     /// Ends a round without a sum.
     fn abandon(&self, number: u32) -> Result<(), Error>;
-    /// Its share of a closed round's sum.
-    fn share(&self, number: u32) -> Result<SealedShare, Error>;
+    /// Its share of the tallies of a closed round that is [held](round::Shape::is_held).
+    fn tallies(&self, round: &Round) -> Result<SealedShare, Error>;
+    /// Has it release the share of such a round.
+    fn accept(&self, number: u32) -> Result<(), Error>;
+    /// Its share of a released round's sum.
+    fn share(&self, round: &Round) -> Result<SealedShare, Error>;
+    /// Gives the leader the latest `model`, for any device to fetch.
+    fn announce(&self, notice: &Notice, model: Published) -> Result<(), Error>;
 }
 
 /// The collector, who owns the model, and opens and closes rounds. Every call can be repeated after a failure.
@@ -118,20 +124,39 @@ impl Collector {
         self.aggregators[0].open(round, Some(model), seconds)
     }
 
-    /// Closes a round over every report that is acknowledged and accepted, and collects its sum.
-    /// Below the task's minimum it stays open.
+    /// Closes a round over every report that is acknowledged and accepted, and collects its sum. Below the task's
+    /// minimum it stays open, and one whose scales do not [fit](round::Error::Misfit) is abandoned.
     pub fn close(&self, round: &Round) -> Result<Aggregate, Error> {
+        let outcome = self.close_if_it_fits(round);
+        if let Err(Error::Round(round::Error::Misfit(_) | round::Error::IntegerOverflow(_))) =
+            outcome
+        {
+            self.abandon(round.number())?;
+        }
+        outcome
+    }
+
+    /// Leaves it to the caller to abandon the round.
+    pub(crate) fn close_if_it_fits(&self, round: &Round) -> Result<Aggregate, Error> {
         let (leader, number) = (&self.aggregators[0], round.number());
         let status = leader.round(number)?;
         leader.close(number, status.counted.saturating_add(status.waiting))?;
-        let shares = self.aggregators.iter().map(|aggregator| aggregator.share(number));
-        use round::Error::{AboveMaximum, BelowMinimum, ShareSet};
-        match self.collector.collect(round, &shares.collect::<Result<Vec<_>, _>>()?, &self.kernels)
-        {
-            // Each aggregator has checked the list that its share names.
-            Err(ShareSet | BelowMinimum { .. } | AboveMaximum { .. }) => Err(Error::DamagedShare),
-            outcome => Ok(outcome?),
+        if self.task().shape(round)?.is_held() {
+            let shares = self.aggregators.iter().map(|aggregator| aggregator.tallies(round));
+            let fit = self
+                .collector
+                .judge(round, &shares.collect::<Result<Vec<_>, _>>()?, &self.kernels)
+                .map_err(of_shares)?;
+            if fit.misfit.is_some() {
+                return Err(round::Error::Misfit(fit.into()).into());
+            }
+            // The leader comes last: if another refuses, the round can still be abandoned.
+            self.aggregators.iter().rev().try_for_each(|aggregator| aggregator.accept(number))?;
         }
+        let shares = self.aggregators.iter().map(|aggregator| aggregator.share(round));
+        self.collector
+            .collect(round, &shares.collect::<Result<Vec<_>, _>>()?, &self.kernels)
+            .map_err(of_shares)
     }
 
     /// Ends a round at every aggregator that has it and has not released it.
@@ -142,5 +167,14 @@ impl Collector {
             Err(error) if matches!(error.code(), "unknown-round" | "released") => Ok(()),
             outcome => outcome,
         })
+    }
+}
+
+fn of_shares(error: round::Error) -> Error {
+    use round::Error::{AboveMaximum, BelowMinimum, ShareSet};
+    match error {
+        // Each aggregator has checked the list that its share names.
+        ShareSet | BelowMinimum { .. } | AboveMaximum { .. } => Error::DamagedShare,
+        error => error.into(),
     }
 }

@@ -3,6 +3,7 @@
 //!
 //! The modules other than [`session`] and [`x25519`] serve `hushsum-server`, and `hushsum` does not export them.
 
+mod asking;
 mod collector;
 mod deployment;
 mod device;
@@ -18,6 +19,7 @@ mod status;
 pub mod tls;
 mod training;
 pub mod trust;
+mod waiting;
 pub mod x25519;
 
 pub use hushsum_engine::config::{IdentityKey, KeyError};
@@ -32,7 +34,7 @@ pub use self::remote::Remote;
 pub use self::session::{Peer, Peers, connect};
 #[cfg(feature = "onnx")]
 pub use self::session::{accept_clients, call_parties};
-pub use self::status::{Absence, Absent, Budget, Phase, Refusal, RoundStatus, Status};
+pub use self::status::{Absence, Absent, Budget, Notice, Phase, Refusal, RoundStatus, Status};
 pub use self::training::{
     CloseAt, End, Event, OptimizerKind, Outcome, Pace, TrainOptions, Training,
 };

@@ -15,7 +15,9 @@ use serde::de::DeserializeOwned;
 
 use crate::http::{self, Calls};
 use crate::mark::Marks;
-use crate::{Absent, AggregatorLink, Error, Identity, IdentityKey, RoundStatus, Status, files};
+use crate::{
+    Absent, AggregatorLink, Error, Identity, IdentityKey, Notice, RoundStatus, Status, files,
+};
 
 /// The bytes of mask that one slow core expands in a second.
 const SLOWEST_MASKS: u64 = 20_000_000;
@@ -76,6 +78,26 @@ impl Remote {
         self.json(&format!("/rounds/{number}/absent{query}"))
     }
 
+    /// Sends one `part`, and then any `model`.
+    fn put(&self, path: &str, part: &[u8], model: Option<Published>) -> Result<(), Error> {
+        let (start, model) =
+            (framing::part(part), model.map(Published::into_bytes).unwrap_or_default());
+        let len = (start.len() + model.len()) as u64;
+        let body = Body::sized(Cursor::new(start).chain(Cursor::new(model)), len);
+        let request = self.calls.request(Method::PUT, path).timeout(http::time_to_carry(len));
+        self.calls.send(request.body(body), 0).map(drop)
+    }
+
+    fn sealed(&self, round: &Round, what: &str, len: usize) -> Result<SealedShare, Error> {
+        let (request, len) = (
+            self.calls.request(Method::GET, &format!("/rounds/{}/{what}", round.number())),
+            len as u64,
+        );
+        let request = request.timeout(http::time_to_carry(len));
+        SealedShare::from_bytes(&self.calls.send(request, len + len / 1024 + 1024)?)
+            .map_err(|_| Error::DamagedShare)
+    }
+
     fn json<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
         self.calls.json(self.calls.request(Method::GET, path))
     }
@@ -99,14 +121,7 @@ impl AggregatorLink for Remote {
     }
 
     fn open(&self, round: &Round, model: Option<Published>, seconds: u32) -> Result<(), Error> {
-        let (start, model) =
-            (framing::part(round.bytes()), model.map(Published::into_bytes).unwrap_or_default());
-        let len = (start.len() + model.len()) as u64;
-        let request = self
-            .calls
-            .request(Method::PUT, &format!("/rounds/{}?seconds={seconds}", round.number()));
-        let body = Body::sized(Cursor::new(start).chain(Cursor::new(model)), len);
-        self.calls.send(request.timeout(http::time_to_carry(len)).body(body), 0).map(drop)
+        self.put(&format!("/rounds/{}?seconds={seconds}", round.number()), round.bytes(), model)
     }
 
     fn close(&self, number: u32, count: u32) -> Result<(), Error> {
@@ -120,14 +135,26 @@ impl AggregatorLink for Remote {
             .map(drop)
     }
 
-    fn share(&self, number: u32) -> Result<SealedShare, Error> {
-        let (request, len) = (
-            self.calls.request(Method::GET, &format!("/rounds/{number}/share")),
-            self.task.sum_len() as u64,
-        );
-        let request = request.timeout(http::time_to_carry(len));
-        SealedShare::from_bytes(&self.calls.send(request, len + len / 1024 + 1024)?)
-            .map_err(|_| Error::DamagedShare)
+    fn tallies(&self, round: &Round) -> Result<SealedShare, Error> {
+        self.sealed(round, "tallies", self.task.shape(round)?.tallies_len())
+    }
+
+    fn accept(&self, number: u32) -> Result<(), Error> {
+        self.calls
+            .send(self.calls.request(Method::POST, &format!("/rounds/{number}/accept")), 0)
+            .map(drop)
+    }
+
+    fn share(&self, round: &Round) -> Result<SealedShare, Error> {
+        self.sealed(round, "share", self.task.shape(round)?.sum_len())
+    }
+
+    fn announce(&self, notice: &Notice, model: Published) -> Result<(), Error> {
+        match self.put("/model", serde_json::json!(notice).to_string().as_bytes(), Some(model)) {
+            // Each operator upgrades in their own time.
+            Err(error) if error.code() == "unknown-route" => Ok(()),
+            outcome => outcome,
+        }
     }
 }
 
@@ -146,7 +173,7 @@ pub fn calls(
 
 /// How long an aggregator may take to release a round of `count` reports.
 pub fn release_time(task: &Task, count: u32) -> Duration {
-    let (count, len) = (u64::from(count) + 10, task.sum_len() as u64);
+    let (count, len) = (u64::from(count) + 10, task.plain_shape().sum_len() as u64);
     // Noise costs as much as some dozens of masks.
     let masks = count + if task.safeguards().sigma == 0 { 0 } else { 100 };
     http::time_to_carry(count * 48) + Duration::from_secs(masks.saturating_mul(len) / SLOWEST_MASKS)

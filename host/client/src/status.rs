@@ -1,6 +1,6 @@
 //! What an aggregator tells its operator and the collector, as JSON.
 
-use hushsum_engine::round::Task;
+use hushsum_engine::round::{Kind, Task};
 use serde::{Deserialize, Serialize};
 
 /// One task at one aggregator.
@@ -14,12 +14,34 @@ pub struct Status {
     pub last_round: Option<u32>,
     /// What it has spent, if the task caps its releases.
     pub budget: Option<Budget>,
+    /// What the collector has last told the leader of its training.
+    pub notice: Option<Notice>,
     /// The rounds that have not ended, and the last ten that have.
     pub rounds: Vec<RoundStatus>,
     /// The last hundred, since the server started.
     pub refusals: Vec<Refusal>,
     /// What keeps it from working as it should.
     pub trouble: Vec<String>,
+}
+
+/// Where a training stands, as the collector tells the leader after each round.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    /// Whether it goes on, is done, or has spent the task's cap.
+    pub kind: Kind,
+    /// The round that has made the latest model; 0 before the first.
+    pub round: u32,
+    /// That model's digest.
+    #[serde(with = "hex")]
+    pub model: [u8; 32],
+    /// How many rounds have moved the model.
+    pub rounds: u32,
+    /// How many repeats those took in all.
+    pub repeats: u32,
+    /// See [`Outcome::clipped`](crate::Outcome::clipped).
+    pub clipped: u32,
+    /// See [`Outcome::bits`](crate::Outcome::bits).
+    pub bits: Option<f64>,
 }
 
 /// How much of a task's cap one aggregator has used.
@@ -57,6 +79,12 @@ impl Budget {
 pub struct RoundStatus {
     /// Its number.
     pub round: u32,
+    /// What it is for.
+    #[serde(default)]
+    pub kind: Kind,
+    /// How many rounds just before it asked the same, at scales that did not fit.
+    #[serde(default)]
+    pub attempt: u8,
     /// How far it has come.
     pub phase: Phase,
     /// How many devices are on the roster that it pinned.
@@ -84,7 +112,7 @@ pub struct RoundStatus {
 pub enum Phase {
     /// It takes reports.
     Open,
-    /// The leader has fixed its members.
+    /// Its members are fixed, and any share is held back.
     Frozen,
     /// This aggregator's share is sealed for the collector.
     Released,

@@ -64,6 +64,15 @@ pub enum Warning {
         "buffer {tensor:?} has reached its bound of {clip:e}; go on under a task with more room for it"
     )]
     BufferFull { tensor: String, clip: f64 },
+    #[error(
+        "tensor {tensor:?} has kept only {bits:.1} bits in round {round}: the updates are far below a fixed scale, \
+         or cancel out, or a device has overstated its own"
+    )]
+    FewBits { tensor: String, bits: f64, round: u32 },
+    #[error("devices were not told that the training is over: {cause}; run it once more")]
+    EndUntold { cause: String },
+    #[error("{cause}; if the round is repeated, this device must answer it anew")]
+    UpdateNotKept { cause: String },
     #[error("a round is left open: {cause}")]
     RoundLeftOpen { cause: String },
 

@@ -47,7 +47,7 @@ pub fn carry(
             Event::Packet(packet) => line.write_all(&[&packet[..], &[END]].concat())?,
             Event::Answer(answer) => device.send(&answer)?,
             Event::Trained(trained) => {
-                if (index, trained.round, has_cut) == (0, 2, false) {
+                if index == 0 && trained.round >= 2 && !has_cut {
                     frames_left = Some(POWER_CUT);
                 }
                 updates.send((index, trained))?;

@@ -1,18 +1,18 @@
 //! The collector of the example firmware, which `ffi/example/run` starts beside two real servers and
 //! a relay. Its rule checks every sum against the devices' own updates, and it fails unless the loss
-//! halves.
+//! halves and each device ends with the last model.
 
 mod cables;
 mod device;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use anyhow::ensure;
 use clap::Parser;
-use hushsum::round::{Aggregate, Error, Model, Rule, Sgd, Task};
+use hushsum::round::{Aggregate, Error, Model, Rule, Sgd};
 use hushsum::service::{Collector, Pace, Training, read_config};
 use hushsum::tensor::{Tensor, TensorFile, Tensors};
 use rand::rngs::ChaCha8Rng;
@@ -51,7 +51,7 @@ fn untrained() -> anyhow::Result<Tensors> {
 }
 
 fn train(relay: String, folders: Vec<PathBuf>) -> anyhow::Result<()> {
-    let (sender, updates) = mpsc::channel();
+    let ((sender, updates), devices) = (mpsc::channel(), folders.len());
     std::thread::spawn(move || {
         if let Err(error) = cables::carry(&folders, &relay, &sender) {
             eprintln!("error: {error:#}");
@@ -62,7 +62,7 @@ fn train(relay: String, folders: Vec<PathBuf>) -> anyhow::Result<()> {
     let config = read_config("collector.toml".as_ref())?;
     let (collector, mut pace) = (Collector::new(&config, &config.tasks[0])?, Pace::default());
     pace.settings = LEARNING_RATE.to_le_bytes().into();
-    let (rule, start) = (Checked { updates }, TensorFile::read("model.safetensors")?);
+    let (rule, start) = (Checked { updates: &updates }, TensorFile::read("model.safetensors")?);
     let mut training =
         Training::resume(collector, "run".as_ref(), Some(start.tensors), rule, pace)?;
 
@@ -76,15 +76,26 @@ fn train(relay: String, folders: Vec<PathBuf>) -> anyhow::Result<()> {
         losses.push(outcome.metrics["loss"]);
     }
     ensure!(losses[ROUNDS - 1] < losses[0] / 2.0, "the loss has not halved");
+
+    training.end()?;
+    let last = Vec::from_iter(training.model().values().flat_map(Tensor::values).map(|x| x as f32));
+    let mut holders = HashSet::new();
+    while holders.len() < devices {
+        let (device, Trained { weight, values, .. }) =
+            updates.recv_timeout(Duration::from_secs(60))?;
+        ensure!(weight != 0 || values == last, "a device ends with another model");
+        holders.extend((weight == 0).then_some(device));
+    }
+    println!("each device holds the last model");
     Ok(())
 }
 
 /// FedAvg, on a sum that has proved exact.
-struct Checked {
-    updates: Receiver<(usize, Trained)>,
+struct Checked<'a> {
+    updates: &'a Receiver<(usize, Trained)>,
 }
 
-impl Rule for Checked {
+impl Rule for Checked<'_> {
     fn apply(&mut self, model: &mut Model, sum: &Aggregate) -> Result<(), Error> {
         let mut updates = HashMap::new();
         while updates.len() < sum.devices() as usize {
@@ -96,29 +107,29 @@ impl Rule for Checked {
                 updates.insert(device, trained);
             }
         }
-        let expected = clear_sum(sum.task(), model.tensors(), updates.values());
+        let expected =
+            clear_sum(&sum.task().units_in(sum.round())?, model.tensors(), updates.values());
         assert!(sum.sum()?.values().flat_map(Tensor::values).eq(expected), "the sum is not exact");
         model.apply(sum, &mut Sgd::new(1.0, 0.0))
     }
 }
 
-/// Works the sum out again in the clear. A few devices' sum is small enough to be exact as an `f32`.
+/// Works the sum out again in the clear, given what a ring unit is worth in each tensor.
 fn clear_sum<'a>(
-    task: &Task,
+    units: &[f64],
     model: &Tensors,
     updates: impl Iterator<Item = &'a Trained>,
 ) -> Vec<f64> {
-    let clip = f64::from(task.fields().clip.get());
-    let start = task
-        .units(0)
-        .flat_map(|(entry, unit)| model[&entry.name].values().map(move |x| (x as f32, unit)));
+    let start = model
+        .values()
+        .zip(units)
+        .flat_map(|(tensor, unit)| tensor.values().map(move |x| (x as f32, unit)));
     let start: Vec<_> = start.collect();
     let mut expected = vec![0.0; start.len()];
     for Trained { weight, values, .. } in updates {
-        for ((sum, value), (start, unit)) in expected.iter_mut().zip(values).zip(&start) {
-            let delta = f64::from(value - start).clamp(-clip, clip);
-            *sum += (f64::from(*weight) * delta / unit).round_ties_even() * unit;
+        for ((sum, value), &(start, unit)) in expected.iter_mut().zip(values).zip(&start) {
+            *sum += (f64::from(*weight) * f64::from(value - start) / unit).round_ties_even() * unit;
         }
     }
-    expected
+    expected.into_iter().map(|sum| (sum as f32).into()).collect()
 }

@@ -44,6 +44,7 @@ impl DeviceArgs {
     pub fn client(&self) -> anyhow::Result<DeviceClient> {
         let mut client = DeviceClient::open(self.leader.link()?, &self.keys, &self.task)?;
         client.patience = self.patience.unwrap_or(client.patience);
+        client.kept_in = Some(self.keys.with_added_extension("update"));
         Ok(client)
     }
 }

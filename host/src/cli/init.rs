@@ -17,7 +17,7 @@ use super::task::{Choices, explain};
 /// dealer, all on loopback. Whoever can read the folder has every key, so it is for trying things out;
 /// docs/operating.md has the real thing.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  hushsum init local --model model.safetensors --clip 1")]
+#[command(after_help = "Example:\n  hushsum init local --model model.safetensors")]
 pub struct Args {
     /// A new or empty folder
     #[arg(value_name = "DIR")]
@@ -89,7 +89,7 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
             .map(|name| format!(" --metric {}=0", name.escape_debug()));
         console.say(format_args!(
             "  hushsum submit trained.safetensors --base base.safetensors{}{}",
-            if task.core().has_weights() { " --weight 1" } else { "" },
+            if task.max_weight().is_some() { " --weight 1" } else { "" },
             String::from_iter(metrics)
         ));
     }

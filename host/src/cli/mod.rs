@@ -1,5 +1,6 @@
 //! Arguments in, text out.
 
+mod ask;
 mod bench;
 mod completions;
 mod compute;
@@ -54,6 +55,8 @@ enum Command {
     Init(Box<init::Args>),
     Serve(serve::Args),
     Train(Box<train::Args>),
+    Evaluate(ask::EvaluateArgs),
+    Sum(ask::SumArgs),
     Status(status::Args),
     Fetch(fetch::Args),
     Submit(submit::Args),
@@ -93,6 +96,8 @@ pub fn main() -> ExitCode {
         Command::Init(args) => init::run(*args, console),
         Command::Serve(args) => serve::run(args, console),
         Command::Train(args) => train::run(*args, console),
+        Command::Evaluate(args) => ask::evaluate(args, console),
+        Command::Sum(args) => ask::sum(args, console),
         Command::Status(args) => status::run(args, console),
         Command::Fetch(args) => fetch::run(args, console),
         Command::Submit(args) => submit::run(args, console),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use hushsum::Warning;
-use hushsum::round::Ring;
+use hushsum::round::{Ring, Scales};
 use hushsum::workflow::{self, Average, AverageOptions, Finding, Of, Source};
 use hushsum_console::options::{self, KernelArgs, NoiseArgs, SchemeArgs};
 use hushsum_console::{Console, count, explain};
@@ -35,6 +35,9 @@ pub struct Args {
     /// Clip every float to this magnitude [default: scale each tensor so that nothing is clipped]
     #[arg(long, value_name = "C", value_parser = options::bound, allow_negative_numbers = true)]
     clip: Option<f32>,
+    /// Use a task of format 1, whose scales have room for --max-devices of the greatest weight
+    #[arg(long)]
+    fixed_scales: bool,
     /// Bits in a ring word [default: 32, or 64 if a tensor needs it]
     #[arg(long, value_name = "BITS", value_parser = options::ring())]
     ring: Option<Ring>,
@@ -78,14 +81,16 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
         max_devices,
         segment_size,
         norm_bound,
+        fixed_scales: args.fixed_scales,
         hostile: args.hostile.unwrap_or(0),
         noise: args.noise.noise(),
         servers: args.scheme.options(args.aggregators),
         kernels: args.kernels.options(),
         progress: console.stages(),
     };
-    let Average { fleet, counted, findings, uploaded, scaled, rejected, warnings, .. } =
-        workflow::average(&Vec::from_iter(args.files.into_iter().map(Source::File)), &options)?;
+    let Average {
+        fleet, counted, findings, uploaded, scaled, rejected, warnings, value_bits, ..
+    } = workflow::average(&Vec::from_iter(args.files.into_iter().map(Source::File)), &options)?;
     warn(&warnings, console);
 
     let (task, devices) = (fleet.task(), u64::from(counted) + rejected.len() as u64);
@@ -111,8 +116,12 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
             count(fields.max_devices, "device"),
         ),
     );
-    let value_bits = task.value_bits();
-    console.row("precision", format_args!("{value_bits:.1} bits for a value at the clip bound"));
+    let of = if task.core().scales() == Some(Scales::Following) {
+        "a tensor's largest value, at least"
+    } else {
+        "a value at the clip bound"
+    };
+    console.row("precision", format_args!("{value_bits:.1} bits for {of}"));
     console.row(
         "bytes sent",
         format_args!(

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use hushsum::Warning;
+use hushsum::round::Kind;
 use hushsum::service::{
-    Absence, Absent, Budget, Error, Phase, Remote, RoundStatus, Status, read_config,
+    Absence, Absent, Budget, Error, Notice, Phase, Remote, RoundStatus, Status, read_config,
 };
 use hushsum_console::explain::short;
 use hushsum_console::{Console, count};
@@ -71,6 +72,7 @@ impl Args {
             .iter()
             .for_each(|trouble| console.warn(format_args!("{}: {}", remote.name(), trouble)));
         status.budget.iter().for_each(|budget| console.say(spent(budget)));
+        status.notice.iter().for_each(|notice| console.say(standing(notice)));
         match rounds.is_empty() {
             true => console.say("  no round is kept"),
             false => console.table(
@@ -83,6 +85,7 @@ impl Args {
                     "rejected",
                     "roster",
                     "time left",
+                    "for",
                 ],
                 rounds.iter().map(row),
             ),
@@ -143,6 +146,22 @@ impl Args {
     }
 }
 
+fn standing(&Notice { kind, rounds, repeats, clipped, bits, .. }: &Notice) -> String {
+    let state = match kind {
+        Kind::Done => "is over after",
+        Kind::Spent => "has spent its cap after",
+        _ => "has had",
+    };
+    let last = bits.map_or(String::new(), |bits| {
+        format!("; the last kept {bits:.0} bits, and {} clipped", count(clipped, "device"))
+    });
+    format!(
+        "  the training {state} {} and {}{last}",
+        count(rounds, "round"),
+        count(repeats, "repeat")
+    )
+}
+
 fn spent(budget: &Budget) -> String {
     let rounds = format!(
         "  spent: {} of {}",
@@ -157,7 +176,7 @@ fn spent(budget: &Budget) -> String {
     }
 }
 
-fn row(round: &RoundStatus) -> [String; 8] {
+fn row(round: &RoundStatus) -> [String; 9] {
     let [counted, waiting, refused, rejected, roster] = [
         round.counted.into(),
         round.waiting.into(),
@@ -180,5 +199,10 @@ fn row(round: &RoundStatus) -> [String; 8] {
         rejected,
         roster,
         left,
+        if round.attempt == 0 {
+            name_of(&round.kind)
+        } else {
+            format!("{}, repeat {}", name_of(&round.kind), round.attempt)
+        },
     ]
 }

@@ -16,14 +16,17 @@ use super::device::{self, DeviceArgs};
 /// As a device, mask or encrypt an update and report it
 ///
 /// It returns once the leader has made a report from this device durable. Only a device's first
-/// report in a round counts.
+/// report in a round counts. The update is kept beside the keys, for `hushsum fetch` to send again if
+/// the round is repeated.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  hushsum submit trained.safetensors --base base.safetensors --weight 120 --metric loss=0.4"
 )]
 pub struct Args {
-    /// The trained model, or in a task of gradients the gradient
-    file: PathBuf,
+    /// The trained model, or in a task of gradients the gradient, or this device's part of a sum. An
+    /// evaluation needs none
+    #[arg(required_unless_present = "base")]
+    file: Option<PathBuf>,
     /// The fetched model that it was trained from, which also picks the round. Only a task of weights
     /// can do without
     #[arg(long, value_name = "MODEL")]
@@ -34,11 +37,11 @@ pub struct Args {
     /// FILE is the trained model, even if it is nearer to zero than to the fetched one
     #[arg(long, conflicts_with = "is_delta")]
     is_model: bool,
-    /// How much the update counts, such as its number of examples; a task with weights needs it. With
-    /// 0 the device abstains
+    /// How much the update counts, such as its number of examples. With 0 the device abstains [default: 1,
+    /// but a task with --max-weight needs it]
     #[arg(long, value_name = "N")]
     weight: Option<u32>,
-    /// The value of one of the task's metrics
+    /// The value of one of the round's metrics
     #[arg(long, value_name = "NAME=VALUE", value_delimiter = ',', value_parser = metric)]
     metric: Vec<(String, f32)>,
     /// Wait until the other aggregators have accepted it too, or only for this long
@@ -57,7 +60,7 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
     if let Some(bytes) = client.task().and_then(Task::ciphertext_bytes) {
         console.watch(&mut client.kernels, "encrypting", bytes);
     }
-    let (trained, base) = (Source::File(file), base.map(Source::File));
+    let (trained, base) = (file.map(Source::File), base.map(Source::File));
     let prepared =
         client.prepare(&Submission { trained, base, is_delta, is_model, weight, metric })?;
     console.warn_all(&prepared.warnings);

@@ -115,15 +115,20 @@ fn lost_precision_gets_a_warning() {
 }
 
 #[test]
-fn a_large_counter_widens_the_ring_unless_one_was_chosen() {
+fn a_large_counter_is_exact_and_at_fixed_scales_widens_the_ring_unless_one_was_chosen() {
     let folder = Folder::new();
     folder
         .write("1.npz", [("n", vector(&[0i64]))])
         .write("2.npz", [("n", vector(&[(1i64 << 58) + 2]))]);
-    let result = folder.json("simulate 1.npz 2.npz -o out.npz");
-    assert_eq!((number(&result["ring"]), number(&result["max_error"])), (64.0, 0.0));
-    assert_eq!(folder.read("out.npz").tensors["n"], vector(&[(1i64 << 57) + 1]));
-    folder.refuses("simulate 1.npz 2.npz -o x.npz --ring 32", &["2.npz", "\"n\"", "overflow"]);
+    for (flag, ring) in [("", 32.0), ("--fixed-scales", 64.0)] {
+        let result = folder.json(&format!("simulate 1.npz 2.npz -o out.npz {flag}"));
+        assert_eq!((number(&result["ring"]), number(&result["max_error"])), (ring, 0.0));
+        assert_eq!(folder.read("out.npz").tensors["n"], vector(&[(1i64 << 57) + 1]));
+    }
+    folder.refuses(
+        "simulate 1.npz 2.npz -o x.npz --ring 32 --fixed-scales",
+        &["2.npz", "\"n\"", "overflow"],
+    );
 }
 
 #[test]
@@ -131,8 +136,8 @@ fn an_upload_is_barely_larger_than_the_update() {
     let folder = Folder::new();
     folder.write("1.npy", [(UNNAMED, vector(&[1f32; 10_000]))]);
     let result = folder.json("simulate 1.npy 1.npy -o out.npy");
-    // A header, the vector, an admission tag, and ten segment tags.
-    assert_eq!(result["bytes_sent"], 2 * (81 + 40_000 + 16 + 160));
+    // A header, the values, their tallies, an admission tag, and ten segment tags.
+    assert_eq!(result["bytes_sent"], 2 * (81 + 40_000 + 20 + 16 + 160));
     assert!(number(&result["bytes_per_value"]) <= 4.1);
 }
 

@@ -31,9 +31,30 @@ fn read_task(folder: &Folder, file: &str) -> Task {
 }
 
 #[test]
-fn a_task_fits_its_samples_and_says_what_it_chose() {
+fn by_default_a_task_asks_for_no_scale_and_clips_nothing() {
     let folder = project();
-    let line = "task new --model model --sample update --freeze body.* --metric loss=10,acc=1 --max-devices 4096";
+    for (devices, ring) in [(4096, 32), (4097, 64)] {
+        let json =
+            folder.json(&format!("task new --model model --metric loss --max-devices {devices}"));
+        assert!(
+            json["warnings"] == serde_json::json!([])
+                && json["scales"] == "following"
+                && json["ring"] == ring,
+            "{json}"
+        );
+        assert!(json["tensors"].as_array().unwrap().iter().all(|tensor| tensor["clip"].is_null()));
+    }
+    assert_eq!(folder.json("task new --model model --clip 1")["scales"], "stated");
+    folder.refuses(
+        "task new --model model --ring 32 --max-devices 40000",
+        &["no room for 40000 devices"],
+    );
+}
+
+#[test]
+fn a_task_at_fixed_scales_fits_its_samples_and_says_what_it_chose() {
+    let folder = project();
+    let line = "task new --model model --fixed-scales --sample update --freeze body.* --metric loss=10,acc=1 --max-devices 4096";
     let json = folder.json(&format!("{line} {KEYS} -o task"));
     assert_eq!(json["warnings"], serde_json::json!([]));
     assert_eq!(
@@ -74,9 +95,9 @@ fn a_task_that_would_lose_its_samples_warns() {
     assert!(
         warnings("--sample model --clip 1").contains("1 of the samples' values would be clipped")
     );
-    assert!(warnings("--sample model").contains("its own sample"));
+    assert!(warnings("--fixed-scales --sample model").contains("its own sample"));
     assert!(warnings("--buffer *").contains("no tensor is trained"));
-    assert!(warnings("").contains("without --sample or --clip"));
+    assert!(warnings("--fixed-scales").contains("without --sample or --clip"));
     assert!(warnings("--update weights --max-devices 2").contains("fewer than 3 devices"));
 }
 
@@ -91,7 +112,7 @@ fn a_task_that_cannot_be_is_refused_with_its_cause() {
         ("--sample short", &["short", "\"body.weight\" is missing"]),
         ("--freeze haed.*", &["--freeze \"haed.*\" matches no tensor"]),
         ("--freeze *", &["leaves no tensor"]),
-        ("--metric loss", &["loss=10"]),
+        ("--fixed-scales --metric loss", &["\"loss\"", "give its clip"]),
         ("-o task", &["--aggregator", "--collector"]),
         ("--aggregator leader.pem", &["2 to 4 times"]),
         ("--aggregator leader.pem --aggregator leader.pem", &["a key of their own"]),
@@ -180,7 +201,7 @@ fn a_tensor_name_stays_text_in_the_header() {
     );
     assert!(!code.contains("int x") && !code.contains("#error") && !code.contains("*/"), "{code}");
     let defined = code.lines().filter_map(|line| line.strip_prefix("#define ")?.split(' ').next());
-    assert_eq!(std::collections::HashSet::<_>::from_iter(defined).len(), 4 + 2 * names.len());
+    assert_eq!(std::collections::HashSet::<_>::from_iter(defined).len(), 5 + 2 * names.len());
 }
 
 #[test]

@@ -7,4 +7,5 @@ mod onnx;
 mod paillier;
 mod repository;
 mod safeguards;
+mod scales;
 mod tensor;

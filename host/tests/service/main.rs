@@ -4,11 +4,13 @@
 //! The aggregators are on PostgreSQL if `HUSHSUM_DATABASE` names a server, and else on SQLite.
 #![cfg(unix)]
 
+mod asking;
 mod cases;
 mod cluster;
 mod crashes;
 mod database;
 mod devices;
+mod ending;
 mod firmware;
 mod frozen;
 mod keeping;
@@ -23,6 +25,7 @@ mod raw;
 mod restoring;
 mod resuming;
 mod safeguards;
+mod scales;
 mod site;
 mod training;
 mod transports;

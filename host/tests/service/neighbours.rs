@@ -95,10 +95,10 @@ fn a_broker_that_is_down_shows_in_the_status_and_the_metrics() {
     let site = Site::new(1, "");
     site.configure(&format!("[mqtt]\nbroker = '127.0.0.1:{}'", site.spare_ports()[0]));
     let _leader = site.serve("leader");
-    assert!(site.monitor("GET /metrics").text().contains("hushsum_mqtt_connected 0"));
     until(|| {
         site.status("leader")["trouble"].to_string().contains("broker is unavailable").then_some(())
     });
+    assert!(site.monitor("GET /metrics").text().contains("hushsum_mqtt_connected 0"));
 }
 
 #[test]

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 
 use hushsum::round::{Device, Error as RoundError, Published, Round, Task, Update};
 use hushsum::service::{
-    Collector, DeviceClient, Error, LeaderLink, Receipt, read_config, read_task,
+    Collector, DeviceClient, Error, LeaderLink, Receipt, Work, read_config, read_task,
 };
 use hushsum::tensor::{Tensor, TensorFile, Tensors};
+use hushsum::workflow::Submission;
 use hushsum_core::keys::Credentials;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -250,6 +251,24 @@ impl Site {
         self.json(&format!(
             "submit delta.safetensors --is-delta --base base.safetensors --keys {keys} {options}"
         ))
+    }
+
+    /// Has each of the first so many `devices` `answer` every round, until the training is over. Returns the last model.
+    pub fn answer_all(
+        &self,
+        devices: usize,
+        answer: impl Fn(usize, &Work) -> Submission + Sync,
+    ) -> Tensors {
+        let take_part = |device| {
+            let client = self.client(device);
+            while let Some(work) = client.fetch(PATIENCE).unwrap() {
+                client.report(&answer(device, &work)).unwrap();
+            }
+        };
+        std::thread::scope(|scope| {
+            (0..devices).for_each(|device| _ = scope.spawn(move || take_part(device)))
+        });
+        self.client(0).latest().unwrap().unwrap().model
     }
 
     pub fn write_tensors(&self, file: &str, tensors: Tensors) {

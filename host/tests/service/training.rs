@@ -56,8 +56,7 @@ fn two_clients_learn_a_line_through_fetch_and_submit() {
     let csv = site.text("run/rounds.csv");
     assert!(
         csv.starts_with(
-            "round,counted,roster,refused,rejected,weight,seconds,mean_loss\n1,2,2,0,0,4,"
-        ) && csv.ends_with(",0.5\n"),
+            "round,counted,roster,refused,rejected,weight,seconds,mean_loss,repeats,clipped,bits\n1,2,2,0,0,4,") && csv.lines().skip(1).all(|row| row.contains(",0.5,0,0,")),
         "{csv}"
     );
     assert!(site.text("run/rounds.svg").contains("mean loss"));
@@ -67,14 +66,20 @@ fn two_clients_learn_a_line_through_fetch_and_submit() {
         "submit trained.npz --base base.safetensors --weight 3",
         "this task's maximum is 2",
     );
-    site.refuses("fetch", "no round wants a report");
+    assert_eq!(site.json("fetch -o last.npz")["kind"], "done");
     let again =
         site.json("submit trained.npz --base base.safetensors --weight 2 --metric loss=500");
-    assert!(
-        again["repeat"] == true
-            && again["warnings"][0].as_str().unwrap().contains("clipped to 100"),
-        "{again}"
-    );
+    assert!(again["repeat"] == true && again["warnings"].as_array().unwrap().len() == 1, "{again}");
+}
+
+#[test]
+fn at_fixed_scales_a_metric_is_clipped_with_a_warning() {
+    let site = Site::init("--devices 2 --fixed-scales");
+    let (_servers, _training) = (site.servers(), site.train("--rounds 1"));
+    site.json("fetch --wait");
+    let sent = site.json("submit base.safetensors --base base.safetensors --metric loss=500");
+    assert!(sent["warnings"][0].as_str().unwrap().contains("clipped to 100"), "{sent}");
+    site.refuses("fetch", "no round wants a report");
 }
 
 #[test]
@@ -199,7 +204,8 @@ fn a_model_is_not_taken_for_a_delta_and_a_buffer_at_its_bound_is_noticed() {
                 .map(|(name, x)| (name.into(), Tensor::new(&[1], &[x]).unwrap())),
         )
     };
-    let site = Site::with_model(model(1.0, 0.0), "--devices 1 --clip 1 --buffer-clip 4");
+    let site =
+        Site::with_model(model(1.0, 0.0), "--devices 1 --fixed-scales --clip 1 --buffer-clip 4");
     let (_servers, training) = (site.servers(), site.train("--rounds 1"));
     site.json("fetch --wait");
     TensorFile::from(model(1.25, 5.0)).write(site.path("trained.safetensors")).unwrap();
@@ -234,7 +240,7 @@ fn a_metrics_name_stays_text_in_the_csv_and_the_svg() {
     site.json("fetch --wait");
     site.json("submit base.safetensors --base base.safetensors --metric =</text>\"&=0.5");
     site.trained(training);
-    assert!(site.text("run/rounds.csv").contains(",\"mean_=</text>\"\"&\"\n"));
+    assert!(site.text("run/rounds.csv").contains(",\"mean_=</text>\"\"&\",repeats"));
     assert!(site.text("run/rounds.svg").contains("mean =&lt;/text&gt;"));
 }
 

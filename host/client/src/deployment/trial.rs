@@ -81,11 +81,11 @@ impl Trial {
 }
 
 fn line(choices: &mut TaskOptions) -> Result<Source> {
-    if choices.sample.is_empty() && choices.norm_bound.is_none() {
+    if choices.fixed_scales && choices.sample.is_empty() && choices.norm_bound.is_none() {
         choices.clip.get_or_insert(1.0);
     }
     if choices.metric.is_empty() && choices.noise.is_none() {
-        choices.metric.push(("loss".into(), 100.0));
+        choices.metric.push(("loss".into(), Some(100.0)));
     }
     let (weight, bias) = (Tensor::new(&[1, 2], &[0.25f32, -0.5])?, Tensor::new(&[1], &[0.125f32])?);
     Ok(Source::named(

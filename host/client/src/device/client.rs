@@ -1,5 +1,7 @@
 //! A PC as a device, over HTTP.
 
+use std::path::PathBuf;
+
 use std::sync::{Arc, OnceLock};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -13,12 +15,17 @@ use hushsum_engine::Warning;
 use hushsum_engine::kernel::Kernels;
 use hushsum_engine::round::{Device, Layout, Round, Task, Update};
 use hushsum_engine::tensor::Tensors;
+use parking_lot::Mutex;
 
+use super::kept::Kept;
 use super::leader::MAX_ANSWER;
 use crate::{Error, LeaderLink, http};
 
 /// No task or round that a leader names may be longer.
 const MAX_MESSAGE: u32 = 16 << 20;
+
+/// A device that starts beside its collector may still find the last training's end. It gives the next so long.
+const TIME_TO_BEGIN: Duration = Duration::from_secs(3);
 
 /// A device with a file system, and the memory for a whole report.
 ///
@@ -33,6 +40,7 @@ const MAX_MESSAGE: u32 = 16 << 20;
 ///     let receipt = client.report(&work.submission(train(&work.model)))?;
 ///     receipt.warnings.iter().for_each(|warning| eprintln!("{warning}"));
 /// }
+/// let trained = client.latest()?.map(|last| last.model);
 /// # Ok::<(), hushsum::Error>(())
 /// ```
 pub struct DeviceClient {
@@ -41,24 +49,35 @@ pub struct DeviceClient {
     pub(super) layout: Layout,
     /// No task may protect the device less than this one.
     pub(super) floor: OnceLock<Task>,
+    /// Its last answer, for as long as that round may be repeated.
+    kept: Mutex<Option<Arc<Kept>>>,
+    /// A file in which to keep that in place of memory, for a device that is started anew for each step.
+    pub kept_in: Option<PathBuf>,
+
     /// What makes its reports.
     pub kernels: Kernels,
     /// For how long each call tries while the leader is unavailable or silent; five minutes at first.
     pub patience: Duration,
 }
 
-/// A round that wants a report from this device.
+/// A round that wants a report from this device, or the notice of the [latest](DeviceClient::latest) model.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Work {
     /// The task, which names this device's aggregators.
     pub task: Task,
-    /// The round, with its settings.
+    /// The round, with its [kind](Round::kind) and its settings.
     pub round: Round,
-    /// The layout's tensors, which have the round's digest.
+    /// The layout's tensors, which have the round's digest. A sum has none.
     pub model: Tensors,
     /// Until the collector means to close the round.
     pub seconds_left: u32,
+}
+
+pub(super) enum Found {
+    Work(Work),
+    End,
+    Nothing,
 }
 
 /// A report that the leader has acknowledged, or a device's abstention.
@@ -91,7 +110,17 @@ impl DeviceClient {
     pub fn new(leader: LeaderLink, keys: Credentials, layout: Layout) -> Self {
         let (device, floor, patience) =
             (Device::new(keys), OnceLock::new(), Duration::from_secs(300));
-        Self { leader, device, layout, floor, kernels: Kernels::default(), patience }
+        Self {
+            leader,
+            device,
+            layout,
+            floor,
+            kept: Mutex::default(),
+            kept_in: None,
+
+            kernels: Kernels::default(),
+            patience,
+        }
     }
 
     fn check_task(&self, task: &Task) -> Result<(), Error> {
@@ -99,30 +128,110 @@ impl DeviceClient {
         Ok(self.floor.get_or_init(|| task.clone()).check_not_weaker(task)?)
     }
 
-    /// The newest round and its model, once that wants a report from this device; `None` if it
-    /// does not within `wait`.
+    /// The newest round and its model, once that wants a report from this device; `None` if it does not within
+    /// `wait`, or the training is over. Meanwhile it sends its last report's update again if that round is repeated.
     pub fn fetch(&self, wait: Duration) -> Result<Option<Work>, Error> {
-        let started = Instant::now();
+        Ok(if let Found::Work(work) = self.wait_for_work(wait)? { Some(work) } else { None })
+    }
+
+    pub(super) fn wait_for_work(&self, wait: Duration) -> Result<Found, Error> {
+        let (started, mut believes_end) = (Instant::now(), false);
         loop {
-            let (caller, news) = self.poll()?;
-            if let Some(open) = news.round.filter(|open| open.reply.is_none()) {
-                let work = self.task_and_round(caller, &news).and_then(|(task, round)| {
-                    let model = self.download(caller, round.model(), self.layout.model_len())?;
-                    let model = self.layout.unpack(&model)?;
-                    Ok(Work { task, round, model, seconds_left: open.seconds_left })
-                });
-                // The round may have closed meanwhile.
-                if !matches!(work, Err(Error::Reply(Reply::Late))) {
-                    return work.map(Some);
+            let (caller, news) = self.poll(false)?;
+            if news.round.is_some_and(|open| open.reply.is_none()) {
+                match self.take_up(caller, &news) {
+                    // The round may have closed meanwhile.
+                    Ok(None) | Err(Error::Reply(Reply::Late | Reply::Full)) => (),
+                    Ok(Some(work)) => return Ok(Found::Work(work)),
+                    Err(error) => return Err(error),
                 }
             }
-            let Some(left) = wait.checked_sub(started.elapsed()) else { return Ok(None) };
-            sleep(
-                Duration::from_secs(news.poll_after.into())
-                    .max(Duration::from_millis(20))
-                    .min(left),
+            let (is_over, left) = (
+                news.round.is_some_and(|round| round.is_notice()),
+                wait.checked_sub(started.elapsed()),
             );
+            let grace = TIME_TO_BEGIN.checked_sub(started.elapsed()).filter(|_| !believes_end);
+            if is_over && (grace.is_none() || left.is_none()) {
+                self.forget();
+                return Ok(Found::End);
+            }
+            believes_end |= !is_over;
+            let Some(left) = left else { return Ok(Found::Nothing) };
+            let pause = Duration::from_secs(news.poll_after.into())
+                .min(grace.filter(|_| is_over).unwrap_or(left));
+            sleep(pause.max(Duration::from_millis(20)).min(left));
         }
+    }
+
+    /// `None` if the round is a repeat, to which it has sent its last answer again.
+    fn take_up(&self, caller: Caller<'_>, news: &News) -> Result<Option<Work>, Error> {
+        let (task, round) = self.task_and_round(caller, news)?;
+
+        let kept = || {
+            self.kept.lock().clone().or_else(|| Kept::read(self.kept_in.as_ref()?).map(Arc::new))
+        };
+        if let Some(kept) = (round.brief().attempt != 0)
+            .then(kept)
+            .flatten()
+            .filter(|kept| kept.answers(&task, &round))
+        {
+            return kept
+                .with_update(&round, |update| self.send_report(&task, &round, update, news, false))
+                .map(|_| None);
+        }
+        self.work(caller, news, task, round).map(Some)
+    }
+
+    /// The newest model of the training, whether or not a round wants a report; `None` if no training has begun.
+    /// The [kind](Round::kind) of its round says whether it is the last.
+    pub fn latest(&self) -> Result<Option<Work>, Error> {
+        self.retry(|_| {
+            let (caller, news) = self.poll(true)?;
+            let work = || {
+                self.task_and_round(caller, &news)
+                    .and_then(|(task, round)| self.work(caller, &news, task, round))
+            };
+            match news.round.map(|_| work()).transpose() {
+                // A newer one has come meanwhile.
+                Err(late @ Error::Reply(Reply::Late)) => {
+                    Err(http::unavailable(self.leader.name(), &late))
+                }
+                work => work,
+            }
+        })
+    }
+
+    fn work(
+        &self,
+        caller: Caller<'_>,
+        news: &News,
+        task: Task,
+        round: Round,
+    ) -> Result<Work, Error> {
+        let open = news.round.ok_or(Error::Reply(Reply::Late))?;
+        let model = match open.model_len == self.layout.model_len() {
+            _ if round.kind().is_sum() => Tensors::new(),
+            true => self.layout.unpack(&self.download(caller, round.model(), open.model_len)?)?,
+            false => {
+                return Err(Error::Setup(
+                    "the round's model is not the layout's tensors, one after another".into(),
+                ));
+            }
+        };
+        Ok(Work { task, round, model, seconds_left: open.seconds_left })
+    }
+
+    fn keep(&self, kept: Kept) -> Option<Warning> {
+        let Some(path) = &self.kept_in else {
+            *self.kept.lock() = Some(kept.into());
+            return None;
+        };
+        kept.write(path).err().map(|error| Warning::UpdateNotKept { cause: error.to_string() })
+    }
+
+    fn forget(&self) {
+        *self.kept.lock() = None;
+        self.kept_in.iter().for_each(|path| Kept::remove(path));
     }
 
     /// Reports `update` as it is, and returns once the leader has made a report from this device durable.
@@ -150,24 +259,59 @@ impl DeviceClient {
         &self,
         task: &Task,
         round: &Round,
-        mut update: Update<'_>,
+        update: Update<'_>,
         is_hostile: bool,
     ) -> Result<Receipt, Error> {
         self.check_task(task)?;
-        let (clipped, abstained) = (vec![0; self.layout.entries().len()], update.abstains());
-        let receipt = Receipt {
-            size: 0,
-            clipped,
-            is_repeat: false,
-            abstained,
-            round: round.number(),
-            warnings: Vec::new(),
-            header: [0; _],
-        };
-        if abstained {
-            return Ok(receipt);
+        if update.abstains() {
+            let (clipped, round) = (vec![0; self.layout.entries().len()], round.number());
+            return Ok(Receipt {
+                size: 0,
+                clipped,
+                is_repeat: false,
+                abstained: true,
+                round,
+                warnings: Vec::new(),
+                header: [0; _],
+            });
         }
-        let (_, news) = self.poll()?;
+        let (caller, news) = self.poll(false)?;
+        if is_hostile || !task.shape(round)?.is_held() {
+            return self.send_report(task, round, update, &news, is_hostile);
+        }
+        // A device that is late for its round is in time for a repeat of it.
+        let later = news.round.filter(|open| {
+            open.number > round.number() && !open.is_notice() && news.task == task.digest()
+        });
+        let later = match later.map(|_| self.task_and_round(caller, &news)) {
+            Some(Err(Error::Reply(Reply::Late))) => None,
+            later => later.transpose()?,
+        };
+        let round = later
+            .as_ref()
+            .map(|(_, later)| later)
+            .filter(|later| later.repeats(round))
+            .unwrap_or(round);
+        let sent = self.send_report(task, round, update, &news, false);
+        let is_of_use = match &sent {
+            Ok(receipt) => !receipt.is_repeat,
+            Err(error) => matches!(error, Error::Reply(Reply::Late)),
+        };
+        let warning = is_of_use.then(|| self.keep(Kept::new(task, round, &update))).flatten();
+        sent.map(|mut receipt| {
+            receipt.warnings.extend(warning);
+            receipt
+        })
+    }
+
+    fn send_report(
+        &self,
+        task: &Task,
+        round: &Round,
+        mut update: Update<'_>,
+        news: &News,
+        is_hostile: bool,
+    ) -> Result<Receipt, Error> {
         update.options.clock = news.clock;
         let make = if is_hostile { Device::hostile_report } else { Device::report };
         let report = make(&self.device, task, round, &update, &self.kernels, &mut rand::rng())?;
@@ -199,9 +343,17 @@ impl DeviceClient {
         let of_clipping =
             tensors.map(|(entry, &values)| Warning::Clipped { tensor: entry.name.clone(), values });
         let warnings = of_clipping
-            .chain(is_repeat.then_some(Warning::AlreadyReported { round: receipt.round }))
+            .chain(is_repeat.then_some(Warning::AlreadyReported { round: round.number() }))
             .collect();
-        Ok(Receipt { size: bytes.0.len() as u64, clipped, is_repeat, warnings, header, ..receipt })
+        Ok(Receipt {
+            size: bytes.0.len() as u64,
+            clipped,
+            is_repeat,
+            warnings,
+            header,
+            abstained: false,
+            round: round.number(),
+        })
     }
 
     /// What has become of a report: stored, counted, refused by another aggregator, or late if its
@@ -226,8 +378,9 @@ impl DeviceClient {
         Ok(if let Answer::Reply(reply) = Answer::peek(&answer)? { Some(reply) } else { None })
     }
 
-    fn poll(&self) -> Result<(Caller<'_>, News), Error> {
-        let mut poll = Poll::new(self.device.credentials(), &self.layout.core(), &mut rand::rng())?;
+    fn poll(&self, wants_latest: bool) -> Result<(Caller<'_>, News), Error> {
+        let poll = Poll::new(self.device.credentials(), &self.layout.core(), &mut rand::rng())?;
+        let mut poll = if wants_latest { poll.for_latest() } else { poll };
         self.complete(&mut poll, PACKET_SIZE)?;
         Ok((poll.caller(), *poll.news().expect("a poll that ends well has news")))
     }
@@ -237,13 +390,7 @@ impl DeviceClient {
         let message = |digest, len: u32| self.download(caller, digest, len.min(MAX_MESSAGE).into());
         let task = Task::parse(message(news.task, news.task_len)?, self.layout.clone())?;
         self.check_task(&task)?;
-        let round = Round::parse(message(open.digest, open.len)?)?;
-        match open.model_len == self.layout.model_len() {
-            true => Ok((task, round)),
-            false => Err(Error::Setup(
-                "the round's model is not the layout's tensors, one after another".into(),
-            )),
-        }
+        Ok((task, Round::parse(message(open.digest, open.len)?)?))
     }
 
     fn download(&self, caller: Caller<'_>, digest: Digest, len: u64) -> Result<Vec<u8>, Error> {

@@ -1,6 +1,7 @@
 //! The devices' side of the leader's HTTP port.
 
 mod client;
+mod kept;
 mod leader;
 mod relay;
 mod reporting;

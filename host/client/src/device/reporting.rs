@@ -10,6 +10,7 @@ use hushsum_engine::workflow::{Prepared, Source, Submission};
 use hushsum_engine::{Context, Error, ErrorKind, Result, bail};
 use zeroize::Zeroizing;
 
+use super::client::Found;
 use crate::{DeviceClient, LeaderLink, Receipt, Work, read_task};
 
 /// Where a fetched model's metadata has its task and its round, in hexadecimal.
@@ -22,14 +23,25 @@ impl Work {
         let messages = KEYS.into_iter().zip([self.task.bytes(), self.round.bytes()]);
         let metadata = messages.map(|(key, bytes)| (key.into(), hex::encode(bytes))).collect();
         let mut file = TensorFile { tensors: self.model.clone(), metadata };
-        self.task.order().inspect(|order| file.set_order(order));
+        self.task.order().filter(|_| !self.model.is_empty()).inspect(|order| file.set_order(order));
         file
     }
 
-    /// What to [report](DeviceClient::report) once the model is `trained`.
+    /// What to [report](DeviceClient::report) once the model is `trained`; for a sum, this device's one tensor.
     pub fn submission(&self, trained: Tensors) -> Submission {
         let base = Source::named("the fetched model", self.to_file());
         Submission::new(Source::named("the trained model", trained), Some(base))
+    }
+
+    /// What to report in an evaluation, on data of this `weight`.
+    pub fn evaluation(&self, metrics: &[(&str, f32)], weight: u32) -> Submission {
+        let metric = metrics.iter().map(|&(name, value)| (name.into(), value)).collect();
+        Submission {
+            trained: None,
+            weight: Some(weight),
+            metric,
+            ..self.submission(Tensors::new())
+        }
     }
 }
 
@@ -45,6 +57,15 @@ impl DeviceClient {
             );
         };
         Ok(Self::for_task(leader, credentials, &read_task(task)?))
+    }
+
+    /// [Fetches](Self::fetch) work, or once the training is over the notice with its last model.
+    pub fn fetch_or_last(&self, wait: Duration) -> Result<Option<Work>> {
+        Ok(match self.wait_for_work(wait)? {
+            Found::Work(work) => Some(work),
+            Found::End => self.latest()?,
+            Found::Nothing => None,
+        })
     }
 
     /// The task that it was given, or else the first that it was shown.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hushsum_engine::files::training::KEY;
-use hushsum_engine::round::{Model, Settings};
+use hushsum_engine::round::{Model, Question, Settings};
 use hushsum_engine::tensor::{TensorFile, Tensors};
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +34,8 @@ pub struct Progress {
     /// That model's metadata, and the order of its tensors.
     pub metadata: BTreeMap<String, String>,
     pub settings: Option<Settings>,
+    /// The scales that it has come to.
+    pub question: Option<Question>,
 }
 
 impl Checkpoint {

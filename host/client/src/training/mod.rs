@@ -3,30 +3,32 @@
 mod checkpoint;
 mod folder;
 mod options;
+mod outcome;
 mod resuming;
 mod running;
 mod saved;
 mod steps;
 
-use std::collections::BTreeMap;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use backon::BackoffBuilder;
 use hushsum_engine::Warning;
-use hushsum_engine::round::{Model, Rule, Settings, Task};
+use hushsum_engine::round::{Kind, Misfit, Model, Round, Rule, Settings, Task};
 use hushsum_engine::tensor::{TensorFile, Tensors};
-use serde::{Deserialize, Serialize};
+
 use smart_default::SmartDefault;
 
 use self::checkpoint::Progress;
 use self::folder::{Planned, TrainingFolder};
 pub use self::options::{CloseAt, OptimizerKind, TrainOptions};
+pub use self::outcome::Outcome;
 pub use self::running::End;
 use self::saved::Saved;
 use super::mark::Mark;
 use super::{Collector, Error, RoundStatus};
 use crate::http;
+use crate::waiting::Watch;
 
 /// When rounds close, and what they announce.
 #[derive(Clone, Debug, SmartDefault)]
@@ -45,26 +47,15 @@ pub struct Pace {
     pub settings: Vec<u8>,
 }
 
-/// One round that moved the model.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Outcome {
-    /// Its number in the task.
-    pub round: u32,
-    /// The devices in its sum.
-    pub counted: u32,
-    /// Those on the leader's roster.
-    pub roster: u64,
-    /// Those that another aggregator refused.
-    pub refused: u32,
-    /// Those that failed the norm check.
-    pub rejected: u32,
-    /// The sum of the weights.
-    pub weight: u64,
-    /// From its opening to its sum.
-    pub seconds: f64,
-    /// The devices' mean of each metric, without weights.
-    pub metrics: BTreeMap<String, f64>,
+impl Pace {
+    /// How many devices of a `roster` a round will have.
+    pub(crate) fn devices(&self, roster: u64) -> u32 {
+        roster.min(self.close_at.unwrap_or(u32::MAX).into()) as u32
+    }
+
+    pub(crate) fn seconds(&self) -> u32 {
+        self.deadline.as_secs_f64().ceil() as u32
+    }
 }
 
 /// What happens while a round runs.
@@ -75,7 +66,9 @@ pub enum Event<'a> {
     Waiting(&'a RoundStatus),
     /// Something that a person may want to mend. Training goes on.
     Trouble(&'a str),
-    /// What [`Training::run`] has noticed of the model or of its end.
+    /// The round of this number did not fit its scales, and is asked again at better ones.
+    Repeat(u32, &'a Misfit),
+    /// What the training has noticed of the model or of its end.
     Warning(Warning),
 }
 
@@ -103,6 +96,7 @@ pub enum Event<'a> {
 /// while let Some(outcome) = training.advance(10, &mut |_| ())? {
 ///     println!("round {} had {} devices", outcome.round, outcome.counted);
 /// }
+/// training.end()?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Training<R> {
@@ -124,13 +118,20 @@ pub struct Training<R> {
     planned: Vec<Planned>,
     /// The highest number that has been used, once the aggregators have been asked.
     last_round: Option<u32>,
-    /// The newest round, and its deadline by a clock that nobody can set.
-    clock: Option<(u32, Instant)>,
+    watch: Watch,
+    /// The round that the next one repeats.
+    to_repeat: Option<Round>,
+    /// How often the coming round has been asked in vain, and since when.
+    repeats: Option<(u32, u64)>,
+    /// How many rounds in a row did not fit, or had a sum that could not be used.
+    useless: u8,
+    /// Whether the leader has the model as it is now.
+    is_announced: bool,
     /// Whether the task's cap leaves room for no round beyond those planned.
     is_at_cap: bool,
 }
 
-type Observer<'a> = &'a mut dyn FnMut(Event<'_>);
+pub(crate) type Observer<'a> = &'a mut dyn FnMut(Event<'_>);
 
 impl<R: Rule> Training<R> {
     /// The task.
@@ -196,7 +197,7 @@ impl<R: Rule> Training<R> {
                 }
                 Err(error) if error.code() == "second-sum" => {
                     // A missing device may still come, but one too many cannot leave.
-                    if self.clock.is_none_or(|(_, deadline)| deadline <= Instant::now()) {
+                    if self.watch.clock.is_none_or(|(_, deadline)| deadline <= Instant::now()) {
                         return self.abandon_open_rounds().and(Err(error));
                     }
                     if std::mem::replace(&mut told, error.to_string()) != told {
@@ -208,6 +209,36 @@ impl<R: Rule> Training<R> {
             }
         }
         Ok(None)
+    }
+
+    /// Has the devices try the model so far, and saves the means of these `metrics` with the last round.
+    pub fn evaluate(
+        &mut self,
+        metrics: &[String],
+        observer: Observer<'_>,
+    ) -> Result<Outcome, Error> {
+        let model = self.task().layout().publish(self.model())?;
+        let outcome = self.collector.evaluate_beside(
+            &self.planned_numbers(),
+            model,
+            metrics,
+            &self.pace,
+            observer,
+        )?;
+        if let Some(last) = self.progress.history.last_mut() {
+            (last.evaluation, self.is_unsaved) = (outcome.metrics.clone(), true);
+        }
+        _ = self.trade_marks();
+        self.save().map(|()| outcome)
+    }
+
+    fn planned_numbers(&self) -> Vec<u32> {
+        self.planned.iter().map(|planned| planned.round.number()).collect()
+    }
+
+    /// Tells the devices that the training is over, so that they take its model and stop. It can still go on later.
+    pub fn end(&mut self) -> Result<(), Error> {
+        self.announce(if self.is_budget_spent() { Kind::Spent } else { Kind::Done })
     }
 
     /// Ends the rounds that are still open, as after an early stop.

@@ -30,6 +30,10 @@ pub struct TrainOptions {
     pub settings: Option<Vec<u8>>,
     /// See [`Pace::shift`].
     pub shift: Option<i8>,
+    /// Metrics for which the devices try each new model out, in a round of its own.
+    pub evaluate: Option<Vec<String>>,
+    /// Only after every so many rounds, and after the last. By default 1.
+    pub evaluate_every: Option<u32>,
     /// What the optimizer is given. By default the mean.
     pub rule: Option<Of>,
     /// By default FedAvg.
@@ -101,6 +105,11 @@ impl TrainOptions {
                 &mut self.settings,
                 hex::decode(text).or(Err("it must be bytes in hexadecimal")),
             ),
+            "evaluate" => {
+                let names = text.split(',').map(str::trim).filter(|name| !name.is_empty());
+                fill(&mut self.evaluate, Ok(names.map(String::from).collect()))
+            }
+            "evaluate-every" => fill(&mut self.evaluate_every, text.parse().or(Err(whole))),
             "shift" => fill(&mut self.shift, text.parse().or(Err(whole))),
             "rule" => fill(&mut self.rule, from_name(text).ok_or("it must be mean or sum")),
             "optimizer" => {
@@ -121,6 +130,7 @@ impl TrainOptions {
             (|x: f64| x.is_finite() && x > 0.0, |x: f64| (0.0..1.0).contains(&x));
         let checks = [
             (self.rounds != Some(0), "rounds", "it must be at least 1"),
+            (self.evaluate_every != Some(0), "evaluate_every", "it must be at least 1"),
             (self.close_at != Some(CloseAt::Devices(0)), "close_at", DEVICES),
             (
                 self.open_rounds.is_none_or(|open| (1..=8).contains(&open)),
@@ -152,6 +162,8 @@ impl TrainOptions {
                 "deadline",
                 "open-rounds",
                 "settings",
+                "evaluate",
+                "evaluate-every",
                 "shift",
                 "rule",
                 "optimizer",
@@ -174,7 +186,7 @@ impl TrainOptions {
         }
     }
 
-    fn take(&mut self, saved: &Settings, names: &[&str]) -> Result<()> {
+    pub(super) fn take(&mut self, saved: &Settings, names: &[&str]) -> Result<()> {
         for (name, text) in names.iter().filter_map(|name| saved.get_key_value(*name)) {
             if let Err(cause) = self.fill(name, text) {
                 bail!(

@@ -9,6 +9,7 @@ use hushsum_engine::tensor::{self, TensorFile, Tensors};
 use super::checkpoint::{Checkpoint, Progress};
 use super::saved::Saved;
 use super::{Pace, Training, TrainingFolder};
+use crate::waiting::Watch;
 use crate::{Collector, Error};
 
 impl<R: Rule> Training<R> {
@@ -93,19 +94,24 @@ impl<R: Rule> Training<R> {
         }
         wanted.append(&mut folder.more_settings);
         let is_unsaved = folder.has_fallen_back || saved.content.settings.as_ref() != Some(&wanted);
+        let question = saved.content.question.clone().filter(|_| saved.has_lineage_of(task));
         let mut training = Self {
             collector,
             folder,
             model,
             rule,
             pace,
-            progress: Progress { applied, settings: Some(wanted), ..saved.content },
+            progress: Progress { applied, settings: Some(wanted), question, ..saved.content },
             saved_round: applied,
             is_unsaved,
             marks,
             notes,
             planned,
-            clock: None,
+            watch: Watch::default(),
+            to_repeat: None,
+            repeats: None,
+            useless: 0,
+            is_announced: false,
             last_round: None,
             is_at_cap: false,
         };

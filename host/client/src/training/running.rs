@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hushsum_engine::files::training::RESULTS;
-use hushsum_engine::round::{Role, Rule};
+use hushsum_engine::round::{Question, Role, Rule};
 use hushsum_engine::workflow::{Range, Source};
-use hushsum_engine::{Context, Error, ErrorKind, Result, Warning};
+use hushsum_engine::{Context, Error, ErrorKind, Result, Warning, ensure};
 
 use super::{Event, Observer, TrainOptions, Training, TrainingFolder};
 use crate::Collector;
@@ -42,6 +42,20 @@ impl Training<Box<dyn Rule>> {
             (options.rule(task)?, options.pace(), options.rounds.unwrap_or(TrainOptions::ROUNDS));
         folder.more_settings.insert("rounds".into(), rounds.to_string());
 
+        if let Some(metrics) = &options.evaluate {
+            if !metrics.is_empty() {
+                Question::evaluate(task, metrics, 1).at("option `evaluate`")?;
+            }
+            folder.more_settings.insert("evaluate".into(), metrics.join(","));
+            folder
+                .more_settings
+                .insert("evaluate-every".into(), options.evaluate_every.unwrap_or(1).to_string());
+        }
+        ensure!(
+            Options,
+            options.evaluate.is_some() || options.evaluate_every.is_none(),
+            "option `evaluate_every` needs option `evaluate`"
+        );
         let (fewest, most) = (task.fields().min_devices, task.fields().max_devices);
         let out_of_range = pace.close_at.filter(|devices| !(fewest..=most).contains(devices));
         let warnings = [
@@ -66,8 +80,9 @@ impl Training<Box<dyn Rule>> {
         self.folder.path.join(RESULTS[0])
     }
 
-    /// Runs all rounds that are left. After each it writes the model, and asks `goes_on`. A training that is
-    /// resumed first does so again for its last round, since a crash may have come between.
+    /// Runs all rounds that are left. After each it writes the model, has it evaluated if that is due, and asks
+    /// `goes_on`. A training that is resumed first does so again for its last round, since a crash may have come
+    /// between. At last it tells the devices of the [end](Self::end).
     pub fn run(
         &mut self,
         observer: Observer<'_>,
@@ -80,6 +95,7 @@ impl Training<Box<dyn Rule>> {
                 self.full_buffer()
                     .into_iter()
                     .for_each(|warning| observer(Event::Warning(warning)));
+                self.evaluate_if_due(observer)?;
                 if !goes_on(self)? {
                     break End::Stopped;
                 }
@@ -95,10 +111,35 @@ impl Training<Box<dyn Rule>> {
             let cause = "the task's cap of rounds is spent already, so nothing was trained; make a new task";
             return Err(Error::new(ErrorKind::Refused, cause));
         }
+        if let Err(error) = self.end() {
+            observer(Event::Warning(Warning::EndUntold { cause: error.to_string() }));
+        }
         Ok(end)
     }
 
-    /// Only the devices know what they clip, but a mean at the bound shows that all of them do.
+    /// An evaluation that is refused does not stop the training.
+    fn evaluate_if_due(&mut self, observer: Observer<'_>) -> Result<()> {
+        let (mut options, done) = (TrainOptions::default(), self.history().len() as u32);
+        options.take(&self.settings(), &["evaluate", "evaluate-every"])?;
+        let metrics = options.evaluate.unwrap_or_default();
+        let is_due =
+            done.is_multiple_of(options.evaluate_every.unwrap_or(1)) || done == self.rounds();
+        if metrics.is_empty()
+            || !is_due
+            || self.history().last().is_some_and(|last| !last.evaluation.is_empty())
+        {
+            return Ok(());
+        }
+        match self.evaluate(&metrics, observer) {
+            Err(error) if matches!(error.kind(), ErrorKind::Refused | ErrorKind::Damaged) => {
+                observer(Event::Trouble(&format!("the evaluation is left out: {error}")));
+                Ok(())
+            }
+            outcome => Ok(outcome.map(drop)?),
+        }
+    }
+
+    /// In format 1 only the devices know what they clip, but a mean at the bound shows that all of them do.
     fn full_buffer(&self) -> Option<Warning> {
         let is_full = |Range { entry, clip, .. }: &Range<'_>| {
             entry.role == Role::Buffer

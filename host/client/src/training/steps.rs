@@ -1,15 +1,18 @@
 //! The way of one round: planned, opened, waited for, closed and applied.
 
 use std::collections::BTreeSet;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
 
-use hushsum_engine::round::{self, Aggregate, Round, Rule};
+use hushsum_engine::Warning;
+use hushsum_engine::round::{self, Fit, Kind, MAX_ATTEMPTS, Question, Rule};
 
 use super::folder::Planned;
 use super::{Event, Observer, Outcome, Training};
-use crate::mark::Marks;
-use crate::{Error, Phase, RoundStatus, now};
+use crate::asking::next_number;
+use crate::mark::{Counts, Marks};
+use crate::{Error, Notice, Phase, RoundStatus, now};
+
+/// With fewer bits, a tensor has hardly been trained.
+const FEW_BITS: f64 = 4.0;
 
 impl<R: Rule> Training<R> {
     /// Returns whether a round was applied. Any part of it can be repeated.
@@ -22,7 +25,9 @@ impl<R: Rule> Training<R> {
             self.take_over(observer)?;
         }
         if let Some(newest) = self.planned.last().cloned()
-            && let Err(error) = self.open(&newest).and_then(|()| self.wait(&newest, observer))
+            && let Err(error) = self.open(&newest).and_then(|()| {
+                self.collector.wait(&newest.round, &self.pace, &mut self.watch, observer)
+            })
         {
             return self.give_up(&newest, error, observer);
         }
@@ -31,7 +36,10 @@ impl<R: Rule> Training<R> {
             return self.plan().map(|()| false);
         }
         let oldest = self.planned[0].clone();
-        match self.finish(&oldest) {
+        match self.finish(&oldest, observer) {
+            Err(Error::Round(round::Error::Misfit(fit))) => {
+                self.repeat(&oldest, *fit, observer).map(|()| false)
+            }
             Err(error) if error.code() == "below-minimum" && self.planned.len() == 1 => Ok(false),
             Err(error) => self.give_up(&oldest, error, observer),
             Ok(()) => Ok(true),
@@ -40,21 +48,29 @@ impl<R: Rule> Training<R> {
 
     /// Abandons the rounds that no checkpoint here would apply, and finds the next free number.
     fn take_over(&mut self, observer: Observer<'_>) -> Result<(), Error> {
-        let releases = |training: &Self| training.marks[0].map(|mark| mark.counts.releases);
-        let (seen, now) = (releases(self), self.trade_marks().map(|()| releases(self))?);
-        if seen
-            .zip(now)
-            .is_some_and(|(seen, now)| now.saturating_sub(seen) as usize > self.planned.len())
-        {
-            observer(Event::Trouble(
-                "rounds were released that are not in this checkpoint: it is an older copy, or another training has run",
-            ));
-        }
+        let counts = |training: &Self| training.marks[0].map(|mark| mark.counts);
+        let (seen, now) = (counts(self), self.trade_marks().map(|()| counts(self))?);
         let aggregators = &self.collector.aggregators;
         let statuses = aggregators
             .iter()
             .map(|aggregator| aggregator.status())
             .collect::<Result<Vec<_>, _>>()?;
+        let of_others = |seen: Counts| {
+            let released = statuses[0].rounds.iter().filter(|round| round.phase == Phase::Released);
+            released
+                .filter(|round| {
+                    round.kind != Kind::Train && u64::from(round.round) >= seen.next_round
+                })
+                .count()
+        };
+        if seen.zip(now).is_some_and(|(seen, now)| {
+            now.releases.saturating_sub(seen.releases) as usize
+                > self.planned.len() + of_others(seen)
+        }) {
+            observer(Event::Trouble(
+                "rounds were released that are not in this checkpoint: it is an older copy, or another training has run",
+            ));
+        }
         for (index, (aggregator, status)) in aggregators.iter().zip(&statuses).enumerate() {
             if usize::from(status.aggregator) != index {
                 let name = aggregator.name();
@@ -101,7 +117,7 @@ impl<R: Rule> Training<R> {
     }
 
     /// Shows each aggregator its last mark, and keeps its next. It also learns which sums are saved here.
-    fn trade_marks(&mut self) -> Result<(), Error> {
+    pub(super) fn trade_marks(&mut self) -> Result<(), Error> {
         for (aggregator, kept) in self.collector.aggregators.iter().zip(&mut self.marks) {
             let shown = Marks { mine: None, yours: *kept, collected: self.saved_round };
             *kept = aggregator.marks(shown)?.mine.or(*kept);
@@ -110,14 +126,22 @@ impl<R: Rule> Training<R> {
     }
 
     fn plan(&mut self) -> Result<(), Error> {
-        let number = self.last_round.unwrap_or(0).checked_add(1);
-        let number =
-            number.ok_or_else(|| Error::Setup("the task has used its last round number".into()))?;
-        let model = self.collector.task().layout().publish(self.model())?.digest();
-        self.planned.push(Planned {
-            round: Round::new(number, model, self.pace.shift, &self.pace.settings)?,
-            at: now(),
-        });
+        // An evaluation or a sum may have taken a number since the last round.
+        let (status, task) = (self.collector.aggregators[0].status()?, self.collector.task());
+        let number = next_number(self.last_round.max(status.last_round))?;
+        let model = task.layout().publish(self.model())?.digest();
+        let question = self.progress.question.clone();
+        let question =
+            question.unwrap_or_else(|| Question::train(task, self.pace.devices(status.roster)));
+        let round = |question: Question| {
+            question.round(number, model, self.pace.shift, &self.pace.settings)
+        };
+        let repeat = self.to_repeat.take().filter(|earlier| earlier.number() == number - 1);
+        let round = match repeat {
+            Some(earlier) if earlier.model() == model => round(question.repeating(&earlier))?,
+            _ => round(question)?,
+        };
+        self.planned.push(Planned { round, at: now() });
         self.last_round = Some(number);
         self.save_plan().inspect_err(|_| _ = self.planned.pop())
     }
@@ -130,103 +154,24 @@ impl<R: Rule> Training<R> {
                     return Err(error);
                 }
                 self.trade_marks()?;
-                self.collector.open(round, model, self.pace.deadline.as_secs_f64().ceil() as u32)
+                self.collector.open(round, model, self.pace.seconds())?;
             }
-            known => known.map(drop),
+            known if known.as_ref().is_ok_and(|known| known.kind != Kind::Train) => {
+                return Err(round::Error::RoundConflict(round.number()).into());
+            }
+            known => known.map(drop)?,
         }
+        // Not before a round has opened, or a training that may not run would displace the last one's model.
+        if self.is_announced { Ok(()) } else { self.announce(Kind::Latest) }
     }
 
-    /// Until a round is ready to close.
-    fn wait(
+    fn finish(
         &mut self,
-        Planned { round, .. }: &Planned,
+        Planned { round, at }: &Planned,
         observer: Observer<'_>,
     ) -> Result<(), Error> {
-        let (leader, fields) = (&self.collector.aggregators[0], self.collector.task().fields());
-        let wanted =
-            self.pace.close_at.unwrap_or(u32::MAX).clamp(fields.min_devices, fields.max_devices);
-        let (started, mut told, mut checks) = (Instant::now(), Vec::new(), 0);
-        loop {
-            let mut status = leader.round(round.number())?;
-            // The leader's clock is asked once, since it may be set.
-            let left = Duration::from_secs(status.seconds_left.into()).min(self.pace.deadline);
-            self.clock.take_if(|(number, _)| *number != round.number());
-            let (_, deadline) = *self.clock.get_or_insert((round.number(), Instant::now() + left));
-            status.seconds_left =
-                deadline.saturating_duration_since(Instant::now()).as_secs_f64().ceil() as u32;
-            observer(Event::Waiting(&status));
-            let (held, has_minimum) = (
-                status.counted + status.waiting,
-                status.counted + status.waiting >= fields.min_devices,
-            );
-            let has_all =
-                u64::from(held) + u64::from(status.refused + status.rejected) >= status.roster;
-            if status.phase != Phase::Open
-                || status.counted >= wanted
-                || (has_minimum && (has_all || status.seconds_left == 0))
-            {
-                return Ok(());
-            }
-            let is_too_small = status.roster < fields.min_devices.into();
-            if (status.seconds_left == 0 || is_too_small) && self.is_stuck(&status)? {
-                // The next round pins the rosters as they are now.
-                return Err(round::Error::BelowMinimum {
-                    count: held,
-                    minimum: fields.min_devices,
-                }
-                .into());
-            }
-            if started.elapsed().as_secs() / 5 > checks {
-                checks += 1;
-                if self.loss_of(round.number())?.is_some() {
-                    return Err(round::Error::Abandoned(round.number()).into());
-                }
-                let mut trouble = leader.status()?.trouble;
-                trouble.extend((status.seconds_left == 0).then(|| {
-                    format!("round {} is past its deadline, and waits for the task's minimum of {} devices", status.round, fields.min_devices)
-                }));
-                trouble
-                    .iter()
-                    .filter(|line| !told.contains(*line))
-                    .for_each(|line| observer(Event::Trouble(line)));
-                told = trouble;
-            }
-            sleep(
-                (started.elapsed() / 20).clamp(Duration::from_millis(10), Duration::from_secs(1)),
-            );
-        }
-    }
-
-    /// Whether a round that lacks its minimum would fare better as a new one.
-    fn is_stuck(&self, status: &RoundStatus) -> Result<bool, Error> {
-        let lost = status.refused + status.rejected;
-        if status.roster_changed || lost == 0 {
-            return Ok(status.roster_changed);
-        }
-        let others = self.collector.aggregators[1..].iter().map(|other| other.round(status.round));
-        let is_hopeless = status.roster.saturating_sub(lost.into())
-            < self.collector.task().fields().min_devices.into();
-        Ok(is_hopeless
-            || others.collect::<Result<Vec<_>, _>>()?.iter().any(|round| round.roster_changed))
-    }
-
-    /// Why some aggregator no longer has a round that the collector has not abandoned.
-    fn loss_of(&self, number: u32) -> Result<Option<String>, Error> {
-        for aggregator in &self.collector.aggregators {
-            let cause = match aggregator.round(number) {
-                Err(error) if error.code() == "unknown-round" => Some("it does not know it".into()),
-                status => status?.lost,
-            };
-            if let Some(cause) = cause {
-                return Ok(Some(format!("{} has lost it: {cause}", aggregator.name())));
-            }
-        }
-        Ok(None)
-    }
-
-    fn finish(&mut self, Planned { round, at }: &Planned) -> Result<(), Error> {
         self.trade_marks()?;
-        let aggregate = self.collector.close(round);
+        let aggregate = self.collector.close_if_it_fits(round);
         // The budget is spent even if the sum is of no use.
         self.trade_marks()?;
         self.save_plan()?;
@@ -238,29 +183,71 @@ impl<R: Rule> Training<R> {
             return Err(error.into());
         }
         drop(before);
-        self.progress.history.push(self.outcome(&aggregate, &status, now().saturating_sub(*at)));
+        let (repeats, since) = self.repeats.take().unwrap_or((0, *at));
+        let repeats = repeats.max(round.brief().attempt.into());
+        self.progress.history.push(Outcome::new(
+            &aggregate,
+            &status,
+            repeats,
+            now().saturating_sub(since),
+        ));
+        (self.progress.question, self.useless) = (Some(aggregate.fit().next.clone()), 0);
         self.planned.remove(0);
         (self.progress.applied, self.is_unsaved) = (Some(round.number()), true);
         self.save()?;
-        // If this fails, the sum is only kept for longer.
-        _ = self.trade_marks();
+        // If these fail, the sum is only kept for longer, and the model is announced with the next round.
+        self.is_announced = false;
+        _ = self.trade_marks().and_then(|()| self.announce(Kind::Latest));
+        if let Some((tensor, bits)) = aggregate.fewest_bits().filter(|&(_, bits)| bits < FEW_BITS) {
+            observer(Event::Warning(Warning::FewBits { tensor, bits, round: round.number() }));
+        }
         Ok(())
     }
 
-    fn outcome(&self, aggregate: &Aggregate, status: &RoundStatus, millis: u64) -> Outcome {
-        let mean = |name: &str| {
-            Some((name.into(), aggregate.metric(name)? / f64::from(aggregate.devices())))
-        };
-        Outcome {
-            round: status.round,
-            counted: aggregate.devices(),
-            roster: status.roster,
-            refused: status.refused,
-            rejected: status.rejected,
-            weight: aggregate.weight(),
-            seconds: millis as f64 / 1e3,
-            metrics: self.collector.task().metric_names().filter_map(|name| mean(&name)).collect(),
+    /// Abandons a round whose scales did not fit, and the later ones, which have the same. The newest is repeated.
+    fn repeat(
+        &mut self,
+        Planned { round, at }: &Planned,
+        fit: Fit,
+        observer: Observer<'_>,
+    ) -> Result<(), Error> {
+        let misfit = fit.misfit.expect("it is why the round has no sum");
+        self.watch.repeat_at = Some(self.collector.aggregators[0].round(round.number())?.counted);
+        self.progress.question = Some(fit.next.afresh());
+        self.to_repeat = self.planned.last().map(|newest| newest.round.clone());
+        self.repeats.get_or_insert((0, *at)).0 += 1;
+        // If this is cut short, taking over again ends what is left of them.
+        let last_round = self.last_round.take();
+        self.abandon_open_rounds()?;
+        (self.last_round, self.is_at_cap) = (last_round, false);
+        self.count_useless(&misfit)?;
+        observer(Event::Repeat(round.number(), &misfit));
+        Ok(())
+    }
+
+    /// One device can spoil every round, so the training does not try for ever.
+    fn count_useless(&mut self, cause: &dyn ToString) -> Result<(), Error> {
+        self.useless += 1;
+        if self.useless < MAX_ATTEMPTS {
+            return Ok(());
         }
+        self.useless = 0;
+        self.abandon_open_rounds().and(Err(round::Error::NoProgress(cause.to_string()).into()))
+    }
+
+    /// Gives the leader the model, for any device to fetch.
+    pub(super) fn announce(&mut self, kind: Kind) -> Result<(), Error> {
+        let (model, history) = (self.task().layout().publish(self.model())?, self.history());
+        let notice = Notice {
+            kind,
+            round: self.progress.applied.unwrap_or(0),
+            model: model.digest().0,
+            rounds: history.len() as u32,
+            repeats: history.iter().map(|outcome| outcome.repeats).sum(),
+            clipped: history.last().map_or(0, |last| last.clipped),
+            bits: history.last().and_then(|last| last.bits),
+        };
+        self.collector.aggregators[0].announce(&notice, model).map(|()| self.is_announced = true)
     }
 
     /// Passes over a round that `error` shows can never be applied. Any other error is returned.
@@ -270,34 +257,45 @@ impl<R: Rule> Training<R> {
         error: Error,
         observer: Observer<'_>,
     ) -> Result<bool, Error> {
-        use round::Error::{BadShare, OutOfReach, Paillier, Tensor, TooLight, ZeroWeight};
-        let is_final = matches!(
+        use round::Error::{
+            BadShare, IntegerOverflow, OutOfReach, Paillier, Tensor, TooLight, ZeroWeight,
+        };
+        let is_spoilt = matches!(
             error,
             Error::Round(
-                ZeroWeight | TooLight(_) | Tensor(_) | BadShare(_) | Paillier(_) | OutOfReach
+                ZeroWeight
+                    | TooLight(_)
+                    | Tensor(_)
+                    | Paillier(_)
+                    | OutOfReach
+                    | IntegerOverflow(_)
             )
-        ) || matches!(
-            error.code(),
-            "unknown-round"
-                | "round-conflict"
-                | "not-open"
-                | "abandoned"
-                | "below-minimum"
-                | "other-list"
-                | "bad-list"
-                | "not-admitted"
-                | "second-verdict"
-                | "unknown-check"
-                | "budget-spent"
-                | "damaged"
-                | "not-released"
         );
+        let is_final = is_spoilt
+            || matches!(error, Error::Round(BadShare(_)))
+            || matches!(
+                error.code(),
+                "unknown-round"
+                    | "round-conflict"
+                    | "not-repeatable"
+                    | "not-open"
+                    | "abandoned"
+                    | "below-minimum"
+                    | "other-list"
+                    | "bad-list"
+                    | "not-admitted"
+                    | "second-verdict"
+                    | "unknown-check"
+                    | "budget-spent"
+                    | "damaged"
+                    | "not-released"
+            );
         if !is_final {
             return Err(error);
         }
         let number = lost.round.number();
         let is_gone = matches!(error.code(), "abandoned" | "not-open" | "not-released");
-        let loss = if is_gone { self.loss_of(number)? } else { None };
+        let loss = if is_gone { self.collector.loss_of(number)? } else { None };
         self.planned.retain(|planned| planned.round.number() != number);
         self.last_round = None;
         self.save_plan()?;
@@ -313,6 +311,10 @@ impl<R: Rule> Training<R> {
             let cause = loss.unwrap_or_else(|| error.to_string());
             observer(Event::Trouble(&format!("round {number} is left out: {cause}")));
         }
-        self.collector.abandon(number).map(|()| false)
+        self.collector.abandon(number)?;
+        if is_spoilt {
+            self.count_useless(&error)?;
+        }
+        Ok(false)
     }
 }

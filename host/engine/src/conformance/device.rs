@@ -145,12 +145,19 @@ struct Metric {
 
 pub fn report(case: OnDevice<Reporting>) -> Outcome {
     case.run(|credentials, layout, case| {
-        let (task, round) = (Task::parse(&case.task)?, Round::parse(&case.round)?);
+        let (task, (round, _, brief)) =
+            (Task::parse(&case.task)?, Round::parse_with_brief(&case.round)?);
         let mut options = ReportOptions::new(Digest(*case.model));
         (options.weight, options.segment_size) = (case.weight, case.segment_size);
         options.clock = u64::from_le_bytes(*case.clock);
-        let draft =
-            Draft::new(credentials, &task, layout, &round, options, &mut Given(*case.nonce))?;
+        let draft = Draft::with_brief(
+            credentials,
+            &task,
+            layout,
+            (&round, &brief),
+            options,
+            &mut Given(*case.nonce),
+        )?;
 
         let mut sent = Vec::new();
         let sink = &mut |bytes: &[u8]| sent.extend_from_slice(bytes);

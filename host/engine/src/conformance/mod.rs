@@ -102,6 +102,8 @@ operations! {
     "lead" => servers::lead, kernels;
     "release" => servers::release, kernels;
     "collect" => servers::collect;
+    "judge" => servers::judge;
+    "open" => servers::open_round;
     "worker" => paillier::worker;
     "pack" => paillier::pack;
     "project" => norm::project, kernels;

@@ -29,10 +29,12 @@ pub struct Words {
 
 pub fn pack(Words { file, words }: Words) -> Outcome {
     let task = Task::from_file_bytes(&file)?;
-    if words.len() != task.words_len() {
+    let shape = task.plain_shape();
+    if words.len() != shape.words_len() {
         return Err(hushsum_core::Error::Length.into());
     }
-    let plaintexts = task.packing().ok_or(Error::WrongScheme)?.plaintexts(&words);
+    let plaintexts =
+        shape.packing().ok_or(Error::WrongScheme)?.plaintexts(&shape.plain_words(&words));
     Ok(
         json!({ "plaintexts": Vec::from_iter(plaintexts.iter().map(|bytes| hex::encode(&**bytes))) }),
     )

@@ -160,7 +160,8 @@ fn transcript(
             .push(release.add(&batch?, |id| server.devices.get(id), kernels)?.share(&stored.sum)?);
     }
     let mut sum = shares.pop().ok_or(Error::ShareSet)?;
-    shares.iter().try_for_each(|share| task.add(&mut sum, share))?;
+    let shape = task.shape(round)?;
+    shares.iter().try_for_each(|share| shape.add(&mut sum, share))?;
     Ok(json!({
         "replies": Vec::from_iter(replies.into_iter().map(name_of)),
         "members": members,
@@ -196,7 +197,8 @@ pub fn release(case: InRound<Releasing>, engine: Engine<'_>) -> Outcome {
         server.commit(engine.with_kernels(|kernels| server.release(list, batches, kernels))?)?;
     }
     let sealed = server.round(round.number())?.share.as_ref().ok_or(Error::ShareSet)?;
-    let share = seal::open(&task, &SecretKey::from_bytes(collector.0), &round, sealed);
+    let wanted = (seal::Of::Sum, task.shape(&round)?.sum_len());
+    let share = seal::open(&task, &SecretKey::from_bytes(collector.0), &round, wanted, sealed);
     Ok(json!({ "share": hex::encode(&*share.ok_or_else(|| Refusal("bad-share".into()))?) }))
 }
 
@@ -207,13 +209,59 @@ pub struct Collecting {
     primes: Option<[Hex; 2]>,
 }
 
+impl InRound<Collecting> {
+    fn collector(&self) -> Result<(Collector, Round, Vec<SealedShare>), Error> {
+        let ((task, round), Collecting { collector, shares, primes }) = (self.parse()?, &self.rest);
+        let shares =
+            shares.iter().map(|share| SealedShare::from_bytes(share)).collect::<Result<_, _>>()?;
+        let paillier = primes.as_ref().map(|[p, q]| PrivateKey::from_primes(p, q)).transpose()?;
+        Ok((
+            Collector::with_keys(task, SecretKey::from_bytes(collector.0), paillier)?,
+            round,
+            shares,
+        ))
+    }
+}
+
 pub fn collect(case: InRound<Collecting>) -> Outcome {
-    let ((task, round), Collecting { collector, shares, primes }) = (case.parse()?, &case.rest);
-    let shares =
-        shares.iter().map(|share| SealedShare::from_bytes(share)).collect::<Result<Vec<_>, _>>()?;
-    let paillier = primes.as_ref().map(|[p, q]| PrivateKey::from_primes(p, q));
-    let paillier = paillier.transpose().map_err(Error::from)?;
-    let collector = Collector::with_keys(task, SecretKey::from_bytes(collector.0), paillier)?;
+    let (collector, round, shares) = case.collector()?;
     let aggregate = collector.collect(&round, &shares, &Kernels::default())?;
     Ok(json!({ "count": aggregate.devices(), "sum": hex::encode(&*aggregate.sum) }))
+}
+
+/// Which scales come next is the collector's own choice, so only what it must refuse is compared.
+pub fn judge(case: InRound<Collecting>) -> Outcome {
+    let (collector, round, shares) = case.collector()?;
+    let fit = collector.judge(&round, &shares, &Kernels::default())?;
+    Ok(json!({
+    "misfit": fit.misfit.map(|misfit| name_of(misfit.cause)),
+    "clipped": fit.clipped.map_or(0, |(_, devices)| devices),
+    }))
+}
+
+#[derive(Deserialize)]
+pub struct Opened {
+    secret: Key,
+    earlier: Vec<Earlier>,
+}
+
+#[derive(Deserialize)]
+struct Earlier {
+    round: Hex,
+    abandoned: bool,
+}
+
+pub fn open_round(case: InRound<Opened>) -> Outcome {
+    let ((task, round), Opened { secret, earlier }) = (case.parse()?, &case.rest);
+    let mut server = Server::new(Aggregator::new(task.clone(), SecretKey::from_bytes(secret.0))?);
+    for Earlier { round, abandoned } in earlier {
+        let round = Round::parse(round.to_vec())?;
+        server.open(&round)?;
+        if *abandoned {
+            server.abandon(round.number())?;
+        }
+    }
+    server.open(&round)?;
+    let shape = task.shape(&round)?;
+    Ok(json!({ "held": u8::from(shape.is_held()), "words_len": shape.words_len() }))
 }

@@ -48,7 +48,7 @@ pub fn expect_empty(folder: &Path) -> Result<()> {
 }
 
 /// For what cannot be made again. `noun` says what that is.
-pub(crate) fn expect_new(path: &Path, noun: &str) -> Result<()> {
+pub fn expect_new(path: &Path, noun: &str) -> Result<()> {
     let is_new = path.symlink_metadata().is_err();
     ensure!(Input, is_new, "{}: this exists, and {noun} is never overwritten", path.display());
     Ok(())

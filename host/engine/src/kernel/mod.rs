@@ -229,11 +229,22 @@ impl Kernels {
     /// # Panics
     /// If `vector` is not whole words, or has 2^32 or more.
     pub fn mask(&self, ring: Ring, seeds: &[Seed], vector: &mut [u8]) -> Result<(), GpuError> {
+        self.mask_from(ring, seeds, 0, vector)
+    }
+
+    /// The same from block `first` of the masks on.
+    pub(crate) fn mask_from(
+        &self,
+        ring: Ring,
+        seeds: &[Seed],
+        first: u32,
+        vector: &mut [u8],
+    ) -> Result<(), GpuError> {
         let len = count(ring, vector) * ring.bytes();
         let mut done = 0;
         if let Some(gpu) = self.gpu_for_masks(seeds.len(), len) {
             for tile in vector.chunks_mut(TILE_VALUES * ring.bytes()) {
-                let first_block = (done / BLOCK) as u32;
+                let first_block = first + (done / BLOCK) as u32;
                 match gpu::contain(|| gpu.mask(ring, seeds, first_block, tile, &self.progress)) {
                     Ok(()) => done += tile.len(),
                     Err(error) if self.backend == Backend::Gpu => return Err(error),
@@ -244,7 +255,13 @@ impl Kernels {
                 }
             }
         }
-        self.cpu.mask(ring, seeds, (done / BLOCK) as u32, &mut vector[done..], &self.progress);
+        self.cpu.mask(
+            ring,
+            seeds,
+            first + (done / BLOCK) as u32,
+            &mut vector[done..],
+            &self.progress,
+        );
         Ok(())
     }
 

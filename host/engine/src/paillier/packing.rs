@@ -9,25 +9,33 @@ use super::table::Table;
 use super::{Error, PrivateKey, PublicKey};
 use crate::kernel::{Kernels, SecretBytes};
 
-/// How the *words* of a task, which are a vector and then 64-bit scalars, lie in plaintexts. Each keeps
+/// How the *words* of a round, which are a vector and then 64-bit scalars, lie in plaintexts. Each keeps
 /// its width, so a sum that would not wrap the ring cannot carry into the next word.
 #[derive(Clone, Debug)]
 pub struct Packing {
     key: PublicKey,
-    word: usize,
+    /// The ring of each stretch of the vector, and where it ends.
+    stretches: Vec<(Ring, usize)>,
     /// Both in bytes.
     vector: usize,
     scalars: usize,
 }
 
 impl Packing {
-    pub fn new(key: PublicKey, ring: Ring, values: u32, scalars: usize) -> Self {
-        Self {
-            key,
-            word: ring.bytes(),
-            vector: values as usize * ring.bytes(),
-            scalars: 8 * scalars,
-        }
+    pub fn new(key: PublicKey, stretches: Vec<(Ring, usize)>, scalars: usize) -> Self {
+        let vector = stretches.last().map_or(0, |&(_, end)| end);
+        Self { key, stretches, vector, scalars: 8 * scalars }
+    }
+
+    /// For so many scalars alone, with as many more as fill the last plaintext.
+    pub fn of_whole_plaintexts(key: PublicKey, scalars: usize) -> Self {
+        let scalars = scalars.next_multiple_of(key.capacity() / 8);
+        Self::new(key, Vec::new(), scalars)
+    }
+
+    /// How many scalars it has.
+    pub fn scalars(&self) -> usize {
+        self.scalars / 8
     }
 
     pub fn key(&self) -> &PublicKey {
@@ -126,7 +134,10 @@ impl Packing {
     /// The top bit of each word in plaintext number `index`.
     fn signs(&self, index: usize, len: usize) -> Vec<u8> {
         let ends = (index * self.key.capacity() + 1..).take(len);
-        let width = |end| if end <= self.scalars { 8 } else { self.word };
+        let width = |end: usize| {
+            let own = self.stretches.partition_point(|stretch| self.scalars + stretch.1 < end);
+            if end <= self.scalars { 8 } else { self.stretches[own].0.bytes() }
+        };
         ends.map(|end| if end.is_multiple_of(width(end)) { 0x80 } else { 0 }).collect()
     }
 }

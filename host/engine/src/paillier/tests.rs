@@ -76,7 +76,7 @@ fn the_table_hides_a_plaintext_by_its_base_to_a_fresh_exponent_of_half_the_lengt
 fn equal_words_never_give_equal_ciphertexts_with_or_without_the_table() {
     let (key, kernels) = (key(2048, 0).0.public().clone(), Kernels::default());
     for (count, has_table) in [(2, false), (20, true)] {
-        let packing = Packing::new(key.clone(), Ring::Z64, 30 * count, 0);
+        let packing = Packing::new(key.clone(), vec![(Ring::Z64, 240 * count as usize)], 0);
         let twice =
             [(); 2].map(|()| packing.encrypt(&vec![0; 240 * count as usize], &kernels)).concat();
         assert_eq!(HashSet::<_>::from_iter(twice.chunks(512)).len(), 2 * count as usize);

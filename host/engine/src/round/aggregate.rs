@@ -1,11 +1,16 @@
 //! A round's sum, and its way back from ring units to tensors.
 
+use std::borrow::Cow;
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
+use hushsum_core::brief::Kind;
+use hushsum_core::layout::Role;
 use hushsum_core::ring::Ring;
-use hushsum_core::task::Task as CoreTask;
+use hushsum_core::task::{Scales, Task as CoreTask};
 
-use super::{Entry, Error, Round, Task};
+use super::safeguards::DEVIATIONS;
+use super::{Entry, Error, Fit, Round, Shape, Task};
 use crate::kernel::SecretBytes;
 use crate::tensor::{DType, Tensor, Tensors};
 
@@ -14,11 +19,77 @@ use crate::tensor::{DType, Tensor, Tensors};
 pub struct Aggregate {
     pub(super) task: Task,
     pub(super) round: Round,
-    pub(super) devices: u32,
+    devices: u32,
+    shape: Arc<Shape>,
+    exponents: Vec<i32>,
+    fit: Fit,
     pub(crate) sum: SecretBytes,
 }
 
 impl Aggregate {
+    /// Refuses a sum whose scales did not fit, or that so many `devices` could not have sent.
+    pub(super) fn new(
+        task: &Task,
+        round: &Round,
+        devices: u32,
+        sum: SecretBytes,
+    ) -> Result<Self, Error> {
+        let (shape, exponents) = (task.shape(round)?, task.exponents_in(round)?);
+        let fit = Fit::of(task, round, &shape, &shape.gather_tallies(&sum), devices)?;
+        if fit.misfit.is_some() {
+            return Err(Error::Misfit(fit.into()));
+        }
+        let aggregate =
+            Self { task: task.clone(), round: round.clone(), devices, shape, exponents, fit, sum };
+        aggregate.is_within_reach()?.then_some(aggregate).ok_or(Error::OutOfReach)
+    }
+
+    /// Whether its devices could have sent it, if they were honest or have passed a norm check.
+    fn is_within_reach(&self) -> Result<bool, Error> {
+        let (task, devices) = (&self.task, u64::from(self.devices));
+        let (fields, contents) = (task.fields(), task.contents(&self.round)?);
+        let each = match u64::from(contents.norm_bound()) {
+            0 => fields.clip_units(),
+            bound if task.is_checked() => 2 * bound,
+            bound => bound,
+        };
+        let noise = u128::from(DEVIATIONS) * u128::from(task.safeguards().sigma);
+        let noise = (noise.pow(2) * fields.aggregators.len() as u128).isqrt() as u64;
+        let mut peaks = self.peaks().zip(&self.fit.reaches);
+        let mut metrics = self.scalars().skip(task.core().has_weights().into());
+        Ok(peaks.all(|(peak, reach)| peak <= reach.unwrap_or(devices * each + noise))
+            && metrics.all(|sum| sum.unsigned_abs() <= devices << 31)
+            && self.weight() <= devices * u64::from(contents.max_weight().max(1)))
+    }
+
+    /// The largest magnitude in each section, in ring units.
+    fn peaks(&self) -> impl Iterator<Item = u64> {
+        self.shape.sections.iter().map(|place| {
+            place
+                .ring
+                .signed(&self.sum[place.values.clone()])
+                .fold(0, |peak, word| word.unsigned_abs().max(peak))
+        })
+    }
+
+    /// What its tallies say, and so what to ask next.
+    pub fn fit(&self) -> &Fit {
+        &self.fit
+    }
+
+    /// The float tensor that has kept the fewest bits, and their number: its largest value is 2 to that power
+    /// times the most that rounding can have moved it. A tensor that every device has sent as zeros does not count.
+    pub fn fewest_bits(&self) -> Option<(String, f64)> {
+        let sums = self.tensors().zip(self.peaks()).zip(&self.fit.reaches);
+        let sums = sums.filter(|((sum, peak), reach)| {
+            sum.entry.dtype.is_float() && (*peak != 0 || **reach > Some(0))
+        });
+        let bits = sums.map(|((sum, peak), _)| {
+            (sum.entry, (2.0 * peak as f64 / f64::from(self.devices)).log2().max(0.0))
+        });
+        bits.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(entry, bits)| (entry.name.clone(), bits))
+    }
+
     /// Its task.
     pub fn task(&self) -> &Task {
         &self.task
@@ -36,23 +107,42 @@ impl Aggregate {
 
     /// The sum of their weights; in a task without weights, their number.
     pub fn weight(&self) -> u64 {
-        let reported = self.scalars().next().filter(|_| self.task.core().has_weights());
+        let contents = self.task.contents(&self.round).expect("it has a shape");
+        let at =
+            if contents.has_scalars() { self.shape.vector_len } else { self.shape.vector_len - 8 };
+        let reported =
+            Ring::Z64.signed(&self.sum[at..]).next().filter(|_| contents.max_weight() != 0);
         reported.map_or(self.devices.into(), |weight| weight as u64)
     }
 
-    /// The sum of a metric over the devices. Weights do not apply to it.
+    /// The [mean](Self::mean_metric) of a metric, times the number of devices.
     pub fn metric(&self, name: &str) -> Option<f64> {
-        let sums = self.scalars().skip(self.task.core().has_weights().into());
-        let (metric, sum) = self
-            .task
-            .core()
-            .metrics()
-            .zip(sums)
-            .find(|(metric, _)| metric.name == name.as_bytes())?;
-        Some(libm::scalbn(sum as f64, -i32::from(CoreTask::metric_frac_bits(&metric))))
+        self.metric_sum(name).map(|(sum, weight)| sum * (f64::from(self.devices) / weight))
     }
 
-    /// The weighted sum, in the layout's types. A value beyond its type is an error.
+    /// The mean of a metric, weighted as the update is. Only a training in format 1 has it without weights.
+    pub fn mean_metric(&self, name: &str) -> Option<f64> {
+        self.metric_sum(name).map(|(sum, weight)| sum / weight)
+    }
+
+    fn metric_sum(&self, name: &str) -> Option<(f64, f64)> {
+        let contents = self.task.contents(&self.round).ok()?;
+        let (index, metric) =
+            contents.metrics().enumerate().find(|(_, metric)| metric.name == name.as_bytes())?;
+        let (sum, exponent, weight) = if contents.has_scalars() {
+            let sum = self.scalars().nth(index + usize::from(self.task.core().has_weights()))?;
+            (sum, CoreTask::metric_frac_bits(&metric).into(), self.devices.into())
+        } else {
+            let index = self.exponents.len() - contents.metrics().count() + index;
+            let sum =
+                Ring::Z64.signed(&self.sum[self.shape.sections[index].values.clone()]).next()?;
+            (sum, self.exponents[index], self.weight().max(1))
+        };
+        Some((libm::scalbn(sum as f64, -exponent), weight as f64))
+    }
+
+    /// The weighted sum, in the layout's types. A value beyond its type is an error. A round for a sum has
+    /// one tensor, of `i64` or `f64`, under the sum's name.
     pub fn sum(&self) -> Result<Tensors, Error> {
         self.usable_weight()?;
         self.tensors().map(|sum| Ok((sum.entry.name.clone(), sum.sum()?))).collect()
@@ -66,30 +156,39 @@ impl Aggregate {
 
     pub(super) fn usable_weight(&self) -> Result<NonZeroU64, Error> {
         let weight = NonZeroU64::new(self.weight()).ok_or(Error::ZeroWeight)?;
-        self.task
-            .core()
-            .is_precise_at(weight.get())
-            .then_some(weight)
-            .ok_or(Error::TooLight(weight.get()))
+        let is_stated = self.round.kind() == Kind::Train
+            && self.task.core().scales() != Some(Scales::Following);
+        let is_precise = !is_stated || self.task.core().is_precise_at(weight.get());
+        is_precise.then_some(weight).ok_or(Error::TooLight(weight.get()))
     }
 
     pub(super) fn tensors(&self) -> impl Iterator<Item = TensorSum<'_>> {
-        let (ring, mut rest) = (self.task.fields().ring, &self.sum[..]);
-        self.task.exponents(self.round.shift()).map(move |(entry, exponent)| {
-            let words;
-            (words, rest) = rest.split_at(entry.values() * ring.bytes());
-            TensorSum { entry, ring, exponent, words }
+        let (brief, layout) = (self.round.brief(), self.task.layout().entries());
+        let sum = self.round.sum_name().map(|name| Entry {
+            name: name.into(),
+            shape: vec![brief.values as usize],
+            dtype: if brief.integers { DType::I64 } else { DType::F64 },
+            role: Role::Buffer,
+        });
+        let entries = layout
+            .iter()
+            .filter(|_| brief.kind == Kind::Train)
+            .map(Cow::Borrowed)
+            .chain(sum.map(Cow::Owned));
+        entries.zip(&self.shape.sections).zip(&self.exponents).map(|((entry, place), &exponent)| {
+            TensorSum { entry, ring: place.ring, exponent, words: &self.sum[place.values.clone()] }
         })
     }
 
+    /// Only format 1 has any.
     fn scalars(&self) -> impl Iterator<Item = i64> {
-        Ring::Z64.signed(&self.sum[self.task.vector_len()..])
+        Ring::Z64.signed(&self.sum[self.shape.vector_len..])
     }
 }
 
 /// One tensor's part of the sum.
 pub(super) struct TensorSum<'a> {
-    pub entry: &'a Entry,
+    pub entry: Cow<'a, Entry>,
     ring: Ring,
     exponent: i32,
     words: &'a [u8],
@@ -109,6 +208,16 @@ impl TensorSum<'_> {
         self.tensor(NonZeroU64::MIN, f64::INFINITY)
     }
 
+    /// Whether every device has sent these very integers, as far as their sum shows.
+    pub fn is_all(&self, tensor: &Tensor, weight: NonZeroU64) -> bool {
+        let weighted = tensor
+            .integers()
+            .into_iter()
+            .flatten()
+            .map(|value| value.checked_mul(weight.get().into()));
+        weighted.eq(self.ring.signed(self.words).map(|word| Some(word.into())))
+    }
+
     /// Only rounding can carry a mean past the largest value of its type.
     pub fn mean(&self, weight: NonZeroU64) -> Result<Tensor, Error> {
         let largest = match self.entry.dtype {
@@ -121,7 +230,7 @@ impl TensorSum<'_> {
     }
 
     fn tensor(&self, divisor: NonZeroU64, largest: f64) -> Result<Tensor, Error> {
-        let Entry { name, shape, dtype, .. } = self.entry;
+        let Entry { name, shape, dtype, .. } = &*self.entry;
         let tensor = match dtype.is_float() {
             true => Tensor::from_f64(
                 *dtype,

@@ -58,18 +58,31 @@ impl Aggregator {
         set_on_roster(task, device.clone(), false)
     }
 
-    /// Opens `round`. `known` is the record with its number, if any; a repeat changes nothing.
+    /// Opens `round`. `known` is the record with its number, if any, and `previous` the one before. Opening it
+    /// again changes nothing.
     pub fn open(
         &self,
         task: &TaskRecord,
         round: &Round,
         known: Option<&RoundRecord>,
+        previous: Option<&RoundRecord>,
     ) -> Result<Step, Error> {
+        self.task.check_round(round)?;
         if let Some(known) = known.filter(|known| known.round == *round) {
             return known.expect_open().map(Step::unchanged);
         }
         if task.last_round >= Some(round.number()) {
             return Err(Error::RoundConflict(round.number()));
+        }
+        // Devices send the same update again, and two sums of it could differ by one device.
+        let is_repeated = |previous: &RoundRecord| {
+            previous.phase == Phase::Abandoned
+                && previous.round.number() == round.number() - 1
+                && round.repeats(&previous.round)
+        };
+        if round.brief().attempt != 0 && (round.number() == 0 || !previous.is_some_and(is_repeated))
+        {
+            return Err(Error::NotRepeatable(round.number()));
         }
         // Counting those that are open means that every round which opens can be released.
         self.task.check_budget(task.releases.saturating_add(task.open_rounds))?;
@@ -140,7 +153,7 @@ impl Aggregator {
         list: MemberList,
     ) -> Result<Option<Release<'_>>, Error> {
         let pending = self.may_release(round, list)?;
-        Ok(pending.then(|| Release::new(self, round.clone(), list)))
+        pending.then(|| Release::new(self, round.clone(), list)).transpose()
     }
 
     /// Two shares over different members would reveal their difference, so a round has one list.

@@ -1,48 +1,93 @@
 //! The message that announces a round.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
+use hushsum_core::brief::{Brief, Kind};
 use hushsum_core::round::{MAX_SETTINGS, Round as CoreRound, RoundFields};
 use hushsum_core::wire::Digest;
 
 use super::Error;
+use super::extension::Extension;
 use super::message::encode;
+
+type Read<'a> = (CoreRound, &'a [u8], Brief<'a>);
+
+self_cell::self_cell! {
+    struct Parsed {
+        owner: Vec<u8>,
+        #[covariant]
+        dependent: Read,
+    }
+    impl {Debug, PartialEq, Eq}
+}
 
 /// A checked round with its bytes, from the collector to every aggregator and device.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Round {
-    bytes: Vec<u8>,
-    parsed: CoreRound,
-}
+pub struct Round(Arc<Parsed>);
 
 impl Round {
-    /// A round with these fields; see [`RoundFields`].
+    /// A round of training at the task's own scales, with these fields; see [`RoundFields`]. A
+    /// [`Question`](super::Question) makes any other.
     pub fn new(number: u32, model: Digest, shift: i8, settings: &[u8]) -> Result<Self, Error> {
+        Self::with_brief(number, model, shift, settings, None)
+    }
+
+    /// A notice of this `kind`, that round `number` has made `model`.
+    pub fn notice(kind: Kind, number: u32, model: Digest) -> Result<Self, Error> {
+        let mut brief = Brief::default();
+        brief.kind = kind;
+        Self::with_brief(number, model, 0, &[], Some(brief))
+    }
+
+    pub(super) fn with_brief(
+        number: u32,
+        model: Digest,
+        shift: i8,
+        settings: &[u8],
+        brief: Option<Brief<'_>>,
+    ) -> Result<Self, Error> {
         if settings.len() > MAX_SETTINGS {
             return Err(Error::Settings);
         }
-        Self::parse(encode(&RoundFields {
-            number,
-            model: &model,
-            shift,
-            settings,
-            extensions: &[],
-        }))
+        let write = |brief| postcard::to_allocvec(&brief).expect("its lists have known lengths");
+        let extensions = &brief.map_or(Vec::new(), |brief| Extension::Scaling.write(&write(brief)));
+        Self::parse(encode(&RoundFields { number, model: &model, shift, settings, extensions }))
     }
 
     /// Reads and checks a round.
     pub fn parse(bytes: Vec<u8>) -> Result<Self, Error> {
-        Ok(Self { parsed: CoreRound::parse(&bytes)?, bytes })
+        Ok(Self(Parsed::try_new(bytes, |bytes| CoreRound::parse_with_brief(bytes))?.into()))
     }
 
     /// See [`RoundFields::settings`].
     pub fn settings(&self) -> &[u8] {
-        CoreRound::parse_with_settings(&self.bytes).expect("checked when it was made").1
+        self.0.borrow_dependent().1
+    }
+
+    /// What it asks for.
+    pub fn brief(&self) -> &Brief<'_> {
+        &self.0.borrow_dependent().2
+    }
+
+    /// What it is for.
+    pub fn kind(&self) -> Kind {
+        self.brief().kind
+    }
+
+    /// Whether it asks again what an `earlier` round did, so that the same answer will do.
+    pub fn repeats(&self, earlier: &Self) -> bool {
+        let first = |round: &Self| round.number().checked_sub(round.brief().attempt.into());
+        let [ours, theirs] = [self, earlier].map(|round| {
+            let Brief { kind, values, integers, names, .. } = *round.brief();
+            (first(round), round.model(), round.settings(), kind, values, integers, names)
+        });
+        ours == theirs && ours.0.is_some() && self.number() > earlier.number()
     }
 
     /// The message.
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+        self.0.borrow_owner()
     }
 }
 
@@ -50,6 +95,6 @@ impl Deref for Round {
     type Target = CoreRound;
 
     fn deref(&self) -> &CoreRound {
-        &self.parsed
+        &self.0.borrow_dependent().0
     }
 }

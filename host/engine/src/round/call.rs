@@ -9,7 +9,7 @@ use hushsum_core::wire::Digest;
 
 use super::aggregator::on_roster;
 use super::record::{DeviceRecord, Phase, Standing, TaskRecord};
-use super::{Error, Leader};
+use super::{Error, Leader, Round};
 
 /// The most bytes in a chunk, whatever a device asks for.
 const MAX_CHUNK: u64 = 1 << 20;
@@ -40,7 +40,9 @@ impl<'a> Call<'a> {
     /// The device that a request claims to come from.
     pub fn caller(request: &Request<'_>) -> Result<DeviceId, Error> {
         match *request {
-            Request::Poll { device, .. } | Request::Fetch { device, .. } => Ok(device),
+            Request::Poll { device, .. }
+            | Request::Latest { device, .. }
+            | Request::Fetch { device, .. } => Ok(device),
             Request::Begin { header, .. } => Ok(Header::peek(header)?.device),
             _ => Err(Error::Inconsistent("a frame names its report, and no device")),
         }
@@ -74,15 +76,18 @@ pub struct Schedule {
 
 impl Leader<'_> {
     /// Answers a poll. `newest` is the device's standing in the newest open round, with the length
-    /// of that round's model.
+    /// of that round's model. A `notice`, given with the length of its model, is announced in place of no round.
     pub fn poll(
         self,
         call: &Call<'_>,
         task: &TaskRecord,
         newest: Option<(Standing<'_>, u64)>,
+        notice: Option<(&Round, u64)>,
         schedule: Schedule,
     ) -> Result<Vec<u8>, Error> {
-        let Request::Poll { device, layout, .. } = call.request else {
+        let (Request::Poll { device, layout, .. } | Request::Latest { device, layout, .. }) =
+            call.request
+        else {
             return Err(Error::Inconsistent("the call is no poll"));
         };
         if !call.device.on_roster(task.roster_version) {
@@ -93,17 +98,26 @@ impl Leader<'_> {
         }
         // A device that was enrolled since the round opened waits for the next one.
         let newest = newest.filter(|(Standing { round, .. }, _)| {
-            round.phase == Phase::Open && on_roster(round, device, Some(call.device)).is_some()
+            matches!(call.request, Request::Poll { .. })
+                && round.phase == Phase::Open
+                && on_roster(round, device, Some(call.device)).is_some()
         });
-        let announce =
-            |(Standing { round, report, held, .. }, model_len): (Standing<'_>, u64)| OpenRound {
-                number: round.round.number(),
-                digest: round.round.digest(),
-                len: round.round.bytes().len() as u32,
+        let announce = |round: &Round, model_len, seconds_left, reply| OpenRound {
+            number: round.number(),
+            digest: round.digest(),
+            len: round.bytes().len() as u32,
+            model_len,
+            seconds_left,
+            reply,
+        };
+        let open = newest.map(|(Standing { round, report, held, .. }, model_len)| {
+            announce(
+                &round.round,
                 model_len,
-                seconds_left: schedule.seconds_left,
-                reply: self.answer(round, report, held),
-            };
+                schedule.seconds_left,
+                self.answer(round, report, held),
+            )
+        });
         // A new report must be able to displace an unfinished one, even if the clock was set back.
         let unfinished = newest.and_then(|(standing, _)| standing.partial);
         let earliest = unfinished.map_or(0, |partial| partial.clock.saturating_add(1));
@@ -112,7 +126,9 @@ impl Leader<'_> {
             task_len: self.task().bytes().len() as u32,
             clock: schedule.clock.max(earliest),
             poll_after: schedule.poll_after,
-            round: newest.map(announce),
+            round: open
+                .or(notice
+                    .map(|(round, model_len)| announce(round, model_len, 0, Some(Reply::Late)))),
         })))
     }
 

@@ -2,9 +2,12 @@
 
 use hushsum_core::keys::SecretKey;
 
+use hushsum_core::ring::Ring;
+
 use super::message::SealedShare;
-use super::{Aggregate, Error, Round, Task, seal};
-use crate::kernel::Kernels;
+use super::seal::{self, Of};
+use super::{Aggregate, Error, Fit, Round, Task};
+use crate::kernel::{Kernels, SecretBytes};
 use crate::paillier;
 
 /// The collector of one task.
@@ -40,6 +43,24 @@ impl Collector {
         &self.task
     }
 
+    /// Reads the tallies of a round that is [held](super::Shape::is_held), given each aggregator's share of
+    /// them. Accept the round if they show no misfit, and otherwise abandon it.
+    pub fn judge(
+        &self,
+        round: &Round,
+        shares: &[SealedShare],
+        kernels: &Kernels,
+    ) -> Result<Fit, Error> {
+        let shape = self.task.shape(round)?;
+        let add = |sum: &mut [u8], share: &[u8]| {
+            Ring::Z64.add(sum, share);
+            Ok(())
+        };
+        let (sum, devices) = self.add_up(round, (Of::Tallies, shape.tallies_len()), shares, add)?;
+        let tallies = shape.open_tallies(sum, self.paillier.as_ref(), kernels)?;
+        Fit::of(&self.task, round, &shape, &tallies, devices)
+    }
+
     /// Adds one share from each aggregator, in any order, or under Paillier decrypts the only one. A
     /// sum that its devices could not have sent is refused. A failure uses nothing up.
     pub fn collect(
@@ -48,6 +69,30 @@ impl Collector {
         shares: &[SealedShare],
         kernels: &Kernels,
     ) -> Result<Aggregate, Error> {
+        let shape = self.task.shape(round)?;
+        let add = |sum: &mut [u8], share: &[u8]| shape.add(sum, share);
+        let (sum, devices) = self.add_up(round, (Of::Sum, shape.sum_len()), shares, add)?;
+        match Aggregate::new(
+            &self.task,
+            round,
+            devices,
+            shape.open(sum, self.paillier.as_ref(), kernels)?,
+        ) {
+            Err(Error::OutOfReach) if self.paillier.is_some() => {
+                Err(paillier::Error::Overflow.into())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Returns the sum, and how many devices are in it.
+    fn add_up(
+        &self,
+        round: &Round,
+        wanted: (Of, usize),
+        shares: &[SealedShare],
+        add: impl Fn(&mut [u8], &[u8]) -> Result<(), Error>,
+    ) -> Result<(SecretBytes, u32), Error> {
         let list = shares.first().ok_or(Error::ShareSet)?.list;
         let aggregators = self.task.fields().aggregators.len();
         let has = |index| {
@@ -59,20 +104,11 @@ impl Collector {
         }
         self.task.check_count(list.count)?;
         let open = |sealed: &SealedShare| {
-            seal::open(&self.task, &self.key, round, sealed)
+            seal::open(&self.task, &self.key, round, wanted, sealed)
                 .ok_or(Error::BadShare(sealed.aggregator))
         };
         let mut sum = open(&shares[0])?;
-        shares[1..].iter().try_for_each(|sealed| self.task.add(&mut sum, &open(sealed)?))?;
-        if let Some((packing, key)) = self.task.packing().zip(self.paillier.as_ref()) {
-            sum = packing.decrypt(key, &sum, kernels)?;
-        }
-        if !self.task.is_within_reach(&sum, list.count) {
-            return Err(match self.paillier {
-                Some(_) => paillier::Error::Overflow.into(),
-                None => Error::OutOfReach,
-            });
-        }
-        Ok(Aggregate { task: self.task.clone(), round: round.clone(), devices: list.count, sum })
+        shares[1..].iter().try_for_each(|sealed| add(&mut sum, &open(sealed)?))?;
+        Ok((sum, list.count))
     }
 }

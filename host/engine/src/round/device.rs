@@ -1,14 +1,16 @@
 //! A PC as a device: the bytes of `hushsum_core::report::Report`, made by the bulk kernels; or as a
 //! worker, the same words encrypted.
 
+use hushsum_core::brief::Kind;
 use hushsum_core::keys::{Credentials, DeviceId, SecretKey};
-use hushsum_core::report::{Draft, NormCheck, ReportOptions};
+use hushsum_core::report::{Draft, NormCheck, Peak, ReportOptions};
 use hushsum_core::ring::Ring;
+use hushsum_core::task::Scales;
 use hushsum_core::wire::Digest;
 use rand::TryRng;
 
-use super::scaling::Halvings;
-use super::{Error, Round, Task, body};
+use super::scaling::{self, Halvings};
+use super::{Error, Round, Shape, Task, body};
 use crate::kernel::{Dither, Kernels, SecretBytes, Tally};
 use crate::tensor::{Tensor, Tensors};
 
@@ -18,9 +20,10 @@ const CLIPPED: &str = "clipped";
 /// What a device has to report. Start from [`Update::new`].
 #[derive(Clone, Copy)]
 pub struct Update<'a> {
-    /// Every tensor of the layout. Others are taken to be frozen, and are not sent.
+    /// Every tensor of the layout. Others are taken to be frozen, and are not sent. A sum takes one tensor of
+    /// any name and shape, and an evaluation sends none.
     pub tensors: &'a Tensors,
-    /// The task's metrics by name, apart from `clipped`.
+    /// The round's metrics by name, apart from `clipped`.
     pub metrics: &'a [(&'a str, f32)],
     /// The model that it trained from, its weight, and how to cut the report.
     pub options: ReportOptions,
@@ -53,7 +56,7 @@ impl<'a> Update<'a> {
 pub struct Report {
     /// What to send to the leader, as often as it takes.
     pub bytes: Vec<u8>,
-    /// How many values of each tensor were clipped, in the layout's order. This stays with the device.
+    /// How many values of each tensor were clipped to a stated bound, in the layout's order. This stays with the device.
     pub clipped: Vec<u64>,
 }
 
@@ -113,7 +116,7 @@ impl Device {
     }
 
     /// The report of a hostile device, for trying defences out. It holds the values as they are, modulo
-    /// the ring, with no clipping and no scaling.
+    /// the ring, with no clipping and no scaling, and its tallies say that they are all zeros.
     pub fn hostile_report(
         &self,
         task: &Task,
@@ -135,45 +138,69 @@ impl Device {
         is_hostile: bool,
     ) -> Result<Report, Error> {
         self.check_task(task)?;
+        task.check_round(round)?;
         let mut draft = Draft::for_checked_keys(
             &self.credentials,
             task.core(),
             task.layout().core(),
-            round,
+            (round, Some(round.brief())),
             update.options,
             nonces,
         )?;
-        let tensors = task.layout().entries().iter().map(|entry| entry.find(update.tensors));
-        let tensors = tensors.collect::<Result<Vec<_>, _>>()?;
-        let halvings = match task.exponents(round.shift()).next() {
-            Some((_, exponent)) if task.fields().norm_bound != 0 => {
-                Some(Halvings::measure(&mut draft, &tensors, exponent, kernels)?)
-            }
-            _ => None,
+        let (shape, contents, exponents) =
+            (task.shape(round)?, task.contents(round)?, task.exponents_in(round)?);
+        let tensors = tensors(task, round, update.tensors)?;
+        let halvings = match contents.norm_bound() {
+            0 => None,
+            _ => Some(Halvings::measure(&mut draft, &tensors, exponents[0], kernels)?),
         };
-
-        let geometry = task.geometry(update.options.segment_size)?;
+        let geometry = shape.geometry(update.options.segment_size)?;
         let mut report = SecretBytes::zeros(geometry.report() as usize);
         let payload = &mut report[(geometry.report() - geometry.payload) as usize..];
-        let (vector, rest) = payload.split_at_mut(task.vector_len());
+        let (vector, rest) = payload.split_at_mut(shape.vector_len);
 
-        let clipped = match is_hostile {
-            true => encode_unbounded(task, round, update.options.weight, &tensors, vector),
-            false => encode(task, &draft, (&tensors, halvings), vector, kernels)?,
+        let (names, weight) =
+            (Vec::from_iter(task.subjects(round).map(|it| it.name)), update.options.weight);
+        let mut writer =
+            Writer { task, round, shape: &shape, draft: &draft, halvings, kernels, written: 0 };
+        let mut write = |index: usize, tensor: &Tensor| match is_hostile {
+            true => Ok(writer.write_unbounded(index, tensor, (exponents[index], weight), vector)),
+            false => writer
+                .write(index, tensor, vector)?
+                .ok_or_else(|| Error::NotFinite(names[index].to_string())),
         };
-        let mut metrics = metrics(task, update, clipped.iter().sum())?.into_iter();
+        let clipped = tensors.iter().enumerate().map(|(index, tensor)| write(index, tensor));
+        let mut clipped = clipped.collect::<Result<Vec<_>, _>>()?;
+        let metrics = metrics(&task.metrics_in(round), update, clipped.iter().sum())?;
+        if !contents.has_scalars() {
+            for (&metric, index) in metrics.iter().zip(tensors.len()..) {
+                write(index, &Tensor::new(&[], &[metric])?)
+                    .or(Err(hushsum_core::Error::NotFinite))?;
+            }
+        }
+        if contents.ends_in_weight() {
+            vector[shape.vector_len - 8..].copy_from_slice(&u64::from(weight).to_le_bytes());
+        }
+        if let (bound @ 1.., false) = (contents.norm_bound(), is_hostile) {
+            let mut norm = NormCheck::default();
+            vector.as_chunks().0.iter().for_each(|&word| norm.add(u32::from_le_bytes(word)));
+            norm.finish(bound)?;
+        }
+
+        let mut metrics = metrics.into_iter();
         let (metric, mut rest) = (&mut |_: &[u8]| metrics.next(), rest.iter_mut());
         let append =
             &mut |bytes: &[u8]| bytes.iter().zip(&mut rest).for_each(|(from, to)| *to = *from);
         let seeds = Vec::from_iter(draft.vector_seeds());
-        match task.packing() {
+        match shape.packing() {
             None => {
                 draft.trailer(metric, append)?;
-                kernels.mask(task.fields().ring, &seeds, vector)?;
+                shape.mask(&seeds, vector, kernels)?;
             }
             Some(packing) => {
                 draft.bare_scalars(metric, append)?;
-                let ciphertexts = packing.encrypt(&payload[..task.words_len()], kernels);
+                let ciphertexts =
+                    packing.encrypt(&shape.plain_words(&payload[..shape.words_len()]), kernels);
                 // The collector could read these on their way, so they get the aggregator's mask.
                 payload.copy_from_slice(&ciphertexts);
                 seeds[0].add_mask(Ring::Z64, 0, payload);
@@ -181,12 +208,35 @@ impl Device {
         }
         let header = draft.header().concat();
         body::assemble(&mut report, &header, geometry, &draft.segment_key(), kernels);
+        if round.kind() != Kind::Train {
+            clipped = vec![0; task.layout().entries().len()];
+        }
         Ok(Report { bytes: report.declassify(), clipped })
     }
 }
 
-fn metrics(task: &Task, update: &Update<'_>, clipped: u64) -> Result<Vec<f32>, Error> {
-    let wanted: Vec<_> = task.metric_names().collect();
+/// Those of `given` that `round` wants, in order.
+fn tensors<'a>(task: &Task, round: &Round, given: &'a Tensors) -> Result<Vec<&'a Tensor>, Error> {
+    let brief = round.brief();
+    let suits = |tensor: &&Tensor| {
+        let is_float = tensor.dtype().is_float();
+        tensor.values().len() == brief.values as usize
+            && if is_float { !brief.integers } else { brief.kind == Kind::Sum }
+    };
+    match brief.kind {
+        Kind::Train => task.layout().entries().iter().map(|entry| entry.find(given)).collect(),
+        Kind::Evaluate => Ok(Vec::new()),
+        _ if given.len() == 1 && given.values().all(|tensor| suits(&tensor)) => {
+            Ok(given.values().collect())
+        }
+        _ => Err(Error::WrongSummands(crate::text::count(
+            brief.values,
+            if brief.integers { "integer" } else { "float" },
+        ))),
+    }
+}
+
+fn metrics(wanted: &[String], update: &Update<'_>, clipped: u64) -> Result<Vec<f32>, Error> {
     let unknown =
         update.metrics.iter().find(|(name, _)| wanted.iter().all(|wanted| wanted != name));
     if let Some((name, _)) = unknown {
@@ -200,59 +250,75 @@ fn metrics(task: &Task, update: &Update<'_>, clipped: u64) -> Result<Vec<f32>, E
     wanted.iter().map(|name| value(name)).collect()
 }
 
-/// Returns how many values of each tensor were clipped.
-fn encode(
-    task: &Task,
-    draft: &Draft<'_>,
-    (tensors, halvings): (&[&Tensor], Option<Halvings>),
-    vector: &mut [u8],
-    kernels: &Kernels,
-) -> Result<Vec<u64>, Error> {
-    let (ring, seed, mut first, mut clipped) =
-        (task.fields().ring, draft.rounding_seed(), 0, Vec::new());
-    for (index, (entry, tensor)) in task.layout().entries().iter().zip(tensors).enumerate() {
-        let (encoder, mut tally) = (draft.encoder(index, tensor.dtype())?, Tally::default());
+/// Puts one section after another into a vector.
+struct Writer<'a> {
+    task: &'a Task,
+    round: &'a Round,
+    shape: &'a Shape,
+    draft: &'a Draft<'a>,
+    halvings: Option<Halvings>,
+    kernels: &'a Kernels,
+    /// The values so far, each of which has had its dither.
+    written: usize,
+}
+
+impl Writer<'_> {
+    /// Returns how many values were clipped to a stated bound; `None` if any is not finite.
+    fn write(
+        &mut self,
+        index: usize,
+        tensor: &Tensor,
+        vector: &mut [u8],
+    ) -> Result<Option<u64>, Error> {
+        let (place, dtype, seed) =
+            (&self.shape.sections[index], tensor.dtype(), self.draft.rounding_seed());
+        let (encoder, mut tally) = (self.draft.encoder(index, dtype)?, Tally::default());
+        let (ring, mut rest) = (place.ring, &mut vector[place.values.clone()]);
         let mut encode = |values: &[u8]| {
             let (dither, len) = (
-                seed.as_ref().map(|seed| Dither { seed, first: first as u32 }),
-                values.len() / tensor.dtype().bytes(),
+                seed.as_ref().map(|seed| Dither { seed, first: self.written as u32 }),
+                values.len() / dtype.bytes(),
             );
-            let words = &mut vector[first * ring.bytes()..][..len * ring.bytes()];
-            tally += kernels.encode(ring, &encoder, dither, values, words)?;
-            first += len;
+            let words = rest
+                .split_off_mut(..len * ring.bytes())
+                .expect("the tensor has its section's values");
+            tally += self.kernels.encode(ring, &encoder, dither, values, words)?;
+            self.written += len;
             Ok(())
         };
-        match &halvings {
+        match &self.halvings {
             Some(halvings) => halvings.for_pieces(tensor, encode)?,
             None => encode(tensor.bytes())?,
         }
-        if tally.not_finite != 0 {
-            return Err(Error::NotFinite(entry.name.clone()));
+        let mut peak = Peak::default();
+        match place.scales {
+            Some(Scales::Following) => peak.observe(dtype, scaling::peak(tensor)),
+            _ => peak.observe_clipping(tally.clipped as u32),
         }
-        clipped.push(tally.clipped);
+        let section = self.task.contents(self.round)?.section(index).expect("it has a place");
+        let words = vector[place.tallies.clone()].chunks_mut(ring.bytes());
+        for (word, tally) in words.zip(self.draft.tallies(&section, &peak)) {
+            word.copy_from_slice(&u64::from(tally).to_le_bytes()[..word.len()]);
+        }
+        let clipped = if place.scales == Some(Scales::Following) { 0 } else { tally.clipped };
+        Ok((tally.not_finite == 0).then_some(clipped))
     }
-    if let bound @ 1.. = task.fields().norm_bound {
-        let mut norm = NormCheck::default();
-        vector.as_chunks().0.iter().for_each(|&word| norm.add(u32::from_le_bytes(word)));
-        norm.finish(bound)?;
-    }
-    Ok(clipped)
-}
 
-/// What a hostile device does. It has no secret to keep, and clips nothing.
-fn encode_unbounded(
-    task: &Task,
-    round: &Round,
-    weight: u32,
-    tensors: &[&Tensor],
-    vector: &mut [u8],
-) -> Vec<u64> {
-    let mut words = vector.chunks_mut(task.fields().ring.bytes());
-    for ((_, exponent), tensor) in task.exponents(round.shift()).zip(tensors) {
-        for (value, word) in tensor.values().zip(&mut words) {
+    /// What a hostile device does. It has no secret to keep, and clips nothing.
+    fn write_unbounded(
+        &self,
+        index: usize,
+        tensor: &Tensor,
+        (exponent, weight): (i32, u32),
+        vector: &mut [u8],
+    ) -> u64 {
+        let place = &self.shape.sections[index];
+        for (value, word) in
+            tensor.values().zip(vector[place.values.clone()].chunks_mut(place.ring.bytes()))
+        {
             let units = libm::scalbn(value * f64::from(weight), exponent).round() as i128;
             word.copy_from_slice(&units.to_le_bytes()[..word.len()]);
         }
+        0
     }
-    vec![0; tensors.len()]
 }

@@ -1,6 +1,7 @@
 use hushsum_core::keys::DeviceId;
 use hushsum_core::report::Reply;
 
+use super::{Fit, MAX_ATTEMPTS};
 use crate::kernel::GpuError;
 use crate::tensor::{self, DType};
 use crate::{ErrorKind, paillier};
@@ -32,6 +33,19 @@ pub enum Error {
         more_room(*bits)
     )]
     IntegerTooLarge { name: String, peak: f64, limit: f64, bits: u32 },
+    #[error(
+        "scales that follow the updates have no room for {devices} devices in the {bits}-bit ring; use a wider \
+         ring, or state a clip"
+    )]
+    NoRoomToFollow { bits: u32, devices: u32 },
+    #[error(
+        "{0}: the weighted sum of its integers could reach 2^62, which 64 bits have no room for"
+    )]
+    IntegerOverflow(String),
+    #[error(
+        "a task with noise has no evaluations, and a sum in it needs a bound, since nothing may go without noise"
+    )]
+    NeedsNoise,
     #[error("tensor {0:?}: the task scales these integers, so their mean could not be exact")]
     ScaledInteger(String),
 
@@ -98,6 +112,20 @@ pub enum Error {
     BudgetSpent(u32),
     #[error("{0} rounds were abandoned, which is all that this task allows; go on under a new one")]
     TooManyAbandoned(u32),
+    #[error(
+        "round {0} repeats none that was abandoned here, so devices must not send the same again"
+    )]
+    NotRepeatable(u32),
+    /// The round has been abandoned. Ask [`Fit::next`] in the next one.
+    #[error("{}, so the round must be repeated", .0.misfit.as_ref().map_or(String::new(), ToString::to_string))]
+    Misfit(Box<Fit>),
+    #[error(
+        "{MAX_ATTEMPTS} rounds in a row were of no use, the last because {0}; if a device is hostile, take it off \
+         the roster, or go on under a task with a norm bound or fixed scales"
+    )]
+    NoProgress(String),
+    #[error("a sum wants one tensor, of {0}")]
+    WrongSummands(String),
     #[error("round {0} is no longer open")]
     NotOpen(u32),
     #[error("round {0} has been released")]
@@ -114,6 +142,11 @@ pub enum Error {
          very devices, or go on under a task from `hushsum task new`"
     )]
     SecondSum,
+    #[error(
+        "this has been asked of nearly the same devices, and a second answer would give the difference away; wait \
+         for those very devices, or give a sum of new data a new name"
+    )]
+    SecondAnswer,
     #[error("round {0} is closed over another list of members")]
     OtherList(u32),
     #[error("the members are not distinct and sorted, or do not match their list")]
@@ -166,11 +199,11 @@ impl Error {
                 ErrorKind::Options
             }
             Plan(_) | BufferUnderBound(_) | NoRoomForBound { .. } => ErrorKind::Options,
-            Settings | OptimizerState(_) => ErrorKind::Options,
+            Settings | OptimizerState(_) | NoRoomToFollow { .. } | NeedsNoise => ErrorKind::Options,
             Protocol(_) | Tensor(_) | Paillier(_) | Rule(_) | Inconsistent(_) => ErrorKind::Input,
             MissingTensor(_) | WrongShape { .. } | WrongType { .. } => ErrorKind::Input,
             NotFinite(_) | MissingMetric(_) | UnknownMetric(_) | ZeroWeight => ErrorKind::Input,
-            WrongKey | NoPaillierKey => ErrorKind::Input,
+            WrongKey | NoPaillierKey | IntegerOverflow(_) | WrongSummands(_) => ErrorKind::Input,
             OtherDeal | Overtaken => ErrorKind::Unavailable,
             BadList | ShareSet | BadShare(_) | OutOfReach => ErrorKind::Damaged,
             Gpu(_) => ErrorKind::Machine,

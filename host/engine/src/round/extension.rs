@@ -1,4 +1,4 @@
-//! The extensions of a task that hosts read. Firmware skips them.
+//! The extensions that hosts read and write. Firmware skips all but the last.
 
 use hushsum_core::Error as Refusal;
 use hushsum_core::task::Task as CoreTask;
@@ -10,6 +10,7 @@ pub enum Extension {
     PaillierKey = 2,
     Lineage = 3,
     Order = 4,
+    Scaling = hushsum_core::wire::SCALING as isize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,7 +36,7 @@ impl Extension {
     }
 
     pub fn write(self, bytes: &[u8]) -> Vec<u8> {
-        let fields = Fields { id: self as u16, is_critical: false, bytes };
+        let fields = Fields { id: self as u16, is_critical: matches!(self, Self::Scaling), bytes };
         postcard::to_allocvec(&fields).expect("its list has a known length")
     }
 }

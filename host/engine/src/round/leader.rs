@@ -12,7 +12,7 @@ use super::message::{ListHasher, Member, MemberList, Members, Verdicts};
 use super::record::{
     DeviceRecord, PartialSum, Phase, ReportRecord, RoundRecord, Stage, Step, Write,
 };
-use super::{Aggregator, Error, Task, Upload, VerifiedReport, body};
+use super::{Aggregator, Error, Shape, Task, Upload, VerifiedReport, body};
 use crate::kernel::Kernels;
 
 /// The further duties of a task's first [`Aggregator`].
@@ -123,9 +123,13 @@ impl<'a> Leader<'a> {
         Ok(Step { writes, output: () })
     }
 
-    /// The stage from which reports are summed: checked if the task has a norm check, and else admitted.
-    pub fn stage_to_sum(self) -> Stage {
-        if self.task().is_checked() { Stage::Checked } else { Stage::Admitted }
+    /// The stage from which reports are summed: checked if `round` has a norm check, and else admitted.
+    pub fn stage_to_sum(self, round: &RoundRecord) -> Result<Stage, Error> {
+        Ok(if self.task().shape(&round.round)?.is_checked() {
+            Stage::Checked
+        } else {
+            Stage::Admitted
+        })
     }
 
     /// Adds reports at [that stage](Self::stage_to_sum), given with their bodies in the order of their
@@ -139,22 +143,22 @@ impl<'a> Leader<'a> {
         partial: Option<PartialSum>,
         kernels: &Kernels,
     ) -> Result<Step, Error> {
-        expect_stage(round, reports.iter().map(|&(report, _)| report), self.stage_to_sum())?;
-        let task = &self.0.task;
-        let mut sum = partial.unwrap_or_else(|| task.empty_sum());
-        task.expect_sum(&sum)?;
+        expect_stage(round, reports.iter().map(|&(report, _)| report), self.stage_to_sum(round)?)?;
+        let shape = &*self.task().shape(&round.round)?;
+        let mut sum = partial.unwrap_or_else(|| shape.empty_sum());
+        shape.expect_sum(&sum)?;
         let mut writes = Vec::new();
         for &(report, bytes) in reports {
-            let (pieces, trailer) = self.payload(report, bytes)?;
-            let is_added = match task.packing() {
+            let (pieces, trailer) = payload(shape, report, bytes)?;
+            let is_added = match shape.packing() {
                 Some(packing) => {
                     let ciphertexts =
                         self.unmask(round, report, devices(&report.device), &pieces)?;
                     packing.add(&mut sum.bytes, &ciphertexts, kernels).is_ok()
                 }
                 None => {
-                    let (vector, scalars) = sum.bytes.split_at_mut(task.vector_len());
-                    kernels.add(task.fields().ring, vector, &pieces)?;
+                    let (vector, scalars) = sum.bytes.split_at_mut(shape.vector_len);
+                    shape.add_pieces(vector, &pieces, kernels)?;
                     Ring::Z64.add(scalars, &trailer);
                     true
                 }
@@ -212,22 +216,6 @@ impl<'a> Leader<'a> {
         Ok(Step { writes: vec![round.moved_to(Phase::Frozen(list))], output: list })
     }
 
-    /// The pieces of a report's vector, and the rest of its payload.
-    pub(super) fn payload<'b>(
-        self,
-        report: &ReportRecord,
-        bytes: &'b [u8],
-    ) -> Result<(Vec<&'b [u8]>, Vec<u8>), Error> {
-        let header = Header::peek(bytes)?;
-        let geometry = self.task().geometry(header.segment_size)?;
-        match (header.device, header.nonce, bytes.len() as u64)
-            == (report.device, report.nonce, geometry.report())
-        {
-            true => Ok(body::payload(bytes, geometry)),
-            false => Err(Error::Inconsistent("the body of another report")),
-        }
-    }
-
     pub(super) fn expect_others(self, count: usize) -> Result<(), Error> {
         let is_all = count + 1 == self.task().fields().aggregators.len();
         is_all.then_some(()).ok_or(Error::Inconsistent("each other aggregator must take part"))
@@ -263,4 +251,20 @@ pub(super) fn expect_stage<'r>(
         }
     }
     Ok(())
+}
+
+/// The pieces of a report's vector, and the rest of its payload.
+pub(super) fn payload<'b>(
+    shape: &Shape,
+    report: &ReportRecord,
+    bytes: &'b [u8],
+) -> Result<(Vec<&'b [u8]>, Vec<u8>), Error> {
+    let header = Header::peek(bytes)?;
+    let geometry = shape.geometry(header.segment_size)?;
+    match (header.device, header.nonce, bytes.len() as u64)
+        == (report.device, report.nonce, geometry.report())
+    {
+        true => Ok(body::payload(bytes, geometry)),
+        false => Err(Error::Inconsistent("the body of another report")),
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU64;
 
+use hushsum_core::brief::Kind;
 use hushsum_core::layout::Role;
 use hushsum_core::task::UpdateKind;
 use hushsum_core::wire::Digest;
@@ -53,7 +54,8 @@ impl<R: Rule + ?Sized> Rule for Box<R> {
 #[derive(Clone, Debug)]
 pub struct OfMean<O>(pub O);
 
-/// Steps an optimizer with their weighted sum. Buffers still get the mean.
+/// Steps an optimizer with their weighted sum. Integers are summed too, unless no device has changed them.
+/// Batch norm's counter and all other buffers still get the mean.
 #[derive(Clone, Debug)]
 pub struct OfSum<O>(pub O);
 
@@ -77,7 +79,7 @@ impl<O: Optimizer> Rule for OfMean<O> {
 
 impl<O: Optimizer> Rule for OfSum<O> {
     fn apply(&mut self, model: &mut Model, aggregate: &Aggregate) -> Result<(), Error> {
-        model.step(aggregate, NonZeroU64::MIN, &mut self.0)
+        model.step(aggregate, true, &mut self.0)
     }
 
     fn settings(&self) -> Settings {
@@ -161,30 +163,43 @@ impl Model {
     }
 
     /// Steps the trained tensors, and sets the buffers to their mean unless a later round has.
+    /// Values that are not finite, as in a mask of `-inf`, stay as they are.
     /// After an error the model is unchanged, though the optimizer may have stepped.
     pub fn apply(
         &mut self,
         aggregate: &Aggregate,
         optimizer: &mut impl Optimizer,
     ) -> Result<(), Error> {
-        self.step(aggregate, aggregate.usable_weight()?, optimizer)
+        self.step(aggregate, false, optimizer)
     }
 
     fn step(
         &mut self,
         aggregate: &Aggregate,
-        divisor: NonZeroU64,
+        is_of_sum: bool,
         optimizer: &mut impl Optimizer,
     ) -> Result<(), Error> {
+        if aggregate.round.kind() != Kind::Train {
+            return Err(Error::Inconsistent("the round was none of training"));
+        }
         let weight = aggregate.usable_weight()?;
+        let divisor = if is_of_sum { NonZeroU64::MIN } else { weight };
         let (task, round) = (aggregate.task.digest(), aggregate.round.number());
         // A new task counts its rounds afresh.
         let stale = self.buffers_from.is_some_and(|newest| newest.0 == task && newest.1 > round);
         let (mut changed, mut master) = (Tensors::new(), Tensors::new());
         for sum in aggregate.tensors() {
-            let (name, current) = (&sum.entry.name, sum.entry.find(&self.tensors)?);
+            let (name, whole) = (&sum.entry.name, sum.entry.find(&self.tensors)?);
+            let passed = whole.not_finite();
+            let current = &*whole.with_at(&passed, None);
+            let is_count = !matches!(sum.entry.dtype, DType::Bool)
+                && !sum.entry.dtype.is_float()
+                && !name.ends_with("num_batches_tracked");
             let next = match sum.entry.role {
                 Role::Buffer if stale => continue,
+                Role::Buffer if is_of_sum && is_count && !sum.is_all(current, weight) => {
+                    sum.sum()?
+                }
                 Role::Buffer => sum.mean(weight)?,
                 Role::Trained => {
                     let mut values: Vec<f64> = self.in_full(name, current).values().collect();
@@ -209,6 +224,10 @@ impl Model {
                     };
                     next.map_err(|error| error.in_tensor(name))?
                 }
+            };
+            let next = match passed.is_empty() || next.dtype() != whole.dtype() {
+                true => next,
+                false => next.with_at(&passed, Some(whole)).into_owned(),
             };
             changed.insert(name.clone(), next);
         }

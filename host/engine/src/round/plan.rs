@@ -6,11 +6,12 @@ use hushsum_core::encode::Rounding;
 use hushsum_core::keys::PublicKey;
 use hushsum_core::layout::Role;
 use hushsum_core::ring::Ring;
-use hushsum_core::task::{Metric, Scheme, TaskFields, UpdateKind};
+use hushsum_core::task::{Metric, Scales, Scheme, TaskFields, UpdateKind};
 use hushsum_core::{Bound, Error as Refusal};
 use rand::{CryptoRng, RngExt};
 
 use super::extension::Extension;
+use super::question::{USUAL_WEIGHT, first_exponent, prescale};
 use super::safeguards::{DEVIATIONS, NOT_UNDER_PAILLIER};
 use super::{Error, Layout, Privacy, Safeguards, Task, message};
 use crate::paillier;
@@ -29,6 +30,10 @@ impl Peaks {
             self.0.insert(name.clone(), peak.max(self.of(name)));
         }
         Ok(())
+    }
+
+    pub(crate) fn set(&mut self, name: &str, peak: f64) {
+        self.0.insert(name.into(), peak);
     }
 
     /// Leaves room for a tensor's values to grow by `factor`.
@@ -113,10 +118,14 @@ pub struct Plan {
     /// Has workers encrypt under this key of the collector's, for one aggregator, in place of shares.
     /// Those two together can then read any update. It rules out a norm bound and noise.
     pub paillier: Option<paillier::PublicKey>,
+    /// Makes a task of format 2, unless there is a norm bound. Scales then follow the updates from round to
+    /// round, and `peaks`, `max_weight` and the metrics' bounds are only first guesses at their sizes. Trained
+    /// tensors keep stated bounds if there is a `clip`, or in the 16-bit ring.
+    pub self_scaling: bool,
 }
 
 impl Plan {
-    /// Deltas in the 32-bit ring, without weights or metrics.
+    /// Deltas in the 32-bit ring at fixed scales, without weights or metrics.
     pub fn new(min_devices: u32, max_devices: u32) -> Self {
         Self {
             min_devices,
@@ -135,6 +144,16 @@ impl Plan {
             checked: false,
             order: Vec::new(),
             paillier: None,
+            self_scaling: false,
+        }
+    }
+
+    /// Those of the trained tensors; `None` in format 1.
+    pub(crate) fn scales(&self) -> Option<Scales> {
+        match self.clip.is_some() || self.ring == Ring::Z16 {
+            _ if !self.self_scaling || self.norm_bound.is_some() => None,
+            true => Some(Scales::Stated),
+            false => Some(Scales::Following),
         }
     }
 
@@ -201,14 +220,29 @@ impl Plan {
             extensions.extend(Extension::Order.write(&places));
         }
 
-        let prescales = layout.entries().iter().flat_map(|entry| {
-            i16::to_le_bytes(match entry.role {
-                _ if !entry.dtype.is_float() => -fields.frac_bits,
-                Role::Trained if clip.is_some() => 0,
-                _ => self.peaks.prescale(&entry.name, fields.clip),
-            })
+        let scales = self.scales();
+        if let Some(scales) = scales {
+            extensions.extend(Extension::Scaling.write(&[(scales == Scales::Following).into()]));
+        }
+        let weight =
+            self.max_weight.map_or(1, |most| if most == u32::MAX { USUAL_WEIGHT } else { most });
+        let guess = |ring, needs_range, peak: f64| {
+            let peak = if peak > 0.0 { peak } else { 1.0 };
+            prescale(
+                first_exponent(ring, needs_range, self.max_devices, weight, peak),
+                fields.frac_bits,
+            )
+        };
+        let of_tensors = layout.entries().iter().map(|entry| match (entry.role, scales) {
+            _ if !entry.dtype.is_float() => -fields.frac_bits,
+            (Role::Buffer, Some(_)) => guess(Ring::Z64, true, self.peaks.of(&entry.name)),
+            (_, Some(Scales::Following)) => guess(self.ring, false, self.peaks.of(&entry.name)),
+            (Role::Trained, _) if clip.is_some() => 0,
+            _ => self.peaks.prescale(&entry.name, fields.clip),
         });
-        let prescales: Vec<u8> = prescales.collect();
+        let of_metrics = self.metrics.iter().filter(|_| scales.is_some());
+        let of_metrics = of_metrics.map(|&(_, bound)| guess(Ring::Z64, false, bound.into()));
+        let prescales = Vec::from_iter(of_tensors.chain(of_metrics).flat_map(i16::to_le_bytes));
         let fields = TaskFields { prescales: &prescales, extensions: &extensions, ..fields };
         let task =
             Task::parse(message::encode(&fields), layout.clone()).map_err(|error| match error {
@@ -292,9 +326,12 @@ impl Plan {
         }
     }
 
-    /// A clipped integer would spoil the exact mean.
+    /// A clipped integer would spoil the exact mean. In format 2 the tallies watch over that.
     fn check_integers(&self, task: &Task) -> Result<(), Error> {
         let fields = task.fields();
+        if task.core().scales().is_some() {
+            return Ok(());
+        }
         let limit = libm::scalbn(fields.clip.get().into(), fields.frac_bits.into()).floor();
         for entry in task.layout().entries().iter().filter(|entry| !entry.dtype.is_float()) {
             let peak = self.peaks.of(&entry.name);

@@ -59,8 +59,12 @@ pub enum Write {
     DropVectors(u32),
     /// Nothing of this round is needed any more.
     DropRound(u32),
-    /// Keep this as the answer to every request for the round's share.
+    /// Keep this as the answer to every request for the round's share, once the round is released.
     Share(SealedShare),
+    /// Keep this as the answer to every request for the round's tallies.
+    Tallies(SealedShare),
+    /// This round's share and tallies, if it has any, must never be given out.
+    DropShares(u32),
 }
 
 /// The counters of a task. A new task has the default. All but the first and `open_rounds` are shared with
@@ -140,7 +144,12 @@ impl RoundRecord {
             abandoned,
             ..*task
         };
-        vec![self.moved_to(phase), Write::Task(task), Write::DropVectors(self.round.number())]
+        let number = self.round.number();
+        let writes = [self.moved_to(phase), Write::Task(task), Write::DropVectors(number)];
+        writes
+            .into_iter()
+            .chain((phase == Phase::Abandoned).then_some(Write::DropShares(number)))
+            .collect()
     }
 }
 
@@ -149,7 +158,7 @@ impl RoundRecord {
 pub enum Phase {
     /// It takes reports.
     Open,
-    /// The leader has fixed its members; it can only be released over them, or abandoned.
+    /// Its members are fixed; it can only be released over them, or abandoned.
     Frozen(MemberList),
     /// The share over these members is sealed and stored.
     Released(MemberList),

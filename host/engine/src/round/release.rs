@@ -2,6 +2,7 @@
 //! noise up, seal.
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
 
 use hushsum_core::keys::DeviceId;
 use hushsum_core::ring::Ring;
@@ -9,7 +10,8 @@ use rand::CryptoRng;
 
 use super::message::{ListHasher, MemberList, Members, SealedShare};
 use super::record::{DeviceRecord, PartialSum, Phase, RoundRecord, Step, TaskRecord, Write};
-use super::{Aggregator, Error, seal};
+use super::seal::{self, Of};
+use super::{Aggregator, Error, Shape};
 use crate::kernel::{Kernels, SecretBytes};
 
 /// A share in the making: one vector, however many members there are. Nothing is written until
@@ -17,6 +19,7 @@ use crate::kernel::{Kernels, SecretBytes};
 pub struct Release<'a> {
     aggregator: &'a Aggregator,
     round: RoundRecord,
+    shape: Arc<Shape>,
     list: MemberList,
     seen: ListHasher,
     /// `None` under Paillier, where the aggregator took each mask off as it summed.
@@ -25,14 +28,31 @@ pub struct Release<'a> {
     parts_out: usize,
 }
 
+/// What a release makes.
+pub struct Sealed {
+    /// Only a round in [`Phase::Released`] may give this out.
+    pub share: SealedShare,
+    /// In a round that is [held](Shape::is_held), what the collector gets first.
+    pub tallies: Option<SealedShare>,
+}
+
 impl<'a> Release<'a> {
-    pub(super) fn new(aggregator: &'a Aggregator, round: RoundRecord, list: MemberList) -> Self {
-        let masks = aggregator
-            .task
-            .packing()
-            .is_none()
-            .then(|| SecretBytes::zeros(aggregator.task.words_len()));
-        Self { aggregator, round, list, seen: ListHasher::default(), masks, parts_out: 0 }
+    pub(super) fn new(
+        aggregator: &'a Aggregator,
+        round: RoundRecord,
+        list: MemberList,
+    ) -> Result<Self, Error> {
+        let shape = aggregator.task.shape(&round.round)?;
+        let masks = shape.packing().is_none().then(|| SecretBytes::zeros(shape.words_len()));
+        Ok(Self {
+            aggregator,
+            round,
+            shape,
+            list,
+            seen: ListHasher::default(),
+            masks,
+            parts_out: 0,
+        })
     }
 
     /// Takes the next members of the list. `devices` looks up their records, which the caller has loaded.
@@ -52,7 +72,7 @@ impl<'a> Release<'a> {
         if let (Some(masks), Some(sigma), true) =
             (&mut self.masks, NonZeroU32::new(task.safeguards().sigma), is_last)
         {
-            kernels.add_noise(sigma, &mut masks[..task.vector_len()], &mut rand::rng());
+            kernels.add_noise(sigma, &mut masks[..self.shape.vector_len], &mut rand::rng());
         }
         Ok(self)
     }
@@ -76,21 +96,28 @@ impl<'a> Release<'a> {
         sums: impl IntoIterator<Item = &'s PartialSum>,
         rng: &mut impl CryptoRng,
     ) -> Result<Step, Error> {
-        let Some(mut writes) = self.aggregator.end_released(task, round, self.list)? else {
+        let Some(mut writes) = self.aggregator.note_sealed(task, round, self.list)? else {
             return Ok(Step::unchanged(()));
         };
-        writes.push(Write::Share(self.seal(sums, rng)?));
+        let Sealed { share, tallies } = self.seal(sums, rng)?;
+        writes.extend([Write::Share(share)].into_iter().chain(tallies.map(Write::Tallies)));
         Ok(Step { writes, output: () })
     }
 
-    /// Nobody may have this share before it is committed with [`Aggregator::end_released`].
+    /// Nobody may have either share before they are committed with [`Aggregator::note_sealed`].
     pub fn seal<'s>(
         self,
         sums: impl IntoIterator<Item = &'s PartialSum>,
         rng: &mut impl CryptoRng,
-    ) -> Result<SealedShare, Error> {
+    ) -> Result<Sealed, Error> {
         let (aggregator, round, list) = (self.aggregator, self.round.round.clone(), self.list);
-        seal::seal(aggregator, &round, list, self.share(sums)?, rng)
+        let (shape, share) = (self.shape.clone(), self.share(sums)?);
+        let mut seal = |of, share| seal::seal(aggregator, &round, (of, list), share, rng);
+        let tallies = shape
+            .is_held()
+            .then(|| seal(Of::Tallies, shape.share_of_tallies(&share)))
+            .transpose()?;
+        Ok(Sealed { share: seal(Of::Sum, share)?, tallies })
     }
 
     /// The share before it is sealed.
@@ -98,7 +125,7 @@ impl<'a> Release<'a> {
         self,
         sums: impl IntoIterator<Item = &'s PartialSum>,
     ) -> Result<SecretBytes, Error> {
-        let Self { aggregator, list, seen, masks: mut share, parts_out, .. } = self;
+        let Self { aggregator, shape, list, seen, masks: mut share, parts_out, .. } = self;
         if seen.finish(list.round) != list {
             return Err(Error::BadList);
         }
@@ -106,16 +133,14 @@ impl<'a> Release<'a> {
             return Err(Error::Inconsistent("a part of the masks is missing"));
         }
         if let Some(masks) = &mut share {
-            let (vector, scalars) = masks.split_at_mut(aggregator.task.vector_len());
-            aggregator.task.fields().ring.negate(vector);
-            Ring::Z64.negate(scalars);
+            shape.negate(masks);
         }
 
         let mut summed = 0;
         for sum in sums {
-            aggregator.task.expect_sum(sum)?;
+            shape.expect_sum(sum)?;
             match &mut share {
-                Some(share) => aggregator.task.add(share, &sum.bytes)?,
+                Some(share) => shape.add(share, &sum.bytes)?,
                 None => share = Some(SecretBytes::copy_of(&sum.bytes)),
             }
             summed += u64::from(sum.count);
@@ -142,7 +167,7 @@ impl Release<'_> {
         match (&mut self.masks, self.parts_out.checked_sub(1)) {
             (Some(masks), Some(fewer)) if masks.len() == part.len() => {
                 self.parts_out = fewer;
-                self.aggregator.task.add(masks, part)
+                self.shape.add(masks, part)
             }
             _ => Err(Error::Inconsistent("a part of another release")),
         }
@@ -159,23 +184,25 @@ impl Aggregator {
         masks: Option<&mut [u8]>,
         kernels: &Kernels,
     ) -> Result<(), Error> {
-        let mut masks = masks.map(|masks| masks.split_at_mut(self.task.vector_len()));
+        let shape = self.task.shape(&round.round)?;
+        let mut masks = masks.map(|masks| masks.split_at_mut(shape.vector_len));
         let mut seeds = Vec::with_capacity(batch.members.len());
         for member in &batch.members {
             self.admit(round, member, devices(&member.device), |keys| {
                 if let Some((_, scalars)) = &mut masks {
                     seeds.push(keys.vector_seed());
-                    keys.scalar_seed().add_mask(Ring::Z64, 0, scalars);
+                    if !scalars.is_empty() {
+                        keys.scalar_seed().add_mask(Ring::Z64, 0, scalars);
+                    }
                 }
             })?;
         }
-        masks.map_or(Ok(()), |(vector, _)| {
-            Ok(kernels.mask(self.task.fields().ring, &seeds, vector)?)
-        })
+        masks.map_or(Ok(()), |(vector, _)| shape.mask(&seeds, vector, kernels))
     }
 
-    /// The writes that go with a share over `list`; `None` if one has been released already.
-    pub fn end_released(
+    /// The writes that go with a share over `list`; `None` if one has been released already. They release it,
+    /// unless the round is [held](Shape::is_held) until the collector [accepts](Self::accept) it.
+    pub fn note_sealed(
         &self,
         task: &TaskRecord,
         round: &RoundRecord,
@@ -185,6 +212,27 @@ impl Aggregator {
             return Ok(None);
         }
         self.task.check_budget(task.releases)?;
-        Ok(Some(round.ended(Phase::Released(list), task)))
+        Ok(Some(match self.task.shape(&round.round)?.is_held() {
+            true => vec![round.moved_to(Phase::Frozen(list))],
+            false => round.ended(Phase::Released(list), task),
+        }))
+    }
+
+    /// Releases the share that it holds, if the store `has_tallies` for the round. A repeat changes nothing.
+    pub fn accept(
+        &self,
+        task: &TaskRecord,
+        round: &RoundRecord,
+        has_tallies: bool,
+    ) -> Result<Step, Error> {
+        match round.phase {
+            Phase::Released(_) => Ok(Step::unchanged(())),
+            Phase::Abandoned => Err(Error::Abandoned(round.round.number())),
+            Phase::Frozen(list) if has_tallies => {
+                self.task.check_budget(task.releases)?;
+                Ok(Step { writes: round.ended(Phase::Released(list), task), output: () })
+            }
+            Phase::Open | Phase::Frozen(_) => Err(Error::ShareSet),
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! A PC's first pass under a norm bound, on the bulk kernels and in constant time.
+//! How a PC measures an update, on the bulk kernels and in constant time: its peaks, and under a norm bound
+//! its length.
 
 use hushsum_core::encode::Encoder;
 use hushsum_core::report::{Draft, MEASURED_BITS, Squares};
@@ -27,11 +28,7 @@ impl Halvings {
         kernels: &Kernels,
     ) -> Result<Self, Error> {
         let peak = tensors.iter().fold(0, |peak, tensor| {
-            let field = match tensor.dtype().bytes() {
-                2 => i16::peak_field(tensor),
-                4 => i32::peak_field(tensor),
-                _ => i64::peak_field(tensor),
-            };
+            let field = (self::peak(tensor) >> tensor.dtype().fraction_bits().unwrap_or(0)) as i32;
             let bits = field - largest_field(tensor.dtype()) / 2 + 1 + exponent;
             peak ^ ((peak - bits) >> 31 & (peak ^ bits)) // the larger
         });
@@ -80,6 +77,17 @@ impl Halvings {
     }
 }
 
+/// The bits of the largest magnitude; for integers, of a number that has as many bits.
+pub fn peak(tensor: &Tensor) -> u64 {
+    match (tensor.integers(), tensor.dtype().bytes()) {
+        (Some(values), _) => values
+            .fold(0, |bits, value| bits | (value ^ value >> 127).wrapping_sub(value >> 127) as u64),
+        (None, 2) => i16::peak(tensor),
+        (None, 4) => i32::peak(tensor),
+        (None, _) => i64::peak(tensor),
+    }
+}
+
 /// The stored exponent of the largest finite number.
 fn largest_field(dtype: DType) -> i32 {
     (dtype.max_finite() >> dtype.fraction_bits().unwrap_or(0)) as i32
@@ -87,7 +95,7 @@ fn largest_field(dtype: DType) -> i32 {
 
 /// The bits of floats of one width. `(a - b) >> SIGN` is all ones if `a < b`, and else zero.
 trait Bits {
-    fn peak_field(tensor: &Tensor) -> i32;
+    fn peak(tensor: &Tensor) -> u64;
 
     /// What would become subnormal becomes zero, and what is not finite stays so.
     fn halve(dtype: DType, values: &[u8], halvings: i32, halved: &mut [u8]);
@@ -96,7 +104,7 @@ trait Bits {
 macro_rules! bits {
     ($($int:ty),*) => {$(
         impl Bits for $int {
-            fn peak_field(tensor: &Tensor) -> i32 {
+            fn peak(tensor: &Tensor) -> u64 {
                 const SIGN: u32 = <$int>::BITS - 1;
                 let larger = |a: $int, b: $int| a ^ (a.wrapping_sub(b) >> SIGN & (a ^ b));
                 let mut peaks = [0; 16];
@@ -105,7 +113,7 @@ macro_rules! bits {
                         *peak = larger(*peak, <$int>::from_le_bytes(value) & <$int>::MAX);
                     }
                 }
-                (peaks.into_iter().fold(0, larger) >> tensor.dtype().fraction_bits().unwrap_or(0)) as i32
+                peaks.into_iter().fold(0, larger) as u64
             }
 
             fn halve(dtype: DType, values: &[u8], halvings: i32, halved: &mut [u8]) {

@@ -16,11 +16,18 @@ use crate::kernel::SecretBytes;
 /// A share is sealed in pieces of this size, so that it can travel in pieces.
 const CHUNK: usize = 1 << 20;
 
+/// What a share is of.
+#[derive(Clone, Copy)]
+pub enum Of {
+    Sum,
+    Tallies,
+}
+
 /// Encrypts `share` in place, so that an aggregator needs no second vector.
 pub fn seal(
     sender: &Aggregator,
     round: &Round,
-    list: MemberList,
+    (of, list): (Of, MemberList),
     mut share: SecretBytes,
     rng: &mut impl CryptoRng,
 ) -> Result<SealedShare, Error> {
@@ -28,7 +35,7 @@ pub fn seal(
         let Aggregator { task, key, index } = sender;
         let mode = OpModeS::<Kem>::Auth((parse(key.expose())?, parse(&key.public().0)?));
         let (collector, info) =
-            (parse(&task.fields().collector.0)?, info(task, round, *index, list));
+            (parse(&task.fields().collector.0)?, info(of, task, round, *index, list));
         let (key, mut context) =
             hpke::setup_sender_with_rng::<Aead, Kdf, Kem>(&mode, &collector, &info, rng)?;
         let tags = share
@@ -52,9 +59,9 @@ pub fn open(
     task: &Task,
     collector: &SecretKey,
     round: &Round,
+    (of, len): (Of, usize),
     sealed: &SealedShare,
 ) -> Option<SecretBytes> {
-    let len = task.sum_len();
     if (sealed.ciphertext.len(), sealed.tags.len()) != (len, len.div_ceil(CHUNK)) {
         return None;
     }
@@ -62,7 +69,7 @@ pub fn open(
     let mode = OpModeR::<Kem>::Auth(parse(&sender.0).ok()?);
     let (key, encapsulated) =
         (parse(collector.expose()).ok()?, parse(&sealed.encapsulated_key).ok()?);
-    let info = info(task, round, sealed.aggregator, sealed.list);
+    let info = info(of, task, round, sealed.aggregator, sealed.list);
     let mut context =
         hpke::setup_receiver::<Aead, Kdf, Kem>(&mode, &key, &encapsulated, &info).ok()?;
 
@@ -73,8 +80,12 @@ pub fn open(
     Some(share)
 }
 
-fn info(task: &Task, round: &Round, aggregator: u8, list: MemberList) -> Vec<u8> {
-    let (label, count) = (b"hushsum share", list.count.to_le_bytes());
+fn info(of: Of, task: &Task, round: &Round, aggregator: u8, list: MemberList) -> Vec<u8> {
+    let label = match of {
+        Of::Sum => b"hushsum share",
+        Of::Tallies => b"hushsum tally",
+    };
+    let count = list.count.to_le_bytes();
     [
         &label[..],
         &[VERSION],

@@ -4,14 +4,17 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
+use hushsum_core::brief::Kind;
 use hushsum_core::floor::Floor;
-use hushsum_core::report::Geometry;
-use hushsum_core::task::{Scheme, Task as CoreTask, TaskFields};
+use hushsum_core::report::{Contents, Geometry};
+use hushsum_core::ring::Ring;
+use hushsum_core::task::{Scales, Scheme, Task as CoreTask, TaskFields};
 use hushsum_core::wire::{self, Digest};
 use rand::{CryptoRng, RngExt};
 
 use super::extension::Extension;
-use super::{Entry, Error, Layout, Privacy, Safeguards, message};
+use super::fit::{MOST_NARROW_DEVICES, Window};
+use super::{Entry, Error, Layout, Privacy, Round, Safeguards, Shape, message};
 use crate::paillier::{self, Packing};
 
 self_cell::self_cell! {
@@ -30,7 +33,8 @@ struct Parts {
     parsed: Parsed,
     layout: Layout,
     safeguards: Safeguards,
-    packing: Option<Packing>,
+    /// That of every round of training.
+    shape: Arc<Shape>,
 }
 
 impl Task {
@@ -39,8 +43,15 @@ impl Task {
         let parsed = Parsed::try_new(bytes, |bytes| CoreTask::parse(bytes))?;
         parsed.borrow_dependent().check_layout(&layout.core())?;
         let safeguards = Safeguards::of(parsed.borrow_dependent())?;
-        let packing = packing(parsed.borrow_dependent(), &layout)?;
-        let task = Self(Arc::new(Parts { parsed, layout, safeguards, packing }));
+        let (core, key) = (parsed.borrow_dependent(), paillier_key(parsed.borrow_dependent())?);
+        let (ring, devices) = (core.fields().ring, core.fields().max_devices);
+        let has_room = ring == Ring::Z64 || (ring == Ring::Z32 && devices <= MOST_NARROW_DEVICES);
+        if core.scales() == Some(Scales::Following) && !has_room {
+            return Err(Error::NoRoomToFollow { bits: ring.bits(), devices });
+        }
+        let contents = Contents::plain(core, &layout.core(), 0);
+        let shape = Shape::new(&contents, !safeguards.unchecked, key.as_ref())?.into();
+        let task = Self(Arc::new(Parts { parsed, layout, safeguards, shape }));
         let scaled =
             task.exponents(0).find(|(entry, exponent)| !entry.dtype.is_float() && *exponent != 0);
         match scaled.map(|(entry, _)| entry.name.clone()) {
@@ -140,7 +151,7 @@ impl Task {
 
     /// The key under which its workers encrypt; `None` in a task of shares.
     pub fn paillier_key(&self) -> Option<&paillier::PublicKey> {
-        self.packing().map(Packing::key)
+        self.0.shape.packing().map(Packing::key)
     }
 
     /// Whether the aggregators check each report against a norm bound, for which they need a dealer.
@@ -167,11 +178,25 @@ impl Task {
         })
     }
 
-    /// The bits that a value at the clip bound keeps, at the greatest weight.
+    /// The bits that a value at the clip bound keeps, at the greatest weight. If scales follow the updates, those
+    /// that a tensor's peak usually keeps in a round of the most devices.
     pub fn value_bits(&self) -> f64 {
         let fields = self.fields();
+        if self.core().scales() == Some(Scales::Following) {
+            let headroom = Window::new(fields.ring, false, fields.max_devices).headroom;
+            return f64::from(fields.ring.bits() - 1)
+                - f64::from(fields.max_devices).log2()
+                - headroom;
+        }
         let largest = f64::from(fields.clip.get()) * f64::from(fields.max_weight.max(1));
         largest.log2() + f64::from(fields.frac_bits)
+    }
+
+    /// The greatest weight of a device, if its maker has stated one.
+    pub fn max_weight(&self) -> Option<u32> {
+        let is_any =
+            self.core().scales() == Some(Scales::Following) && self.fields().max_weight == u32::MAX;
+        Some(self.fields().max_weight).filter(|&most| most != 0 && !is_any)
     }
 
     /// The names of its metrics, in order.
@@ -179,7 +204,7 @@ impl Task {
         self.core().metrics().map(|metric| String::from_utf8_lossy(metric.name))
     }
 
-    /// Each tensor, with what one ring unit is worth in it in a round with `shift`.
+    /// Each tensor, with what one ring unit is worth in it in a round with `shift`, at the task's own scales.
     pub fn units(&self, shift: i8) -> impl Iterator<Item = (&Entry, f64)> {
         self.exponents(shift).map(|(entry, exponent)| (entry, libm::scalbn(1.0, -exponent)))
     }
@@ -193,16 +218,23 @@ impl Task {
         })
     }
 
-    /// The sizes of its reports, in segments of `segment_size`.
+    /// The sizes of its reports in a training, in segments of `segment_size`.
     pub fn geometry(&self, segment_size: u32) -> Result<Geometry, hushsum_core::Error> {
-        match self.packing() {
-            Some(packing) => Geometry::of_ciphertexts(packing.len() as u64, segment_size),
-            None => Geometry::new(self.core(), &self.layout().core(), segment_size),
-        }
+        self.0.shape.geometry(segment_size)
     }
 
-    pub(crate) fn packing(&self) -> Option<&Packing> {
-        self.0.packing.as_ref()
+    /// The shape of every round of training.
+    pub fn plain_shape(&self) -> &Shape {
+        &self.0.shape
+    }
+
+    /// The shape of `round`.
+    pub fn shape(&self, round: &Round) -> Result<Arc<Shape>, Error> {
+        let contents = self.contents(round)?;
+        Ok(match round.kind() {
+            Kind::Train => self.0.shape.clone(),
+            _ => Shape::new(&contents, self.is_checked(), self.paillier_key())?.into(),
+        })
     }
 
     /// Whether one more round may be released, after so many.
@@ -223,15 +255,14 @@ impl Task {
     }
 }
 
-fn packing(task: &CoreTask<'_>, layout: &Layout) -> Result<Option<Packing>, Error> {
+fn paillier_key(task: &CoreTask<'_>) -> Result<Option<paillier::PublicKey>, Error> {
     if task.fields().scheme != Scheme::Paillier {
         return Ok(None);
     }
     let Some(modulus @ [.., 1..=u8::MAX]) = Extension::PaillierKey.find(task)? else {
         return Err(hushsum_core::Error::Malformed.into());
     };
-    let key = paillier::PublicKey::from_bytes(modulus)?;
-    Ok(Some(Packing::new(key, task.fields().ring, layout.values(), task.scalars())))
+    Ok(Some(paillier::PublicKey::from_bytes(modulus)?))
 }
 
 impl fmt::Debug for Task {

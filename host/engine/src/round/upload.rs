@@ -57,7 +57,8 @@ impl Upload {
         let keys = binding.keys(&device.pair_key, 0);
         let key = keys.segment_key();
         Header::verify(start, &key).map_err(|_| Reply::BeginAgain)?;
-        let geometry = leader.task.geometry(header.segment_size).map_err(|_| Reply::Refused)?;
+        let shape = leader.task.shape(&round.round).map_err(|_| Reply::Refused)?;
+        let geometry = shape.geometry(header.segment_size).map_err(|_| Reply::Refused)?;
         Ok(Self { header, geometry, key, own_tag: keys.admission_tag() })
     }
 

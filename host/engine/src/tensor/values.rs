@@ -1,5 +1,6 @@
 //! One tensor, and conversions of its values.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::io::Read;
 
@@ -151,6 +152,27 @@ impl Tensor {
             true => Ok(peak),
             false => Err(Error::NotFinite(self.values().take_while(|x| x.is_finite()).count())),
         }
+    }
+
+    /// The places of its values that are not finite, as a mask's `-inf` is. Not constant-time.
+    pub(crate) fn not_finite(&self) -> Vec<usize> {
+        let places = self.values().enumerate().filter(|(_, value)| !value.is_finite());
+        places.map(|(place, _)| place).collect()
+    }
+
+    /// With the values of `other`, which is of its type and shape, in these `places`; without one, zeros.
+    pub(crate) fn with_at(&self, places: &[usize], other: Option<&Self>) -> Cow<'_, Self> {
+        let (mut tensor, size) = (Cow::Borrowed(self), self.dtype.bytes());
+        for bytes in places.iter().map(|place| place * size..(place + 1) * size) {
+            let value = other.map_or(&[0; 8][..size], |other| &other.bytes[bytes.clone()]);
+            tensor.to_mut().bytes[bytes].copy_from_slice(value);
+        }
+        tensor
+    }
+
+    /// With zeros for the values that are not finite.
+    pub(crate) fn finite(&self) -> Cow<'_, Self> {
+        self.with_at(&self.not_finite(), None)
     }
 }
 

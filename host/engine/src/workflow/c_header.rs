@@ -13,6 +13,10 @@ use crate::{Error, ErrorKind, Result, files};
 /// A task with four aggregators and the longest metrics, apart from its prescales and extensions.
 const LARGEST_TASK: usize = 242 + 37 * MAX_METRICS;
 
+/// A round with the longest settings and a brief, apart from its prescales and names.
+const LARGEST_ROUND: usize = 124;
+/// The extension of format 2.
+const SCALING: usize = 5;
 /// Firmware outlives servers, whose tasks may come to have more of these.
 const ROOM_FOR_EXTENSIONS: usize = 100;
 
@@ -60,8 +64,15 @@ pub fn c_header(layout: &Layout, task: Option<&Task>, prefix: &str) -> Result<St
     }
     let (values, count, digest) =
         (layout.values(), entries.len(), byte_rows(&layout.core().digest().0));
-    let room = ROOM_FOR_EXTENSIONS + task.map_or(0, |task| task.fields().extensions.len());
-    let task_size = LARGEST_TASK + 2 * count + room;
+    let room = ROOM_FOR_EXTENSIONS
+        + task.map_or(0, |task| {
+            task.fields().extensions.len() - task.core().scales().map_or(0, |_| SCALING)
+        });
+    let prescales = 2 * (count + MAX_METRICS);
+    let (task_size, round_size) = (
+        LARGEST_TASK + SCALING + prescales + room,
+        LARGEST_ROUND + prescales + ROOM_FOR_EXTENSIONS,
+    );
     let floor = task.map_or(String::new(), |task| floor(task, prefix));
     Ok(format!(
         "{BANNER} Push the tensors in this order. A LEN counts\n \
@@ -69,7 +80,9 @@ pub fn c_header(layout: &Layout, task: Option<&Task>, prefix: &str) -> Result<St
          #ifndef {upper}_LAYOUT_H\n#define {upper}_LAYOUT_H\n\n#include \"hushsum.h\"\n\n\
          #define {upper}_VALUES {values}u\n#define {upper}_SIZE {offset}u\n\n\
          /* Room for any task with this layout, and {room} bytes of extensions. */\n\
-         #define {upper}_TASK_SIZE {task_size}u\n{constants}\n\
+         #define {upper}_TASK_SIZE {task_size}u\n\n\
+         /* Room for any round of its training, and for an evaluation or a sum with names of 100 bytes in all. */\n\
+         #define {upper}_ROUND_SIZE {round_size}u\n{constants}\n\
          static const hushsum_tensor {prefix}_tensors[] = {{\n{tensors}}};\n\n\
          static const hushsum_layout {prefix}_layout = {{{{{{\n{digest}}}}}, {prefix}_tensors, {count}u}};\n\n\
          {floor}#endif\n"

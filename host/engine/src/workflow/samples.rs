@@ -5,7 +5,7 @@ use hushsum_core::layout::Role;
 use hushsum_core::task::UpdateKind;
 
 use super::{Range, Source};
-use crate::round::{Entry, Layout, Peaks, Task};
+use crate::round::{Entry, Layout, Peaks, Plan, Scales, Task};
 use crate::tensor::{Tensor, Tensors};
 use crate::{Context, Error, ErrorKind, Result, Warning};
 
@@ -22,31 +22,48 @@ pub enum NormBound {
 const TRAINED_HEADROOM: f64 = 4.0;
 const BUFFER_HEADROOM: f64 = 16.0;
 
-/// The model is a sample too, of every tensor that travels as its value.
+/// Without a sample, an update is first taken to be this share of its tensor's peak, and that of a tensor of
+/// zeros to reach so far. A wrong guess costs one repeat.
+const USUAL_SHARE: f64 = 1.0 / 16.0;
+const USUAL_UPDATE: f64 = 1.0 / 8.0;
+
+/// The peaks for a `plan`: bounds with room to grow, or where scales follow the values, first guesses. The model
+/// is a sample too, of every tensor that travels as its value.
 pub fn peaks(
     layout: &Layout,
     (model, name): (&Tensors, &Source),
     samples: &[Source],
-    update: UpdateKind,
+    plan: &Plan,
     buffer_clip: Option<f32>,
 ) -> Result<Peaks> {
-    let mut peaks = Peaks::default();
+    let (mut peaks, scales) = (Peaks::default(), plan.scales());
+    let mut observe = |name: &String, tensor: &Tensor| {
+        let tensor = if scales.is_some() { tensor.finite().into_owned() } else { tensor.clone() };
+        peaks.observe(&Tensors::from([(name.clone(), tensor)]))
+    };
     for entry in layout.entries() {
-        if entry.role == Role::Buffer || update == UpdateKind::Weights {
-            let tensor = Tensors::from([(entry.name.clone(), model[&entry.name].clone())]);
-            peaks.observe(&tensor).at(name)?;
+        if entry.role == Role::Buffer || plan.update == UpdateKind::Weights {
+            observe(&entry.name, &model[&entry.name]).at(name)?;
         }
     }
     for source in samples {
-        peaks.observe(&read(layout, source)?).at(source)?;
+        read(layout, source)?
+            .iter()
+            .try_for_each(|(name, tensor)| observe(name, tensor))
+            .at(source)?;
     }
-    for entry in layout.entries().iter().filter(|entry| entry.dtype.is_float()) {
-        let is_trained = entry.role == Role::Trained;
-        peaks.widen(&entry.name, if is_trained { TRAINED_HEADROOM } else { BUFFER_HEADROOM });
-        if let Some(clip) = buffer_clip.filter(|_| !is_trained) {
-            let clip = Bound::new(clip).at("option `buffer_clip`")?.get();
-            peaks.widen(&entry.name, 0.0);
-            peaks.observe(&Tensors::from([(entry.name.clone(), Tensor::new(&[], &[clip])?)]))?;
+    let buffer_clip = buffer_clip.map(Bound::new).transpose().at("option `buffer_clip`")?;
+    for Entry { name, role, .. } in layout.entries().iter().filter(|entry| entry.dtype.is_float()) {
+        match (role, scales, buffer_clip) {
+            (Role::Buffer, _, Some(clip)) => peaks.set(name, clip.get().into()),
+            (Role::Buffer, None, None) => peaks.widen(name, BUFFER_HEADROOM),
+            (Role::Buffer, Some(_), None) => (),
+            (Role::Trained, Some(Scales::Following), _) if peaks.of(name) == 0.0 => {
+                let share = model[name].finite().peak()? * USUAL_SHARE;
+                peaks.set(name, if share > 0.0 { share } else { USUAL_UPDATE });
+            }
+            (Role::Trained, Some(Scales::Following), _) => (),
+            (Role::Trained, ..) => peaks.widen(name, TRAINED_HEADROOM),
         }
     }
     Ok(peaks)

@@ -4,8 +4,8 @@ use hushsum_core::layout::Role;
 use hushsum_core::task::UpdateKind;
 
 use super::{Source, norm};
-use crate::round::{Layout, Round, Task, Update};
-use crate::tensor::{Tensor, TensorFile, Tensors};
+use crate::round::{Kind, Layout, Round, Task, Update};
+use crate::tensor::{DType, Tensor, TensorFile, Tensors};
 use crate::{Context, Result, Warning, bail, ensure};
 
 /// Twice as far, in squares.
@@ -14,17 +14,18 @@ const FAR: f64 = 4.0;
 /// What a device has made of a round's model.
 #[derive(Clone, Debug)]
 pub struct Submission {
-    /// The trained model, or in a task of gradients the gradient.
-    pub trained: Source,
-    /// The model that it was trained from. Only a task of weights can do without.
+    /// The trained model, or in a task of gradients the gradient, or the device's part of a sum. An evaluation
+    /// needs none.
+    pub trained: Option<Source>,
+    /// What was fetched for the round. Only a training in a task of weights can do without.
     pub base: Option<Source>,
     /// `trained` is already the trained model minus `base`.
     pub is_delta: bool,
     /// `trained` is the trained model, even if it is nearer to zero than to `base`.
     pub is_model: bool,
-    /// How much it counts; a task with weights needs it. With 0 the device abstains.
+    /// How much it counts. By default 1, but a task with a greatest weight needs it. With 0 the device abstains.
     pub weight: Option<u32>,
-    /// The value of each of the task's metrics.
+    /// The value of each metric that the round asks for.
     pub metric: Vec<(String, f32)>,
 }
 
@@ -47,7 +48,14 @@ pub struct Prepared {
 impl Submission {
     /// Without a weight or metrics.
     pub fn new(trained: Source, base: Option<Source>) -> Self {
-        Self { trained, base, is_delta: false, is_model: false, weight: None, metric: Vec::new() }
+        Self {
+            trained: Some(trained),
+            base,
+            is_delta: false,
+            is_model: false,
+            weight: None,
+            metric: Vec::new(),
+        }
     }
 
     /// Checks it, and subtracts the base where the task wants a delta. `find_round` is given the base, and
@@ -57,10 +65,90 @@ impl Submission {
         layout: &Layout,
         find_round: impl FnOnce(Option<&TensorFile>) -> Result<(Task, Round)>,
     ) -> Result<Prepared> {
-        let Self { ref trained, is_delta, is_model, .. } = *self;
-        let mut tensors = read(trained, layout)?.tensors;
-        let base = self.base.as_ref().map(|base| read(base, layout)).transpose()?;
+        let base = self.base.as_ref().map(|base| base.read_for(layout)).transpose()?;
         let ((task, round), mut warnings) = (find_round(base.as_ref())?, Vec::new());
+        let (kind, number) = (round.kind(), round.number());
+        ensure!(
+            Refused,
+            !kind.is_notice(),
+            "option `base` is {}, for which no round wants a report",
+            if kind == Kind::Latest {
+                "the latest model"
+            } else {
+                "the final model of a training that is over"
+            }
+        );
+        ensure!(
+            Options,
+            base.is_some() || (kind == Kind::Train && task.fields().update == UpdateKind::Weights),
+            "an update counts only for the model that it was made from; give the fetched one with option `base`"
+        );
+        let base = base.map(|base| base.tensors);
+        if let Some((base, name)) = base.as_ref().zip(self.base.as_ref()).filter(|_| !kind.is_sum())
+        {
+            ensure!(
+                Input,
+                layout.publish(base).at(name)?.digest() == round.model(),
+                "{name}: this is not the model of round {number}; fetch that, and train again"
+            );
+        }
+        let tensors = match (&self.trained, round.sum_name()) {
+            _ if kind == Kind::Evaluate => Tensors::new(),
+            (None, _) if self.weight == Some(0) => Tensors::new(),
+            (None, _) => {
+                bail!(Options, "round {number} is no evaluation, so it needs the file to report")
+            }
+            (Some(values), Some(_)) => summands(values, &round).at(values)?,
+            (Some(trained), None) => self.update(trained, base.as_ref(), &task, &mut warnings)?,
+        };
+        let weight = match (task.contents(&round)?.max_weight(), self.weight) {
+            (_, Some(0)) => 0,
+            (0, None | Some(1)) => 1,
+            (0, Some(_)) if kind.is_sum() => {
+                bail!(Options, "option `weight`: a sum has no weights")
+            }
+            (0, Some(_)) => bail!(Options, "option `weight`: this task has no weights"),
+            (most, None) if kind == Kind::Train && task.max_weight().is_some() => {
+                bail!(Options, "this task needs option `weight`, from 0 to {most}")
+            }
+            (most, Some(weight)) if weight > most => {
+                bail!(Options, "option `weight`: this task's maximum is {most}")
+            }
+            (_, weight) => weight.unwrap_or(1),
+        };
+        let bound = match kind {
+            Kind::Train => {
+                task.norm_bound().map(|bound| libm::scalbn(bound, -i32::from(round.shift())))
+            }
+            Kind::NoisySum => Some(f64::from(task.fields().norm_bound) * task.units_in(&round)?[0]),
+            _ => None,
+        };
+        let scaled = bound.map(|bound| [norm(tensors.values()), bound]);
+        let scaled = scaled.filter(|[norm, bound]| norm > bound && norm.is_finite());
+        if kind == Kind::Train && task.core().scales().is_none() {
+            for (name, metric) in task.metric_names().zip(task.core().metrics()) {
+                let bound = metric.bound.get();
+                if self.metric.iter().any(|(given, value)| *given == name && value.abs() > bound) {
+                    warnings.push(Warning::MetricClipped { metric: name.into(), bound });
+                }
+            }
+        }
+        // The collector picks what to evaluate, so a device may offer more.
+        let (mut metrics, wanted) = (self.metric.clone(), task.metrics_in(&round));
+        metrics.retain(|(name, _)| kind == Kind::Train || wanted.contains(name));
+        Ok(Prepared { task, round, scaled, warnings, tensors, weight, metrics })
+    }
+
+    /// The layout's tensors, as a round of training wants them.
+    fn update(
+        &self,
+        trained: &Source,
+        base: Option<&Tensors>,
+        task: &Task,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Tensors> {
+        let (is_delta, is_model, layout) = (self.is_delta, self.is_model, task.layout());
+        let mut tensors = read(trained, layout)?;
         let kind = task.fields().update;
         ensure!(Options, !(is_delta && is_model), "option `is_delta` rules out option `is_model`");
         ensure!(
@@ -73,19 +161,12 @@ impl Submission {
             !is_model || kind != UpdateKind::Gradient,
             "option `is_model`: this task takes gradients"
         );
-        ensure!(
-            Options,
-            base.is_some() || kind == UpdateKind::Weights,
-            "an update counts only for the model that it was made from; give the fetched one with option `base`"
-        );
-        if let Some((TensorFile { tensors: base, .. }, name)) = base.zip(self.base.as_ref()) {
-            ensure!(
-                Input,
-                layout.publish(&base).at(name)?.digest() == round.model(),
-                "{name}: this is not the model of round {}; fetch that, and train again",
-                round.number()
-            );
-            let [from_zero, from_model] = squared_distances(&tensors, &base, layout);
+        if let Some(base) = base {
+            let base = match task.core().scales() {
+                Some(_) => &without_constants(&mut tensors, base).at(trained)?,
+                None => base,
+            };
+            let [from_zero, from_model] = squared_distances(&tensors, base, layout);
             let is_a_change = is_delta || kind == UpdateKind::Gradient;
             if is_a_change && from_zero > FAR * from_model {
                 warnings.push(Warning::ModelSentAsChange { input: trained.to_string() });
@@ -100,39 +181,10 @@ impl Submission {
                 "{trained}: this looks like a change to the model, and not like a trained one; {advice}"
             );
             if kind == UpdateKind::Delta && !is_delta {
-                subtract(layout, &mut tensors, &base)?;
+                subtract(layout, &mut tensors, base)?;
             }
         }
-        let weight = match (task.fields().max_weight, self.weight) {
-            (_, Some(0)) => 0,
-            (0, None | Some(1)) => 1,
-            (0, Some(_)) => bail!(Options, "option `weight`: this task has no weights"),
-            (most, None) => bail!(Options, "this task needs option `weight`, from 0 to {most}"),
-            (most, Some(weight)) if weight > most => {
-                bail!(Options, "option `weight`: this task's maximum is {most}")
-            }
-            (_, Some(weight)) => weight,
-        };
-
-        let bound = task.norm_bound().map(|bound| libm::scalbn(bound, -i32::from(round.shift())));
-        let scaled = bound
-            .map(|bound| [norm(layout.entries().iter().map(|entry| &tensors[&entry.name])), bound]);
-        let scaled = scaled.filter(|[norm, bound]| norm > bound && norm.is_finite());
-        for (name, metric) in task.metric_names().zip(task.core().metrics()) {
-            let bound = metric.bound.get();
-            if self.metric.iter().any(|(given, value)| *given == name && value.abs() > bound) {
-                warnings.push(Warning::MetricClipped { metric: name.into(), bound });
-            }
-        }
-        Ok(Prepared {
-            task,
-            round,
-            scaled,
-            warnings,
-            tensors,
-            weight,
-            metrics: self.metric.clone(),
-        })
+        Ok(tensors)
     }
 }
 
@@ -147,11 +199,53 @@ impl Prepared {
     }
 }
 
-/// Refuses what lacks any of the layout's tensors.
-fn read(source: &Source, layout: &Layout) -> Result<TensorFile> {
-    let file = source.read_for(layout)?;
-    layout.entries().iter().try_for_each(|entry| entry.find(&file.tensors).map(drop)).at(source)?;
-    Ok(file)
+/// The layout's tensors and no others. It refuses what lacks any.
+fn read(source: &Source, layout: &Layout) -> Result<Tensors> {
+    let mut tensors = source.read_for(layout)?.tensors;
+    layout.entries().iter().try_for_each(|entry| entry.find(&tensors).map(drop)).at(source)?;
+    Ok(layout.entries().iter().filter_map(|entry| tensors.remove_entry(&entry.name)).collect())
+}
+
+/// Where the `base` is not finite, as a mask of `-inf` is, the model stays as it is, and zeros are sent. Returns
+/// the base with zeros there too.
+fn without_constants(tensors: &mut Tensors, base: &Tensors) -> Result<Tensors> {
+    let mut finite = Tensors::new();
+    for (name, tensor) in tensors {
+        let places = base[name].not_finite();
+        if !places.is_empty() {
+            let is_kept = |(own, base): (f64, f64)| {
+                base.is_finite() || own == base || own == 0.0 || own.is_nan()
+            };
+            ensure!(
+                Input,
+                tensor.values().zip(base[name].values()).all(is_kept),
+                "tensor {name:?}: a value that is not finite in the model must stay as it is"
+            );
+            *tensor = tensor.with_at(&places, None).into_owned();
+        }
+        finite.insert(name.clone(), base[name].with_at(&places, None).into_owned());
+    }
+    Ok(finite)
+}
+
+/// A device's part of a sum, as the integers or the floats that its `round` wants.
+fn summands(source: &Source, round: &Round) -> Result<Tensors> {
+    let convert = |(name, tensor): (&String, &Tensor)| {
+        let tensor = match (round.brief().integers, tensor.dtype().is_float()) {
+            (true, true) => {
+                ensure!(
+                    Input,
+                    tensor.values().all(|value| value.fract() == 0.0),
+                    "the sum is of integers, and these are not all whole"
+                );
+                Tensor::from_f64(DType::I64, tensor.shape(), tensor.values())?
+            }
+            (false, false) => Tensor::from_f64(DType::F64, tensor.shape(), tensor.values())?,
+            _ => tensor.clone(),
+        };
+        Ok((name.clone(), tensor))
+    };
+    source.read()?.tensors.iter().map(convert).collect()
 }
 
 /// Of the trained `tensors`: from zero, where a change lies, and from `model`, where a trained one does.

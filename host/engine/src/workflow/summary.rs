@@ -4,16 +4,17 @@ use hushsum_core::report::MAX_SEGMENT_SIZE;
 use serde::Serialize;
 
 use crate::Warning;
-use crate::round::{Entry, Privacy, Task};
+use crate::round::{Entry, Privacy, Role, Scales, Task};
 
 /// What a task keeps of one tensor.
 #[derive(Clone, Copy, Debug)]
 pub struct Range<'a> {
     /// The tensor.
     pub entry: &'a Entry,
-    /// A greater magnitude is clipped to this.
+    /// A greater magnitude is clipped to this. It is infinite if the scale follows the values.
     pub clip: f64,
-    /// Values are rounded to multiples of this, for a device of the greatest weight.
+    /// Values are rounded to multiples of this, for a device of the greatest weight. It is 0 if the
+    /// scale follows them.
     pub step: f64,
 }
 
@@ -45,6 +46,12 @@ impl Task {
         let fields = self.fields();
         let units = libm::scalbn(fields.clip.get().into(), fields.frac_bits.into());
         self.units(0).map(move |(entry, unit)| {
+            match (self.core().scales(), entry.role) {
+                (Some(Scales::Following), _) | (Some(_), Role::Buffer) => {
+                    return Range { entry, clip: f64::INFINITY, step: 0.0 };
+                }
+                _ => (),
+            }
             let weight = if entry.dtype.is_float() { fields.max_weight.max(1) } else { 1 };
             Range { entry, clip: units * unit, step: unit / f64::from(weight) }
         })

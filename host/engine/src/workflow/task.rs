@@ -13,12 +13,16 @@ use wildmatch::WildMatch;
 use super::{Keys, NormBound, Source, samples};
 use crate::round::{Entry, Layout, Plan, Privacy, Task};
 use crate::tensor::Tensors;
-use crate::{Context, Result, Warning, ensure, files};
+use crate::{Context, Result, Warning, bail, ensure, files};
+
+/// With more devices, a 32-bit word leaves a scale too little room to move in.
+const MOST_IN_32_BITS: u32 = 4096;
 
 /// What a user chooses about a task, apart from its model and its keys. Most are as in [`Plan`].
 #[derive(Clone, Debug, SmartDefault)]
 pub struct TaskOptions {
-    /// Typical updates, which set each tensor's scale. The scales are public, so use public data.
+    /// Typical updates, which set each tensor's first scale and so may save a repeat. Scales are public, so use
+    /// public data.
     pub sample: Vec<Source>,
     /// No sum over fewer devices is released. By default 10.
     pub min_devices: Option<u32>,
@@ -27,21 +31,24 @@ pub struct TaskOptions {
     pub max_devices: u32,
     /// How many devices there are in all, if that is more. The default delta depends on it.
     pub fleet: u32,
-    /// The greatest weight of a device; `None` if all count the same.
+    /// The greatest weight of a device, which must then give one. By default any weight will do while scales
+    /// follow the updates, and otherwise all devices count the same.
     pub max_weight: Option<u32>,
     /// What devices send. By default deltas.
     pub update: UpdateKind,
-    /// One bound for all trained values, in place of 4 to 8 times each tensor's peak in the samples.
+    /// One bound for all trained values, in place of scales that follow them.
     pub clip: Option<f32>,
-    /// The same for float buffers, in place of 16 to 32 times their peaks in the model and the samples.
+    /// With `fixed_scales`, one bound for all float buffers.
     pub buffer_clip: Option<f32>,
-    /// By default that of 32 bits.
-    #[default(Ring::Z32)]
-    pub ring: Ring,
+    /// Makes a task of format 1, as a norm bound does too. Its scales never change: a trained tensor is clipped at
+    /// 4 to 8 times its peak in the samples, and a buffer at 16 to 32 times that in the model and the samples.
+    pub fixed_scales: bool,
+    /// By default that of 32 bits, or of 64 if scales follow the updates of over 4,096 devices.
+    pub ring: Option<Ring>,
     /// By default stochastic in the 16-bit ring, and to the nearest in the others.
     pub rounding: Option<Rounding>,
-    /// Each metric's name and bound.
-    pub metric: Vec<(String, f32)>,
+    /// Each metric's name, and the bound that it needs at fixed scales.
+    pub metric: Vec<(String, Option<f32>)>,
     /// It rules out `clip`, `buffer_clip` and `max_weight`.
     pub norm_bound: Option<NormBound>,
     /// Leaves the norm bound to the devices, so that no dealer is needed.
@@ -145,7 +152,7 @@ impl TaskOptions {
     }
 }
 
-/// Makes a task for `model`, with room for its values to grow.
+/// Makes a task for `model`.
 pub fn new_task(model: &Source, keys: Keys, options: &TaskOptions) -> Result<(Task, Vec<Warning>)> {
     let TaskOptions {
         ref sample,
@@ -171,7 +178,18 @@ pub fn new_task(model: &Source, keys: Keys, options: &TaskOptions) -> Result<(Ta
         norm_bound.is_none() || (clip, buffer_clip, max_weight) == (None, None, None),
         "option `norm_bound` rules out option `clip`, option `buffer_clip` and option `max_weight`"
     );
+    let self_scaling = !options.fixed_scales && norm_bound.is_none();
+    let follows = self_scaling && clip.is_none() && options.ring != Some(Ring::Z16);
+    let metric = |(name, bound): &(String, Option<f32>)| match bound.or(self_scaling.then_some(1.0))
+    {
+        Some(bound) => Ok((name.clone(), bound)),
+        None => bail!(
+            Options,
+            "option `metric` {name:?}: at fixed scales or under a norm bound, give its clip too"
+        ),
+    };
     let mut plan = Plan {
+        self_scaling,
         norm_bound: norm_bound
             .map(|bound| samples::norm_bound(bound, &layout, sample))
             .transpose()?,
@@ -179,24 +197,28 @@ pub fn new_task(model: &Source, keys: Keys, options: &TaskOptions) -> Result<(Ta
         max_rounds: options.max_rounds,
         order: file.own_order().into_iter().flatten().map(String::from).collect(),
         paillier: keys.paillier,
-        max_weight,
+        max_weight: max_weight.or(follows.then_some(u32::MAX)),
         update,
-        ring: options.ring,
+        ring: options.ring.unwrap_or(if follows && max_devices > MOST_IN_32_BITS {
+            Ring::Z64
+        } else {
+            Ring::Z32
+        }),
         rounding: options.rounding,
         clip,
-        metrics: options.metric.clone(),
+        metrics: options.metric.iter().map(metric).collect::<Result<_>>()?,
         ..Plan::new(fewest, max_devices)
     };
     options
         .noise
         .iter()
         .try_for_each(|noise| noise.add_to(&mut plan, max_devices.max(options.fleet)))?;
-    plan.peaks = samples::peaks(&layout, (&file.tensors, model), sample, update, buffer_clip)?;
+    plan.peaks = samples::peaks(&layout, (&file.tensors, model), sample, &plan, buffer_clip)?;
     let task = plan.task(layout, &keys.aggregators, keys.collector, &mut rand::rng())?;
 
     let entries = task.layout().entries();
     let is_scaled_by_samples =
-        clip.is_none() && norm_bound.is_none() && update != UpdateKind::Weights;
+        !follows && clip.is_none() && norm_bound.is_none() && update != UpdateKind::Weights;
     let is_the_model = |sample| {
         samples::read(task.layout(), sample)
             .is_ok_and(|own| own.iter().all(|(name, own)| *own == file.tensors[name]))
@@ -210,7 +232,10 @@ pub fn new_task(model: &Source, keys: Keys, options: &TaskOptions) -> Result<(Ta
         _ => None,
     };
     let is_unscaled = |entry: &&Entry| {
-        entry.role == Role::Buffer && entry.dtype.is_float() && plan.peaks.of(&entry.name) == 0.0
+        !self_scaling
+            && entry.role == Role::Buffer
+            && entry.dtype.is_float()
+            && plan.peaks.of(&entry.name) == 0.0
     };
     let of_buffers = entries
         .iter()

@@ -14,7 +14,7 @@ use crate::Error;
 use crate::store::{Damage, Scope, StoredRound, Work};
 
 impl Node {
-    /// Sums every acknowledged report, freezes the round, and has every aggregator release it.
+    /// Sums every acknowledged report, freezes the round, and has every aggregator seal its share.
     pub fn close(self: &Arc<Self>, served: &Arc<Served>, number: u32) -> Result<MemberList, Error> {
         self.trade_marks(served)?;
         let list = self.unless_damaged(served, number, self.freeze(served, number))?;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use hushsum_client::mark::Mark;
 use hushsum_core::keys::{DeviceId, PublicKey};
 use hushsum_core::wire::Digest;
-use hushsum_engine::round::Round;
+use hushsum_engine::round::{Kind, Round};
 use hushsum_engine::tensor::OutputFile;
 use serde::{Deserialize, Serialize};
 
@@ -40,10 +40,20 @@ impl Crowd {
     }
 }
 
+/// What a round's sum is of: its model, an evaluation of that, or the values of some name.
+pub fn subject(round: &Round) -> Digest {
+    match round.kind() {
+        Kind::Train => round.model(),
+        Kind::Evaluate => Digest::of(&[b"evaluation", &round.model().0[..]].concat()),
+        _ => Digest::of(&[b"sum", round.brief().names].concat()),
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Sum {
     pub release: u32,
     pub round: u32,
+    /// Its [`subject`].
     model: [u8; 32],
     crowd: Vec<u16>,
 }
@@ -95,7 +105,7 @@ impl Ledger {
     /// Notes who is in the sum that will be this `release` of the lineage.
     pub fn note_sum(&self, release: u32, round: &Round, Crowd(crowd): &Crowd) -> io::Result<()> {
         let sum =
-            Sum { release, round: round.number(), model: round.model().0, crowd: crowd.into() };
+            Sum { release, round: round.number(), model: subject(round).0, crowd: crowd.into() };
         self.write("sums", &(release % SUMS_KEPT).to_string(), &sum.to_bytes()).map(drop)
     }
 
@@ -110,6 +120,13 @@ impl Ledger {
     /// Who was in the forgotten sums on this `model`.
     pub fn lost_sums(&self, model: Digest) -> io::Result<Vec<Crowd>> {
         let same = self.sums("lost")?.filter(|sum| sum.model == model.0);
+        Ok(same.filter_map(|sum| sum.crowd.try_into().ok()).map(Crowd).collect())
+    }
+
+    /// Who was in those of the first so many `releases` that had this `subject`.
+    pub fn released_sums(&self, subject: Digest, releases: u32) -> io::Result<Vec<Crowd>> {
+        let same =
+            self.sums("sums")?.filter(|sum| sum.model == subject.0 && sum.release <= releases);
         Ok(same.filter_map(|sum| sum.crowd.try_into().ok()).map(Crowd).collect())
     }
 

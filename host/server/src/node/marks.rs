@@ -5,9 +5,9 @@
 
 use hushsum_client::mark::{Counts, Mark, Marks};
 use hushsum_engine::round::record::{TaskRecord, Write};
-use hushsum_engine::round::{self, MAX_OPEN_ROUNDS, Round};
+use hushsum_engine::round::{self, Kind, MAX_OPEN_ROUNDS, Round};
 
-use super::ledger::{Crowd, Ledger};
+use super::ledger::{Crowd, Ledger, subject};
 use super::{Node, Served};
 use crate::Error;
 use crate::store::{Records, Scope};
@@ -162,8 +162,17 @@ impl Node {
             1..task.fields().min_devices.min(Crowd::RESOLUTION),
             self.store.read()?.task(served.id)?,
         );
-        let lost = self.in_ledger(served, |ledger| ledger.lost_sums(round.model()))?;
-        if lost.iter().any(|lost| too_few.contains(&lost.difference(crowd))) {
+        let is_near = |other: &Crowd| too_few.contains(&other.difference(crowd));
+        let lost = self.in_ledger(served, |ledger| ledger.lost_sums(subject(round)))?;
+        if round.kind() != Kind::Train {
+            // Devices give the same answer each time that they are asked.
+            let released = self.in_ledger(served, |ledger| {
+                ledger.released_sums(subject(round), stored.record.releases)
+            })?;
+            if lost.iter().chain(&released).any(is_near) {
+                return Err(round::Error::SecondAnswer.into());
+            }
+        } else if lost.iter().any(is_near) {
             // A collector that has saved a sum on this model, and asks again, means to.
             let last =
                 |ledger: &Ledger| stored.collected.map_or(Ok(None), |round| ledger.model_of(round));

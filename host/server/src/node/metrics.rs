@@ -1,5 +1,7 @@
 //! What Prometheus is told.
 
+use std::sync::atomic::AtomicU64;
+
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -19,6 +21,7 @@ pub struct Metrics {
     pub summed: Counter,
     pub rejected: Counter,
     pub released: Counter,
+    pub repeats: Counter,
     pub parts: Counter,
 }
 
@@ -43,18 +46,27 @@ impl Metrics {
 impl Node {
     /// In the OpenMetrics text format.
     pub fn scrape(&self, connections: usize) -> String {
-        let [devices, open, waiting] =
-            [(); 3].map(|()| Family::<[(&str, String); 1], Gauge>::default());
+        let [devices, open, waiting, clipped] =
+            [(); 4].map(|()| Family::<[(&str, String); 1], Gauge>::default());
+        let bits = Family::<[(&str, String); 1], Gauge<f64, AtomicU64>>::default();
         let read = |served: &Served| {
             let records = self.store.read().ok()?;
-            Some((records.task(served.id).ok()?.devices, records.live_rounds(served.id).ok()?))
+            Some((
+                records.task(served.id).ok()?.devices,
+                records.live_rounds(served.id).ok()?,
+                served.notice(&*records).ok()?,
+            ))
         };
         for served in &*self.tasks() {
             // The counters matter most while the store fails.
-            let Some((roster, rounds)) = read(served) else { break };
+            let Some((roster, rounds, notice)) = read(served) else { break };
             let task = &[("task", served.name())];
             devices.get_or_create(task).set(roster as i64);
             open.get_or_create(task).set(rounds.len() as i64);
+            if let Some(notice) = notice {
+                clipped.get_or_create(task).set(notice.clipped.into());
+                notice.bits.inspect(|&kept| _ = bits.get_or_create(task).set(kept));
+            }
             waiting
                 .get_or_create(task)
                 .set(rounds.iter().map(|round| i64::from(round.waiting())).sum());
@@ -93,6 +105,21 @@ impl Node {
             let is_up = ConstGauge::new(i64::from(broker.is_ok()));
             registry.register("mqtt_connected", "Whether it is subscribed at its broker", is_up);
         }
+        registry.register(
+            "rounds_repeated",
+            "Rounds opened again at better scales",
+            metrics.repeats.clone(),
+        );
+        registry.register(
+            "clipped_devices",
+            "Devices that clipped one tensor in the last round",
+            clipped,
+        );
+        registry.register(
+            "bits_kept",
+            "The fewest bits that a tensor kept in the last round",
+            bits,
+        );
         registry.register("roster_devices", "Devices on the roster", devices);
         registry.register("open_rounds", "Rounds that have not ended", open);
         registry.register("waiting_reports", "Reports that are stored and not yet summed", waiting);

@@ -7,6 +7,7 @@ mod damage;
 mod ledger;
 mod marks;
 mod metrics;
+mod notices;
 mod packets;
 mod releasing;
 mod reports;
@@ -30,14 +31,14 @@ use hushsum_engine::kernel::Kernels;
 use hushsum_engine::mpc::norm::Deal;
 use hushsum_engine::round::message::{MemberList, Members, Reveal, Verdicts};
 use hushsum_engine::round::record::DeviceRecord;
-use hushsum_engine::round::{self, Aggregator, Leader, Link};
+use hushsum_engine::round::{self, Aggregator, Leader, Link, Shape};
 use parking_lot::Mutex;
 
 pub use self::metrics::Metrics;
 pub use self::roster::Roster;
 use crate::Error;
 use crate::error::Limit;
-use crate::store::{Records, Scope, Store, StoredRound, TaskId, Transaction};
+use crate::store::{Blob, Records, Scope, Store, StoredRound, TaskId, Transaction};
 
 /// How long to wait before asking again whether another replica has done its part.
 const GLANCE: Duration = Duration::from_millis(20);
@@ -185,10 +186,9 @@ impl Node {
         self.last_failure().map_or(Ok(()), Err)?;
         let records = &*self.store.read()?;
         records.tasks()?;
-        self.tasks()
-            .iter()
-            .filter(|served| served.leader().is_ok())
-            .try_for_each(|served| served.expect_room(records, 1))
+        self.tasks().iter().filter(|served| served.leader().is_ok()).try_for_each(|served| {
+            served.expect_room(records, served.aggregator.task().plain_shape().sum_len() as u64)
+        })
     }
 }
 
@@ -213,6 +213,15 @@ impl Served {
         }
     }
 
+    fn shape(&self, round: &StoredRound) -> Result<Arc<Shape>, Error> {
+        Ok(self.aggregator.task().shape(&round.record.round)?)
+    }
+
+    /// Whether it has sealed its share of a round that is held.
+    fn has_tallies(&self, records: &dyn Records, number: u32) -> Result<bool, Error> {
+        Ok(records.blob_len(self.id, number, Blob::Tallies)?.is_some())
+    }
+
     /// Those of `ids` that have a record.
     fn devices(
         &self,
@@ -229,12 +238,9 @@ impl Served {
     }
 
     /// Reports must not fill the disk, since only a new sum lets their bodies go.
-    fn expect_room(&self, records: &dyn Records, more_reports: u64) -> Result<(), Error> {
-        let vector = self.aggregator.task().sum_len() as u64;
-        records
-            .has_room(more_reports * vector, 2 * vector)?
-            .then_some(())
-            .ok_or(Error::Busy(Limit::DiskSpace))
+    fn expect_room(&self, records: &dyn Records, more: u64) -> Result<(), Error> {
+        let vector = more.max(self.aggregator.task().plain_shape().sum_len() as u64);
+        records.has_room(more, 2 * vector)?.then_some(()).ok_or(Error::Busy(Limit::DiskSpace))
     }
 
     fn note_refusal(&self, device: DeviceId, round: u32, reason: &str) {

@@ -9,7 +9,7 @@ use hushsum_core::link::{Answer, Frame, Request};
 use hushsum_core::report::{Header, Reply};
 use hushsum_core::wire::Digest;
 use hushsum_engine::round::record::{DeviceRecord, PartialReport, Phase, ReportRecord, Standing};
-use hushsum_engine::round::{self, Call, Schedule, cut};
+use hushsum_engine::round::{self, Call, Kind, Round, Schedule, cut};
 
 use super::{Node, Served};
 use crate::Error;
@@ -67,6 +67,14 @@ impl Node {
             });
         }
 
+        // Unless it asks for the latest model, a device is told only of the end.
+        let notice = match matches!(call.request(), Request::Latest { .. }) {
+            true => served.notice_for_devices(records)?,
+            false if rounds.is_empty() => served
+                .notice_for_devices(records)?
+                .filter(|(notice, _)| notice.kind() != Kind::Latest),
+            false => None,
+        };
         rounds.retain(|stored| stored.record.phase == Phase::Open);
         let newest = rounds
             .pop()
@@ -84,6 +92,7 @@ impl Node {
             &call,
             &task,
             newest.as_ref().map(|loaded| (loaded.standing(), model_len)),
+            notice.as_ref().map(|(notice, len)| (notice, *len)),
             schedule,
         )?)
     }
@@ -209,13 +218,15 @@ impl Served {
     fn suits(&self, records: &dyn Records, request: &Request<'_>) -> Result<bool, Error> {
         let task = self.aggregator.task();
         Ok(match *request {
-            Request::Poll { layout, .. } => layout == task.fields().layout.prefix(),
+            Request::Poll { layout, .. } | Request::Latest { layout, .. } => {
+                layout == task.fields().layout.prefix()
+            }
             Request::Begin { header, .. } => Header::peek(header)?.task == task.digest().prefix(),
             Request::Fetch { digest, .. } => {
-                let has = |stored: &StoredRound| {
-                    [stored.record.round.digest(), stored.record.round.model()].contains(&digest)
-                };
-                digest == task.digest() || records.live_rounds(self.id)?.iter().any(has)
+                let has = |round: &Round| [round.digest(), round.model()].contains(&digest);
+                digest == task.digest()
+                    || records.live_rounds(self.id)?.iter().any(|stored| has(&stored.record.round))
+                    || self.notice_for_devices(records)?.is_some_and(|(notice, _)| has(&notice))
             }
             _ => false,
         })
@@ -242,8 +253,8 @@ fn read_range(
             let read = start
                 .and_then(|_| model.source.take(range.end - range.start).read_to_end(&mut bytes));
             read.map_err(store::Error::from)?;
-            break;
+            return Ok(bytes);
         }
     }
-    Ok(bytes)
+    served.read_latest(records, digest, range)
 }

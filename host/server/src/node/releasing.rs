@@ -3,9 +3,9 @@
 use std::thread::sleep;
 
 use hushsum_engine::kernel::SecretBytes;
-use hushsum_engine::round::message::{BATCH, MemberList, Members, Message};
+use hushsum_engine::round::message::{BATCH, MemberList, Members, Message, SealedShare};
 use hushsum_engine::round::record::{PartialSum, Phase};
-use hushsum_engine::round::{self, Release};
+use hushsum_engine::round::{self, Release, Sealed, Shape};
 
 use super::{GLANCE, Node, Served, ids};
 use crate::Error;
@@ -28,6 +28,11 @@ impl Node {
         self.remember(served)?;
         let round = || Ok::<_, Error>(served.round(&*self.store.read()?, list.round)?.record);
         let Some(release) = served.aggregator.release(&round()?, list)? else { return Ok(()) };
+        if round()?.phase == Phase::Frozen(list)
+            && served.has_tallies(&*self.store.read()?, list.round)?
+        {
+            return Ok(());
+        }
         match self.finish_release(served, release, list, batches) {
             // Another replica has been faster, and has dropped what this one still needed.
             Err(_) if round().is_ok_and(|round| round.phase == Phase::Released(list)) => Ok(()),
@@ -52,32 +57,57 @@ impl Node {
                 batches.try_fold(release, |release, batch| self.add(served, release, &batch?))?
             }
         };
-        let sealed = release.seal(&self.merge_lanes(served, list.round)?, &mut rand::rng())?;
-        let share = self.store.stage(&{ sealed }.to_bytes())?;
-        let share = self.store.set_aside(share)?;
+        let shape = served.shape(&served.round(&*self.store.read()?, list.round)?)?;
+        let Sealed { share, tallies } =
+            release.seal(&self.merge_lanes(served, list.round, &shape)?, &mut rand::rng())?;
+        let stage =
+            |sealed: SealedShare| self.store.set_aside(self.store.stage(&{ sealed }.to_bytes())?);
+        let (share, tallies) = (stage(share)?, tallies.map(stage).transpose()?);
         self.remember(served)?;
         let is_first = self.transact(Scope::All, |transaction| {
             let (task, round) =
                 (transaction.task(served.id)?, served.round(transaction, list.round)?);
-            let Some(writes) = served.aggregator.end_released(&task.record, &round.record, list)?
+            let Some(writes) = served.aggregator.note_sealed(&task.record, &round.record, list)?
             else {
                 return Ok(false);
             };
             transaction.apply(served.id, writes)?;
             transaction.attach(served.id, list.round, Blob::Share, share)?;
+            tallies.map_or(Ok(()), |tallies| {
+                transaction.attach(served.id, list.round, Blob::Tallies, tallies)
+            })?;
             Ok(true)
         })?;
         self.remember(served)?;
-        if is_first {
-            self.metrics.released.inc();
-            tracing::info!(
-                task = served.name(),
-                round = list.round,
-                counted = list.count,
-                "released"
-            );
+        if is_first && !shape.is_held() {
+            self.note_release(served, list);
         }
         Ok(())
+    }
+
+    /// Releases the share of a round whose tallies the collector has accepted.
+    pub fn accept(&self, served: &Served, number: u32) -> Result<(), Error> {
+        self.trade_marks(served)?;
+        let released = self.transact(Scope::All, |transaction| {
+            let (task, round) =
+                (transaction.task(served.id)?, served.round(transaction, number)?.record);
+            let step = served.aggregator.accept(
+                &task.record,
+                &round,
+                served.has_tallies(transaction, number)?,
+            )?;
+            transaction.apply(served.id, step.writes)?;
+            Ok(round.phase)
+        })?;
+        if let Phase::Frozen(list) = released {
+            self.note_release(served, list);
+        }
+        self.trade_marks(served)
+    }
+
+    fn note_release(&self, served: &Served, list: MemberList) {
+        self.metrics.released.inc();
+        tracing::info!(task = served.name(), round = list.round, counted = list.count, "released");
     }
 
     fn add<'a>(
@@ -148,7 +178,7 @@ impl Node {
         let (round, devices) =
             (served.round(records, part.round)?, served.devices(records, ids(&part))?);
         let (aggregator, device) = (&served.aggregator, |id: &_| devices.get(id));
-        let mut masks = SecretBytes::zeros(aggregator.task().words_len());
+        let mut masks = SecretBytes::zeros(served.shape(&round)?.words_len());
         let outcome = match aggregator.add_masks(
             &round.record,
             &part,
@@ -166,12 +196,17 @@ impl Node {
     }
 
     /// The sum of a frozen round's partial sums. Only the leader has any.
-    fn merge_lanes(&self, served: &Served, number: u32) -> Result<Option<PartialSum>, Error> {
+    fn merge_lanes(
+        &self,
+        served: &Served,
+        number: u32,
+        shape: &Shape,
+    ) -> Result<Option<PartialSum>, Error> {
         let (lanes, mut all) = (self.store.read()?.lanes(served.id, number)?, None::<PartialSum>);
         for lane in lanes {
-            match (&mut all, self.load_sum(served, number, lane)?) {
+            match (&mut all, self.load_sum(served, (number, shape), lane)?) {
                 (Some(all), Some(sum)) => {
-                    served.aggregator.task().add(&mut all.bytes, &sum.bytes)?;
+                    shape.add(&mut all.bytes, &sum.bytes)?;
                     all.count += sum.count;
                 }
                 (None, sum) => all = sum,
@@ -184,15 +219,13 @@ impl Node {
     pub(super) fn load_sum(
         &self,
         served: &Served,
-        number: u32,
+        (number, shape): (u32, &Shape),
         (lane, count): (JobId, u32),
     ) -> Result<Option<PartialSum>, Error> {
         let sum = self.store.read()?.blob(served.id, number, Blob::Sum(lane))?;
         match sum.map(|sum| sum.into_bytes(Damage::Sum)).transpose()? {
             None if count == 0 => Ok(None),
-            Some(bytes) if bytes.len() == served.aggregator.task().sum_len() => {
-                Ok(Some(PartialSum { count, bytes }))
-            }
+            Some(bytes) if bytes.len() == shape.sum_len() => Ok(Some(PartialSum { count, bytes })),
             _ => Err(Error::Damaged(Damage::Sum)),
         }
     }

@@ -40,8 +40,8 @@ impl Node {
                     .map_or(Ok((served.clone(), upload)), Err)
             }),
         };
-        if outcome.is_ok() {
-            served.expect_room(&*records, 1)?;
+        if let Ok((_, upload)) = &outcome {
+            served.expect_room(&*records, upload.geometry().payload)?;
         }
         Ok(outcome
             .inspect_err(|&reply| device.iter().for_each(|_| served.note_reply(&header, reply))))

@@ -2,10 +2,10 @@
 
 use std::io::Read;
 
-use hushsum_core::wire::Hasher;
+use hushsum_core::wire::{Digest, Hasher};
 use hushsum_engine::round::message::{Members, Verdicts};
-use hushsum_engine::round::record::Step;
-use hushsum_engine::round::{self, Round};
+use hushsum_engine::round::record::{Phase, Step};
+use hushsum_engine::round::{self, Kind, Round};
 
 use super::{Node, Served, ids};
 use crate::Error;
@@ -20,18 +20,24 @@ impl Node {
         seconds: u32,
         model: &mut dyn Read,
     ) -> Result<(), Error> {
-        let model =
-            served.leader().ok().map(|_| self.stage_model(served, round, model)).transpose()?;
+        let model = served
+            .leader()
+            .ok()
+            .map(|_| self.stage_model(served, round.model(), &[], model))
+            .transpose()?;
         let number = round.number();
         self.trade_marks(served)?;
         let is_new = self.transact(Scope::All, |transaction| {
             let (task, known) =
                 (transaction.task(served.id)?, transaction.round(served.id, number)?);
-            let Step { writes, .. } = served.aggregator.open(
-                &task.record,
-                round,
-                known.as_ref().map(|known| &known.record),
-            )?;
+            // A round that was lost in a restore may have been released.
+            let previous = transaction
+                .round(served.id, number.wrapping_sub(1))?
+                .filter(|previous| previous.lost.is_none());
+            let [known, previous] =
+                [&known, &previous].map(|stored| stored.as_ref().map(|stored| &stored.record));
+            let Step { writes, .. } =
+                served.aggregator.open(&task.record, round, known, previous)?;
             if writes.is_empty() {
                 return Ok(false);
             }
@@ -43,22 +49,29 @@ impl Node {
             Ok(true)
         })?;
         self.remember(served)?;
+        if round.kind() == Kind::Train {
+            self.take_end_back(served)?;
+        }
         if is_new {
+            self.metrics.repeats.inc_by((round.brief().attempt != 0).into());
             tracing::info!(task = served.name(), round = number, "opened");
         }
         Ok(())
     }
 
-    fn stage_model(
+    /// Stages `prefix` and then the model, which must have this `digest`.
+    pub(super) fn stage_model(
         &self,
         served: &Served,
-        round: &Round,
+        digest: Digest,
+        prefix: &[u8],
         model: &mut dyn Read,
     ) -> Result<Staged, Error> {
         // Room for any type, and for a format with names.
         let limit = 16 * u64::from(served.aggregator.task().layout().values()) + (16 << 20);
         let (mut spool, mut hasher, mut piece, mut len) =
             (self.store.spool(), Hasher::new(), Vec::new(), 0);
+        spool.push(prefix)?;
         loop {
             piece.clear();
             len += model
@@ -67,7 +80,7 @@ impl Node {
                 .map_err(|error| Error::BadRequest(error.to_string()))? as u64;
             match piece.is_empty() {
                 _ if len > limit => return Err(Error::TooLarge(limit)),
-                true if hasher.finish() == round.model() => {
+                true if hasher.finish() == digest => {
                     return Ok(self.store.set_aside(spool.finish()?)?);
                 }
                 true => {
@@ -98,13 +111,16 @@ impl Node {
         Ok(served.aggregator.vet(&round.record, batch, |id| devices.get(id))?)
     }
 
-    /// The sealed share, as a message.
-    pub fn share(&self, served: &Served, number: u32) -> Result<BlobReader, Error> {
+    /// The sealed share of the sum or of the tallies, as a message.
+    pub fn share(&self, served: &Served, number: u32, of: Blob) -> Result<BlobReader, Error> {
         let records = self.store.read()?;
-        served.round(&*records, number)?;
-        let share = records.blob(served.id, number, Blob::Share)?.ok_or(round::Error::ShareSet)?;
+        let is_released =
+            matches!(served.round(&*records, number)?.record.phase, Phase::Released(_));
+        let share =
+            records.blob(served.id, number, of)?.filter(|_| is_released || of == Blob::Tallies);
         drop(records);
         // A crash may have come between the release and its mark.
-        self.remember(served).map(|_| share)
+        self.remember(served)?;
+        Ok(share.ok_or(round::Error::ShareSet)?)
     }
 }

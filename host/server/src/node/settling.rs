@@ -59,7 +59,7 @@ impl Node {
     }
 
     fn settle_lane(&self, served: &Served, number: u32, lease: &dyn Lease) -> Result<usize, Error> {
-        let (task, records, lane) = (served.aggregator.task(), self.store.read()?, lease.job());
+        let (records, lane) = (self.store.read()?, lease.job());
         let (round, mut waiting) =
             (served.round(&*records, number)?, records.waiting(served.id, number, lane, PAGE)?);
         drop(records);
@@ -73,7 +73,8 @@ impl Node {
             HashMap::<_, _>::from_iter(waiting.iter().map(|report| report.device).zip(0..));
         let mut checking =
             Vec::from_iter(waiting.extract_if(.., |report| report.stage == Stage::Checking));
-        waiting.truncate(if task.is_checked() { task.reports_in_a_check() } else { PAGE });
+        let shape = served.shape(&round)?;
+        waiting.truncate(if shape.is_checked() { shape.reports_in_a_check() } else { PAGE });
         [&mut checking, &mut waiting]
             .into_iter()
             .for_each(|reports| reports.sort_by_key(|report| report.device));
@@ -84,7 +85,7 @@ impl Node {
         } else {
             refusals = self.admit(served, &round, &waiting, &mut writes)?;
             match take_at(Stage::Admitted, &mut writes) {
-                admitted if task.is_checked() && !admitted.is_empty() => {
+                admitted if shape.is_checked() && !admitted.is_empty() => {
                     writes.extend(self.check(served, &round, &admitted, lease)?);
                     Vec::new()
                 }
@@ -170,8 +171,9 @@ impl Node {
         let lanes = self.store.read()?.lanes(served.id, number)?;
         let lane =
             lanes.into_iter().find(|known| known.0 == lane).ok_or(round::Error::NotOpen(number))?;
-        let (mut sum, mut writes) = (self.load_sum(served, number, lane)?, Vec::new());
-        for reports in ready.chunks_mut(BODIES_AT_ONCE.div_ceil(task.sum_len())) {
+        let shape = served.shape(round)?;
+        let (mut sum, mut writes) = (self.load_sum(served, (number, &shape), lane)?, Vec::new());
+        for reports in ready.chunks_mut(BODIES_AT_ONCE.div_ceil(shape.sum_len())) {
             reports.sort_by_key(|report| report.device);
             let bodies = self.bodies(served, reports)?;
             let reports = Vec::from_iter(reports.iter().zip(bodies.iter().map(Vec::as_slice)));

@@ -51,6 +51,7 @@ impl Node {
             roster: task.devices,
             last_round: task.record.last_round,
             budget: Budget::after(served.aggregator.task(), task.record.releases),
+            notice: served.notice(&*records)?,
             rounds: rounds.iter().map(|round| self.describe(&task, round)).collect(),
             refusals: served.refusals.lock().iter().cloned().collect(),
             trouble: trouble.into_iter().flatten().collect(),
@@ -72,6 +73,8 @@ impl Node {
         let is_open = phase == Phase::Open;
         RoundStatus {
             round: round.record.round.number(),
+            kind: round.record.round.kind(),
+            attempt: round.record.round.brief().attempt,
             phase,
             roster: round.devices,
             roster_changed: task.record.roster_version != round.record.roster_version,

@@ -236,7 +236,7 @@ impl World {
         let shares = nodes.map(|(node, served)| {
             SealedShare::from_bytes(
                 &node
-                    .share(&served, number)
+                    .share(&served, number, crate::store::Blob::Share)
                     .unwrap()
                     .into_bytes(crate::store::Damage::Share)
                     .unwrap(),

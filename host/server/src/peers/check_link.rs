@@ -28,8 +28,9 @@ pub struct CheckLink<S> {
 
 /// How long a whole check may take: its projections, and fetching the correction and sending the rest.
 pub fn patience(task: &Task) -> Duration {
+    let shape = task.plain_shape();
     let [vectors, correction] =
-        [task.sum_len(), CORRECTION_BYTES].map(|len| (task.reports_in_a_check() * len) as u64);
+        [shape.sum_len(), CORRECTION_BYTES].map(|len| (shape.reports_in_a_check() * len) as u64);
     2 * http::time_to_carry(correction) + Duration::from_secs(vectors / SLOWEST_PROJECTION)
 }
 

@@ -8,7 +8,7 @@ use axum::extract::{FromRequestParts, Query, RawPathParams};
 use axum::http::request::Parts;
 use axum::http::{Uri, header};
 use axum::response::IntoResponse;
-use axum::routing::{get, post};
+use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use hushsum_client::mark::Marks;
 use hushsum_client::{Absent, IdentityKey, RoundStatus, Status};
@@ -24,6 +24,7 @@ use super::answer::blocking;
 use super::bridges::{Incoming, Outgoing};
 use crate::Error;
 use crate::node::{Node, Served};
+use crate::store::Blob;
 
 /// Whether `key` has any role here. Nobody else gets past the handshake.
 pub fn is_known(node: &Node, own: IdentityKey, key: IdentityKey) -> bool {
@@ -39,11 +40,14 @@ pub fn router(node: Arc<Node>, own: IdentityKey) -> Router {
     Router::new()
         .route("/v1/tasks/{task}", get(status))
         .route("/v1/tasks/{task}/marks", post(marks))
+        .route("/v1/tasks/{task}/model", put(announce))
         .route("/v1/tasks/{task}/rounds/{round}", get(round_status).put(open))
         .route("/v1/tasks/{task}/rounds/{round}/absent", get(absent))
         .route("/v1/tasks/{task}/rounds/{round}/close", post(close))
         .route("/v1/tasks/{task}/rounds/{round}/abandon", post(abandon))
-        .route("/v1/tasks/{task}/rounds/{round}/share", get(share))
+        .route("/v1/tasks/{task}/rounds/{round}/tallies", get(|by| share(by, Blob::Tallies)))
+        .route("/v1/tasks/{task}/rounds/{round}/accept", post(accept))
+        .route("/v1/tasks/{task}/rounds/{round}/share", get(|by| share(by, Blob::Share)))
         .route("/v1/tasks/{task}/rounds/{round}/vet", post(vet))
         .route("/v1/tasks/{task}/rounds/{round}/reveal", post(reveal))
         .route("/v1/tasks/{task}/rounds/{round}/release", post(release))
@@ -175,8 +179,20 @@ async fn abandon(by: By<COLLECTOR>) -> Result<(), Error> {
     by.run(|node, served, round| node.abandon(served, round)).await
 }
 
-async fn share(by: By<COLLECTOR>) -> Result<impl IntoResponse, Error> {
-    let share = by.run(|node, served, round| node.share(served, round)).await?;
+async fn accept(by: By<COLLECTOR>) -> Result<(), Error> {
+    by.run(|node, served, round| node.accept(served, round)).await
+}
+
+async fn announce(by: By<COLLECTOR>, body: Body) -> Result<(), Error> {
+    by.read(body, |node, served, _, body| {
+        let notice = serde_json::from_slice(&body.first_part()?).map_err(bad_request)?;
+        node.announce(served, &notice, body)
+    })
+    .await
+}
+
+async fn share(by: By<COLLECTOR>, of: Blob) -> Result<impl IntoResponse, Error> {
+    let share = by.run(move |node, served, round| node.share(served, round, of)).await?;
     Ok(([(header::CONTENT_TYPE, "application/octet-stream")], Body::new(Outgoing(share))))
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use hushsum_client::mark::Marks;
-use hushsum_client::{AggregatorLink, RoundStatus, Status};
+use hushsum_client::{AggregatorLink, Notice, RoundStatus, Status};
 use hushsum_core::keys::{Credentials, SecretKey};
 use hushsum_core::link::{Exchange, PACKET_SIZE, Request, Upload};
 use hushsum_core::wire::Digest;
@@ -53,6 +53,8 @@ pub struct Deployment {
     wire: Wire,
     /// Every round that the leader was asked to open.
     rounds: BTreeMap<u32, Round>,
+    /// Those that were held, and that some aggregator has accepted.
+    accepted: BTreeSet<u32>,
     /// Frames that have yet to reach the leader.
     air: Vec<Vec<u8>>,
     calls: usize,
@@ -82,12 +84,17 @@ impl Deployment {
     pub fn new(seed: u64) -> Self {
         let (mut rng, aggregators) =
             (ChaCha8Rng::seed_from_u64(seed), [key(100).public(), key(101).public()]);
-        let plan = Plan {
+        let mut plan = Plan {
             clip: Some(1.0),
             norm_bound: rng.random_bool(0.3).then_some(1.5),
             max_rounds: Some(CAP as u32),
             ..Plan::new(MINIMUM as u32, 100)
         };
+        if seed % 2 == 1 && plan.norm_bound.is_none() {
+            // The first scale is far too fine, so that a round is repeated.
+            (plan.clip, plan.self_scaling) = (None, true);
+            plan.peaks.observe(&weights(|_| 1e-9)).unwrap();
+        }
         let layout = Layout::of(&weights(|_| 0.0)).unwrap();
         let mut deployment = Self {
             seed,
@@ -100,6 +107,7 @@ impl Deployment {
             leader: None,
             wire: Wire::new(seed),
             rounds: BTreeMap::new(),
+            accepted: BTreeSet::new(),
             air: Vec::new(),
             calls: 0,
             last_opening: 0,
@@ -162,6 +170,9 @@ impl Deployment {
     pub fn sums(&self) -> BTreeMap<u32, BTreeSet<usize>> {
         let mut sums = BTreeMap::new();
         for (list, ids) in &self.wire.0.lock().released {
+            if self.task.plain_shape().is_held() && !self.accepted.contains(&list.round) {
+                continue;
+            }
             let devices = (0..DEVICES).filter(|&device| ids.contains(&self.keys[device].id()));
             assert!(
                 sums.insert(list.round, devices.collect()).is_none(),
@@ -170,6 +181,13 @@ impl Deployment {
             );
         }
         sums
+    }
+
+    /// Devices send the same again in a repeat, so the round before it must have had no sum.
+    pub fn repeats_a_sum(&self) -> bool {
+        self.rounds.values().any(|round| {
+            round.brief().attempt != 0 && self.accepted.contains(&(round.number() - 1))
+        })
     }
 
     pub fn next_round(&self) -> u32 {
@@ -247,6 +265,14 @@ fn deliver(leader: &Node, packet: &[u8]) -> Option<Vec<u8>> {
 pub struct Way(pub Arc<Mutex<Deployment>>, pub usize);
 
 impl Way {
+    /// As over HTTP, the aggregator sends its bytes unseen.
+    fn sealed(&self, round: &Round, of: Blob) -> Result<SealedShare, hushsum_client::Error> {
+        let (mut share, mut bytes) =
+            (self.call(|node, served| node.share(served, round.number(), of))?, Vec::new());
+        share.source.read_to_end(&mut bytes).unwrap();
+        SealedShare::from_bytes(&bytes).map_err(|_| hushsum_client::Error::DamagedShare)
+    }
+
     fn call<T>(
         &self,
         request: impl FnOnce(&Arc<Node>, &Arc<Served>) -> Result<T, crate::Error>,
@@ -306,11 +332,21 @@ impl AggregatorLink for Way {
         self.call(|node, served| node.abandon(served, number))
     }
 
-    /// As over HTTP, the aggregator sends its bytes unseen.
-    fn share(&self, number: u32) -> Result<SealedShare, hushsum_client::Error> {
-        let (mut share, mut bytes) =
-            (self.call(|node, served| node.share(served, number))?, Vec::new());
-        share.source.read_to_end(&mut bytes).unwrap();
-        SealedShare::from_bytes(&bytes).map_err(|_| hushsum_client::Error::DamagedShare)
+    fn tallies(&self, round: &Round) -> Result<SealedShare, hushsum_client::Error> {
+        self.sealed(round, Blob::Tallies)
+    }
+
+    fn accept(&self, number: u32) -> Result<(), hushsum_client::Error> {
+        self.call(|node, served| node.accept(served, number))?;
+        self.0.lock().accepted.insert(number);
+        Ok(())
+    }
+
+    fn share(&self, round: &Round) -> Result<SealedShare, hushsum_client::Error> {
+        self.sealed(round, Blob::Share)
+    }
+
+    fn announce(&self, notice: &Notice, model: Published) -> Result<(), hushsum_client::Error> {
+        self.call(|node, served| node.announce(served, notice, &mut model.bytes()))
     }
 }

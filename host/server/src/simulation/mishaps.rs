@@ -17,11 +17,13 @@ use crate::Error;
 const MOST: usize = 3;
 
 /// Each kind of stored thing: its table and its column, and which rows.
-const STORED: [(&str, &str, &str); 23] = [
+const STORED: [(&str, &str, &str); 25] = [
     ("blobs", "bytes", "kind = 0"),
     ("blobs", "bytes", "kind = 1"),
     ("blobs", "bytes", "kind = 2"),
     ("blobs", "bytes", "kind = 3"),
+    ("blobs", "bytes", "kind = 4"),
+    ("blobs", "bytes", "kind = 5"),
     ("blobs", "checksum", "true"),
     ("devices", "pair_key", "true"),
     ("devices", "changes", "true"),

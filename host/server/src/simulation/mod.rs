@@ -77,6 +77,7 @@ fn run(seed: u64) -> (Result<usize, String>, Vec<String>) {
     };
     let deployment = shared.lock();
     let sums = deployment.sums();
+    assert!(!deployment.repeats_a_sum());
     assert!(sums.len() <= CAP, "{} sums are over the budget", sums.len());
     assert!(sums.values().all(|sum| (MINIMUM..=DEVICES).contains(&sum.len())));
     for (forgotten, later) in deployment.forgotten_and_later_rounds_on_one_model() {

@@ -43,11 +43,15 @@ pub fn round(message: Vec<u8>) -> Result<Round> {
     Round::parse(message).map_err(|_| damaged("a round"))
 }
 
+/// Kinds under 3 go when their round ends, and those under 5 when it is cleared.
 pub fn blob_kind(blob: Blob) -> i16 {
     match blob {
         Blob::Sum(_) => 1,
         Blob::Model => 2,
         Blob::Share => 3,
+        Blob::Tallies => 4,
+        Blob::Notice => 5,
+        Blob::Latest => 6,
     }
 }
 

@@ -21,6 +21,8 @@ pub enum Damage {
     Model,
     #[error("a stored share is damaged")]
     Share,
+    #[error("the stored notice is damaged")]
+    Notice,
     #[error("a stored file is missing")]
     Missing,
 }

@@ -121,7 +121,16 @@ pub enum Blob {
     Model,
     /// The sealed share, as a message.
     Share,
+    /// The same of the tallies, in a round that is held.
+    Tallies,
+    /// What the collector has last said of its training, as JSON. It is kept under round [`OF_TASK`].
+    Notice,
+    /// So is the model of that notice, after its digest.
+    Latest,
 }
+
+/// The round under which a task's own blobs are kept. They outlast any real round of that number.
+pub const OF_TASK: u32 = 0;
 
 pub trait Source: Read + Seek + Send {}
 impl<T: Read + Seek + Send> Source for T {}

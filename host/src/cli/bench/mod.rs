@@ -5,6 +5,7 @@ mod matmul;
 mod round;
 mod service;
 
+use hushsum::round::Plan;
 use hushsum_console::Console;
 use serde_json::Value;
 
@@ -53,4 +54,13 @@ fn check_memory(bytes: u64) -> anyhow::Result<()> {
 fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     (samples[(samples.len() - 1) / 2] + samples[samples.len() / 2]) / 2.0
+}
+
+/// For a round of so many `devices`, whose values are within 1.
+fn plan(devices: u32, is_following: bool) -> Plan {
+    Plan {
+        self_scaling: is_following,
+        max_weight: is_following.then_some(1),
+        ..Plan::new(devices, devices)
+    }
 }

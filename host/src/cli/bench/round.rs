@@ -45,6 +45,9 @@ pub struct Args {
     /// Give the task a norm bound, which the aggregators check with a dealer
     #[arg(long, conflicts_with = "ring")]
     checked: bool,
+    /// Have the scale follow the update, with weights, as in a default task
+    #[arg(long, conflicts_with = "checked")]
+    following: bool,
     #[command(flatten)]
     kernels: KernelArgs,
 }
@@ -91,7 +94,7 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
     let tensors = Tensors::from([("update".into(), tensor)]);
     // No value is beyond 1, so none is scaled.
     let norm_bound = args.checked.then(|| 1.1 * f64::from(values).sqrt());
-    let plan = Plan { ring, norm_bound, ..Plan::new(devices, devices) };
+    let plan = Plan { ring, norm_bound, ..super::plan(devices, args.following) };
     let mut fleet = servers.simulation(Layout::of(&tensors)?, &plan, args.kernels.open()?)?;
 
     let mut stages = Stages::default();
@@ -121,6 +124,9 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
     stages.leader_release.on(|| fleet.release(0, list))?;
     for other in 1..aggregators {
         stages.others_release.on(|| fleet.release(other, list))?;
+    }
+    if fleet.task().plain_shape().is_held() {
+        stages.collect.on(|| fleet.tallies(&round).and_then(|_| fleet.accept(&round)))?;
     }
     let mean = stages.collect.on(|| fleet.collect(&round)?.mean())?;
     drop(progress);

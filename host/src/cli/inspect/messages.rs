@@ -17,6 +17,7 @@ use serde_json::{Map, Value, json};
 
 use super::files;
 use crate::cli::layout;
+use crate::cli::task::explain::scales_name;
 
 /// In the order in which they are tried: those that may hold a secret, and then the strictest first.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -116,7 +117,8 @@ fn task(task: &Task<'_>) -> Value {
         "aggregators": fields.aggregators.iter().map(|key| hex::encode(key.0)).collect::<Value>(),
         "collector": hex::encode(fields.collector.0),
         "layout_digest": fields.layout.to_string(),
-        "tensor_count": fields.prescales.len() / 2,
+        "tensor_count": fields.prescales.len() / 2 - task.scales().map_or(0, |_| task.metrics().count()),
+        "scales": scales_name(task.scales()),
         "update": name_of(&fields.update),
         "ring": fields.ring.bits(),
         "frac_bits": fields.frac_bits,
@@ -135,6 +137,9 @@ fn round(round: &Round) -> Value {
         "digest": round.digest().to_string(),
         "round": round.number(),
         "model_digest": round.model().to_string(),
+        "for": round.kind(),
+        "attempt": round.brief().attempt,
+        "name": round.sum_name(),
         "shift": round.shift(),
         "settings": hex::encode(round.settings()),
     })
@@ -173,8 +178,9 @@ fn device_keys(credentials: &Credentials, bytes: &[u8], secrets: bool) -> Value 
 
 fn request(request: Request<'_>) -> anyhow::Result<Value> {
     Ok(match request {
-        Request::Poll { device, layout, .. } => {
-            json!({ "message": "poll", "device": device.to_string(), "layout_prefix": hex::encode(layout) })
+        Request::Poll { device, layout, .. } | Request::Latest { device, layout, .. } => {
+            let message = if matches!(request, Request::Poll { .. }) { "poll" } else { "latest" };
+            json!({ "message": message, "device": device.to_string(), "layout_prefix": hex::encode(layout) })
         }
         Request::Fetch { device, digest, offset, len, .. } => json!({
             "message": "fetch",

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hushsum::round::Task;
+use hushsum::round::{Scales, Task};
 use hushsum::workflow::{AverageOptions, Range};
 use hushsum_console::{Console, count, explain};
 use hushsum_engine::text::name_of;
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 pub fn explain(task: &Task, out: Option<&Path>, console: &Console) -> Value {
     let (fields, layout) = (task.fields(), task.layout());
     let (bits, values) = (fields.ring.bits(), u64::from(layout.values()));
-    let rounding = name_of(&fields.rounding);
+    let (rounding, scales) = (name_of(&fields.rounding), task.core().scales());
     let upload =
         task.geometry(AverageOptions::default().segment_size).map_or(0, |sizes| sizes.report());
 
@@ -28,50 +28,41 @@ pub fn explain(task: &Task, out: Option<&Path>, console: &Console) -> Value {
     console.row("model", format_args!("{} in {tensors}", count(values, "value")));
     let weights = match fields.max_weight {
         0 => String::new(),
+        _ if task.max_weight().is_none() => ", each of any weight".into(),
         most => format!(", each of weight up to {}", HumanCount(most.into())),
     };
     let (fewest, most) =
         (HumanCount(fields.min_devices.into()), count(fields.max_devices, "device"));
     console.row("capacity", format_args!("{fewest} to {most} in a round{weights}"));
-    console.row(
-        "precision",
-        format_args!(
-            "{:.1} bits for a value at its clip bound, with {rounding} rounding",
-            task.value_bits()
-        ),
-    );
-    console.row(
-        "",
-        format_args!(
-            "of the ring's {bits} bits, the sign takes 1 and room for the devices {:.1}",
-            f64::from(fields.max_devices).log2()
-        ),
-    );
-    if fields.max_weight > 1 {
-        console.row(
-            "",
-            "that and the steps below are at the greatest weight; each halving costs one bit",
-        );
-    }
+    match scales {
+Some(Scales::Following) => console.row("precision", format_args!("scales follow the updates: about {:.0} bits for a tensor's peak, and never under 12", task.value_bits())),
+_ => explain_bounds(task, console),
+}
     console
         .row("upload", format_args!("{} bytes, to {}", HumanCount(upload), explain::servers(task)));
     explain::trust(task, console);
     let metrics: Vec<_> = task
         .metric_names()
         .zip(task.core().metrics())
-        .map(|(name, metric)| format!("{} up to {}", name.escape_debug(), metric.bound.get()))
+        .map(|(name, metric)| match scales {
+            Some(_) => name.escape_debug().to_string(),
+            None => format!("{} up to {}", name.escape_debug(), metric.bound.get()),
+        })
         .collect();
     if !metrics.is_empty() {
         console.row("metrics", metrics.join(", "));
     }
     let safeguards = explain::safeguards(task, fields.min_devices, console);
-    console.say("");
     let rows = task.ranges().map(|Range { entry, clip, step }| {
-        let name = entry.name.escape_debug().to_string();
-        [name, name_of(&entry.role), format!("{clip:.3e}"), format!("{step:.1e}")]
+        let [clip, step] = if clip.is_finite() {
+            [format!("{clip:.3e}"), format!("{step:.1e}")]
+        } else {
+            ["never".into(), "follows".into()]
+        };
+        [entry.name.escape_debug().to_string(), name_of(&entry.role), clip, step]
     });
+    console.say("");
     console.table(["tensor", "role", "clipped at", "step"], rows);
-
     let tensors = task.ranges().map(|Range { entry, clip, step }| {
         json!({ "name": entry.name, "role": name_of(&entry.role), "clip": clip, "step": step })
     });
@@ -81,6 +72,7 @@ pub fn explain(task: &Task, out: Option<&Path>, console: &Console) -> Value {
         "values": values,
         "scheme": explain::scheme(task),
         "aggregator_count": fields.aggregators.len(),
+        "scales": scales_name(scales),
         "ring": bits,
         "frac_bits": fields.frac_bits,
         "value_bits": task.value_bits(),
@@ -92,4 +84,35 @@ pub fn explain(task: &Task, out: Option<&Path>, console: &Console) -> Value {
         "safeguards": safeguards,
         "tensors": tensors.collect::<Value>(),
     })
+}
+
+pub fn scales_name(scales: Option<Scales>) -> &'static str {
+    match scales {
+        None => "fixed",
+        Some(Scales::Stated) => "stated",
+        Some(_) => "following",
+    }
+}
+
+fn explain_bounds(task: &Task, console: &Console) {
+    let fields = task.fields();
+    let (bits, rounding, room) =
+        (task.value_bits(), name_of(&fields.rounding), f64::from(fields.max_devices).log2());
+    console.row(
+        "precision",
+        format_args!("{bits:.1} bits for a value at its clip bound, with {rounding} rounding"),
+    );
+    console.row(
+        "",
+        format_args!(
+            "of the ring's {} bits, the sign takes 1 and room for the devices {room:.1}",
+            fields.ring.bits()
+        ),
+    );
+    if fields.max_weight > 1 {
+        console.row(
+            "",
+            "that and the steps below are at the greatest weight; each halving costs one bit",
+        );
+    }
 }

@@ -18,9 +18,7 @@ use super::layout::RoleArgs;
 
 /// Make a task: the public message that fixes who aggregates what, and how precisely
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  hushsum task new --model model.safetensors --sample update.safetensors"
-)]
+#[command(after_help = "Example:\n  hushsum task new --model model.safetensors")]
 pub struct Args {
     #[command(subcommand)]
     command: Command,
@@ -49,10 +47,8 @@ struct RenewArgs {
 ///
 /// Without --out it only explains, and needs no keys.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  hushsum task new --model model.safetensors --sample update.safetensors \\\n    \
-    --aggregator leader.pem --aggregator helper.pub --collector collector.pem -o task.bin"
-)]
+#[command(after_help = "Example:\n  hushsum task new --model model.safetensors \\\n    \
+    --aggregator leader.pem --aggregator helper.pub --collector collector.pem -o task.bin")]
 struct NewArgs {
     /// A safetensors, .npy or .npz file
     #[arg(long, value_name = "FILE")]
@@ -80,8 +76,8 @@ struct NewArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Task", about = None, long_about = None)]
 pub struct Choices {
-    /// A typical update, such as trained minus model under the same names, which sets each tensor's
-    /// scale. The scales are public, so use public data
+    /// A typical update, such as trained minus model under the same names, which may save the first
+    /// round a repeat. Scales are public, so use public data
     #[arg(long, value_name = "UPDATE", num_args = 1..)]
     sample: Vec<PathBuf>,
     /// Release no sum over fewer devices [default: 10, and for `init` 3]
@@ -90,28 +86,31 @@ pub struct Choices {
     /// Leave room in the ring for this many devices in a round
     #[arg(long, value_name = "N", default_value_t = TaskOptions::default().max_devices, value_parser = options::at_least_one())]
     max_devices: u32,
-    /// Let each device give a weight up to this, such as its number of examples
+    /// Have each device give a weight up to this [default: any weight, or with --clip or fixed scales none]
     #[arg(long, value_name = "W", value_parser = options::at_least_one())]
     max_weight: Option<u32>,
     /// What devices send for the trained tensors
     #[arg(long, value_name = "KIND", default_value = name_of(&TaskOptions::default().update), value_parser = options::one_of::<UpdateKind>(["delta", "weights", "gradient"]))]
     update: UpdateKind,
-    /// Clip every trained value to this magnitude [default: 4 to 8 times each tensor's peak in the samples]
+    /// Clip every trained value to this magnitude [default: scales follow the updates, and nothing is clipped]
     #[arg(long, value_name = "C", value_parser = options::bound, allow_negative_numbers = true)]
     clip: Option<f32>,
-    /// Leave room for float buffers, such as batch-norm statistics, up to this magnitude [default: 16 to
-    /// 32 times each one's peak in the model and the samples, which hold a buffer's values]
+    /// Make a task of format 1, for servers and firmware of version 0.1. Tensors are clipped at 4 to 8 times
+    /// their peak in the samples, and buffers at 16 to 32 times
+    #[arg(long)]
+    fixed_scales: bool,
+    /// At fixed scales, leave room for float buffers, such as batch-norm statistics, up to this magnitude
     #[arg(long, value_name = "C", value_parser = options::bound, allow_negative_numbers = true)]
     buffer_clip: Option<f32>,
-    /// Bits in a ring word
-    #[arg(long, value_name = "BITS", default_value = TaskOptions::default().ring.bits().to_string(), value_parser = options::ring())]
-    ring: Ring,
+    /// Bits in a ring word [default: 32, or 64 if scales follow the updates of over 4,096 devices]
+    #[arg(long, value_name = "BITS", value_parser = options::ring())]
+    ring: Option<Ring>,
     /// How values are rounded [default: stochastic in the 16-bit ring, else nearest]
     #[arg(long, value_name = "HOW", value_parser = options::one_of::<Rounding>(["nearest", "stochastic"]))]
     rounding: Option<Rounding>,
-    /// A number that each device reports, and the magnitude to which it is clipped: loss=10
-    #[arg(long, value_name = "NAME=CLIP", value_delimiter = ',', value_parser = metric)]
-    metric: Vec<(String, f32)>,
+    /// A number that each device reports, such as loss. At fixed scales, give its clip too: loss=10
+    #[arg(long, value_name = "NAME[=CLIP]", value_delimiter = ',', value_parser = metric)]
+    metric: Vec<(String, Option<f32>)>,
     /// Have devices scale a longer update down to this Euclidean norm, and the aggregators check that with
     /// a dealer, unless there is noise; `auto` takes the median of the samples
     #[arg(long, value_name = "auto|B", value_parser = options::norm_bound_or_auto, allow_negative_numbers = true, conflicts_with_all = ["clip", "max_weight", "buffer_clip"])]
@@ -175,6 +174,7 @@ impl Choices {
             norm_bound,
             unchecked,
             max_rounds,
+            fixed_scales: self.fixed_scales,
             noise: self.noise.noise(),
             roles: self.roles.roles(),
             ..TaskOptions::default()
@@ -193,7 +193,8 @@ pub fn public_key(argument: &str) -> Result<PublicKey, String> {
     read().map_err(|error| format!("{error:#}"))
 }
 
-fn metric(text: &str) -> Result<(String, f32), &'static str> {
-    let (name, bound) = text.rsplit_once('=').ok_or("give its clip too, as in loss=10")?;
-    Ok((name.trim().into(), options::bound(bound)?))
+fn metric(text: &str) -> Result<(String, Option<f32>), &'static str> {
+    let (name, bound) =
+        text.rsplit_once('=').map_or((text, None), |(name, bound)| (name, Some(bound)));
+    Ok((name.trim().into(), bound.map(options::bound).transpose()?))
 }

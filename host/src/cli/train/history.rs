@@ -1,6 +1,6 @@
 //! A training's rounds as CSV and as SVG.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hushsum::service::Outcome;
 use hushsum_engine::text::printable;
@@ -9,40 +9,54 @@ use plotters::prelude::*;
 
 const PANEL: (u32, u32) = (480, 320);
 
-/// They may change with the task.
-fn metrics(history: &[Outcome]) -> BTreeSet<&str> {
-    history.iter().flat_map(|outcome| outcome.metrics.keys()).map(String::as_str).collect()
+/// One kind of means in an outcome, and what goes before their names.
+type Means = (&'static str, fn(&Outcome) -> &BTreeMap<String, f64>);
+const OF_TRAINING: Means = ("mean", |outcome| &outcome.metrics);
+const OF_EVALUATION: Means = ("evaluated", |outcome| &outcome.evaluation);
+
+/// Their names, which may change with the task.
+fn names(history: &[Outcome], (_, of): Means) -> BTreeSet<&str> {
+    history.iter().flat_map(|outcome| of(outcome).keys()).map(String::as_str).collect()
 }
 
 pub fn csv(history: &[Outcome]) -> anyhow::Result<Vec<u8>> {
-    let (mut csv, names) = (csv::Writer::from_writer(Vec::new()), metrics(history));
+    let mut csv = csv::Writer::from_writer(Vec::new());
+    let [metrics, evaluated] = [OF_TRAINING, OF_EVALUATION].map(|means| names(history, means));
     // After a prefix, no name can be a spreadsheet's formula.
-    let head = ["round", "counted", "roster", "refused", "rejected", "weight", "seconds"]
-        .map(String::from);
-    csv.write_record(
-        head.into_iter().chain(names.iter().map(|name| format!("mean_{}", printable(name)))),
-    )?;
-    for Outcome { round, counted, roster, refused, rejected, weight, seconds, metrics, .. } in
-        history
-    {
-        let means = Vec::from_iter(names.iter().map(|name| metrics.get(*name)));
-        csv.serialize((round, counted, roster, refused, rejected, weight, seconds, means))?;
+    let titles = |prefix: &str, names: &BTreeSet<&str>| {
+        Vec::from_iter(names.iter().map(|name| format!("{prefix}_{}", printable(name))))
+    };
+    let head = ["round", "counted", "roster", "refused", "rejected", "weight", "seconds"];
+    csv.serialize((
+        head,
+        titles(OF_TRAINING.0, &metrics),
+        ["repeats", "clipped", "bits"],
+        titles(OF_EVALUATION.0, &evaluated),
+    ))?;
+    for it in history {
+        let means = Vec::from_iter(metrics.iter().map(|name| it.metrics.get(*name)));
+        let evaluation = Vec::from_iter(evaluated.iter().map(|name| it.evaluation.get(*name)));
+        let counts =
+            (it.round, it.counted, it.roster, it.refused, it.rejected, it.weight, it.seconds);
+        csv.serialize((counts, means, (it.repeats, it.clipped, it.bits), evaluation))?;
     }
     Ok(csv.into_inner()?)
 }
 
 /// A panel for the devices, and one for each metric.
 pub fn svg(history: &[Outcome]) -> anyhow::Result<String> {
-    let (mut svg, names) = (String::new(), metrics(history));
+    let named = |means| names(history, means).into_iter().map(move |name| (means, name));
+    let (mut svg, names) =
+        (String::new(), Vec::from_iter([OF_TRAINING, OF_EVALUATION].into_iter().flat_map(named)));
     let (columns, rows) = ((1 + names.len()).min(2), (1 + names.len()).div_ceil(2));
     let page = SVGBackend::with_string(&mut svg, (columns as u32 * PANEL.0, rows as u32 * PANEL.1))
         .into_drawing_area();
     page.fill(&WHITE)?;
     let areas = page.split_evenly((rows, columns));
     panel(&areas[0], "devices counted", history, |outcome| Some(outcome.counted.into()))?;
-    for (area, name) in areas[1..].iter().zip(names) {
-        panel(area, &format!("mean {}", name.escape_debug()), history, |outcome| {
-            outcome.metrics.get(name).copied()
+    for (area, ((prefix, of), name)) in areas[1..].iter().zip(names) {
+        panel(area, &format!("{prefix} {}", name.escape_debug()), history, |outcome| {
+            of(outcome).get(name).copied()
         })?;
     }
     page.present()?;

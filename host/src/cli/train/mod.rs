@@ -2,12 +2,13 @@
 
 mod history;
 mod options;
+mod watcher;
 
-use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use hushsum::service::{Collector, End, Event, Outcome, Training};
+use hushsum::service::{Collector, End, Outcome, Training};
 use hushsum::workflow::Source;
 use hushsum::{Error, ErrorKind};
 use hushsum_console::options::KernelArgs;
@@ -16,6 +17,7 @@ use hushsum_engine::files;
 use serde_json::{Value, json};
 
 use self::options::SettingArgs;
+pub use self::watcher::Watcher;
 use super::process::shell;
 
 /// The exit status with which `--on-round` ends the training.
@@ -64,24 +66,12 @@ pub fn run(mut args: Args, console: &'static Console) -> anyhow::Result<Value> {
     console.warn_all(warnings);
     console.say(options::describe(&training.settings()));
 
-    let (before, close_at, waiting) =
-        (training.history().len(), training.pace().close_at, RefCell::new(None));
-    let observer = &mut |event: Event<'_>| match event {
-        Event::Waiting(round) => {
-            let mut waiting = waiting.borrow_mut();
-            let progress = waiting.get_or_insert_with(|| console.progress("reports", 1));
-            progress.set_message(format!("round {} waits for reports", round.round));
-            progress.set_length(close_at.map_or(round.roster, u64::from));
-            progress.set_position((round.counted + round.waiting).into());
-        }
-        Event::Trouble(trouble) => console.warn(trouble),
-        Event::Warning(warning) => console.warn(warning),
-        _ => (),
-    };
-    let end = training.run(observer, |training| {
+    let (before, watcher) =
+        (training.history().len(), Watcher::new(console, training.pace().close_at));
+    let end = training.run(&mut |event| watcher.show(event), |training| {
         let (done, last) =
             (training.history().len(), training.history().last().expect("a round has run"));
-        drop(waiting.take());
+        watcher.clear();
         console.say(match done == before {
             true => format!(
                 "Going on from the checkpoint in {}, after round {}",
@@ -147,15 +137,29 @@ impl Args {
     }
 }
 
-fn line(
-    Outcome { round, counted, roster, refused, rejected, seconds, metrics, .. }: &Outcome,
-) -> String {
-    let refused = if *refused == 0 { String::new() } else { format!(", {refused} refused") };
-    let rejected = if *rejected == 0 { String::new() } else { format!(", {rejected} rejected") };
-    let metrics = String::from_iter(
-        metrics.iter().map(|(name, mean)| format!("  {} {mean:.4}", name.escape_debug())),
+fn line(outcome: &Outcome) -> String {
+    let Outcome { round, counted, roster, seconds, .. } = outcome;
+    let counts = [
+        (outcome.refused, "refused"),
+        (outcome.rejected, "rejected"),
+        (outcome.clipped, "clipped"),
+    ];
+    let mut notes = String::from_iter(
+        counts
+            .iter()
+            .filter(|(devices, _)| *devices != 0)
+            .map(|(devices, what)| format!(", {devices} {what}")),
     );
+    notes.extend((outcome.repeats != 0).then(|| format!(", {}", count(outcome.repeats, "repeat"))));
+    notes.extend(outcome.bits.map(|bits| format!(", {bits:.0} bits")));
+    let means = |prefix: &str, means: &BTreeMap<String, f64>| {
+        String::from_iter(
+            means.iter().map(|(name, mean)| format!("  {prefix}{} {mean:.4}", name.escape_debug())),
+        )
+    };
+    let (metrics, evaluation) =
+        (means("", &outcome.metrics), means("evaluated ", &outcome.evaluation));
     format!(
-        "round {round}: {counted} of {roster} devices{refused}{rejected}  {seconds:.1} s{metrics}"
+        "round {round}: {counted} of {roster} devices{notes}  {seconds:.1} s{metrics}{evaluation}"
     )
 }

@@ -27,7 +27,13 @@ pub struct SettingArgs {
     /// Up to 64 bytes for the devices' application, in hexadecimal
     #[arg(long, value_name = "HEX", value_parser = setting("settings"))]
     settings: Option<Setting>,
-    /// Multiply trained tensors by 2^S before they are clipped, for updates that have shrunk. That
+    /// After each round, have the devices try the new model out and report these metrics
+    #[arg(long, value_name = "NAME,..", value_parser = setting("evaluate"))]
+    evaluate: Option<Setting>,
+    /// Only after every K rounds, and after the last [default: 1]
+    #[arg(long, value_name = "K", value_parser = setting("evaluate-every"))]
+    evaluate_every: Option<Setting>,
+    /// Multiply trained tensors by 2^S before they are clipped to a stated bound. That
     /// divides any norm bound and noise by as much [default: 0]
     #[arg(long, value_name = "S", value_parser = setting("shift"), allow_negative_numbers = true)]
     shift: Option<Setting>,
@@ -72,6 +78,8 @@ impl SettingArgs {
             &self.open_rounds,
             &self.settings,
             &self.shift,
+            &self.evaluate,
+            &self.evaluate_every,
         ];
         let rule = [&self.rule, &self.optimizer, &self.lr, &self.momentum, &self.betas, &self.eps];
         for (name, text) in pace.into_iter().chain(rule).flatten() {

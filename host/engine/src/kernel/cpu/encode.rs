@@ -108,10 +108,13 @@ impl<V: WideVector, const SIZE: usize, const FLOAT: bool> Lanes<V, SIZE, FLOAT> 
     fn new(encoder: &Encoder) -> Self {
         let Scale { dtype, max_unclipped, exponent, clip_mantissa, clip_exponent, .. } =
             *encoder.scale();
+        // The lesser of the two, without a branch on what may depend on the weight.
+        let most = u64::MAX >> 1 | Self::FLIP;
+        let max_unclipped = (max_unclipped | ((max_unclipped & !most) as i64 >> 63) as u64) & most;
         Self {
             sign_bit: V::splat64(dtype.sign_bit()),
             fraction_bits: V::splat64(dtype.fraction_bits().unwrap_or(0).into()),
-            max_unclipped: V::splat64(max_unclipped.min(u64::MAX >> 1 | Self::FLIP) ^ Self::FLIP),
+            max_unclipped: V::splat64(max_unclipped ^ Self::FLIP),
             max_finite: V::splat64(dtype.max_finite()),
             exponent: V::splat64(exponent as u64),
             clip_mantissa: V::splat64(clip_mantissa.into()),

@@ -7,7 +7,7 @@ use rand::{CryptoRng, RngExt};
 use super::{AskDealer, Batch, Link, receive_opening, send_opening};
 use crate::kernel::Kernels;
 use crate::mpc::norm::{OPENINGS, combine};
-use crate::round::leader::expect_stage;
+use crate::round::leader::{expect_stage, payload};
 use crate::round::message::{Message, Nonces, Proposal, Reveal, Verdicts};
 use crate::round::record::{
     DeviceRecord, ReportRecord, RoundRecord, Stage, Step, VerdictShare, Write,
@@ -29,7 +29,8 @@ impl Leader<'_> {
         let records = Vec::from_iter(reports.iter().map(|&(report, _)| report));
         expect_stage(round, records.iter().copied(), Stage::Admitted)?;
         self.expect_others(others.len())?;
-        let vectors = reports.iter().map(|&(report, body)| Ok(self.payload(report, body)?.0));
+        let shape = self.task().shape(&round.round)?;
+        let vectors = reports.iter().map(|&(report, body)| Ok(payload(&shape, report, body)?.0));
         let (vectors, matrix) = (vectors.collect::<Result<Vec<_>, Error>>()?, rng.random());
         let batch = Batch::new(
             self.aggregator(),

@@ -6,6 +6,8 @@
 mod follow;
 mod lead;
 
+use std::sync::Arc;
+
 use hushsum_core::keys::DeviceId;
 use hushsum_core::mask::Seed;
 use hushsum_core::report::Nonce;
@@ -16,12 +18,9 @@ use hushsum_core::wire::Digest;
 pub use self::follow::Checked;
 use super::message::{Members, Message, Opening};
 use super::record::{DeviceRecord, RoundRecord, VerdictShare};
-use super::{Aggregator, Error, Task};
+use super::{Aggregator, Error, Shape};
 use crate::kernel::{Kernels, Projection, SecretBytes, SecretVec};
 use crate::mpc::norm::{Deal, MAX_REPORTS, Party};
-
-/// The most bytes of vectors that are projected at once, unless one alone has more.
-const BYTES_AT_ONCE: usize = 64 << 20;
 
 /// A private, authenticated and ordered connection between the leader and another aggregator.
 pub trait Link {
@@ -51,17 +50,11 @@ impl<L: Link + ?Sized> Link for Box<L> {
 pub trait AskDealer<E>: FnOnce(u32, &[Nonce]) -> Result<Deal, E> {}
 impl<E, F: FnOnce(u32, &[Nonce]) -> Result<Deal, E>> AskDealer<E> for F {}
 
-impl Task {
-    /// How many reports make a full check.
-    pub fn reports_in_a_check(&self) -> usize {
-        (BYTES_AT_ONCE / self.vector_len()).clamp(1, MAX_REPORTS)
-    }
-}
-
 /// The reports of one check, which this aggregator has admitted.
 struct Batch<'a> {
     aggregator: &'a Aggregator,
     round: u32,
+    shape: Arc<Shape>,
     matrix: Seed,
     devices: Vec<DeviceId>,
     masks: Vec<Seed>,
@@ -75,8 +68,9 @@ impl<'a> Batch<'a> {
         devices: impl Fn(&DeviceId) -> Option<&'d DeviceRecord>,
     ) -> Result<Self, Error> {
         round.expect_open()?;
-        if !aggregator.task.is_checked() {
-            return Err(Error::Inconsistent("the task has no norm check"));
+        let shape = aggregator.task.shape(&round.round)?;
+        if !shape.is_checked() {
+            return Err(Error::Inconsistent("the round has no norm check"));
         }
         let ids = Vec::from_iter(batch.members.iter().map(|member| member.device));
         if batch.round != round.round.number()
@@ -92,6 +86,7 @@ impl<'a> Batch<'a> {
         Ok(Self {
             aggregator,
             round: batch.round,
+            shape,
             matrix: Seed::from_bytes(matrix),
             devices: ids,
             masks,
@@ -111,10 +106,9 @@ impl<'a> Batch<'a> {
         vectors: &[Vec<&[u8]>],
         kernels: &Kernels,
     ) -> Result<SecretVec<Projection>, Error> {
-        let (task, mut projections) =
-            (&self.aggregator.task, SecretVec::<Projection>::zeros(self.masks.len()));
+        let mut projections = SecretVec::<Projection>::zeros(self.masks.len());
         let (len, at_once, mut vectors) =
-            (task.vector_len(), task.reports_in_a_check(), vectors.iter());
+            (self.shape.vector_len, self.shape.reports_in_a_check(), vectors.iter());
         for (masks, projections) in self.masks.chunks(at_once).zip(projections.chunks_mut(at_once))
         {
             // These are minus the shares, since masks can only be added.

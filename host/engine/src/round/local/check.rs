@@ -62,8 +62,11 @@ impl Simulation {
         let (leader, others) = servers.split_first_mut().expect("a task has aggregators");
         let (stored, keys, wire, kernels) =
             (leader.round(number)?, task.fields().aggregators, &*wire, &*kernels);
-        let reports =
-            Vec::from_iter(stored.waiting(Stage::Admitted).take(task.reports_in_a_check()));
+        let reports = Vec::from_iter(
+            stored
+                .waiting(Stage::Admitted)
+                .take(task.shape(&stored.record.round)?.reports_in_a_check()),
+        );
         let dealer = &*dealer;
         let ask = |seat: u8| {
             move |reports: u32, nonces: &[Nonce]| {

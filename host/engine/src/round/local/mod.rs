@@ -14,8 +14,8 @@ use self::server::Server;
 use super::message::{BATCH, MemberList, Message};
 use super::record::{Phase, Stage};
 use super::{
-    Aggregate, Aggregator, Collector, Device, Error, Layout, Plan, Published, Report, Round,
-    Schedule, Task, Update,
+    Aggregate, Aggregator, Collector, Device, Error, Fit, Kind, Layout, Plan, Published, Question,
+    Report, Round, Schedule, Task, Update,
 };
 use crate::kernel::Kernels;
 use crate::mpc::norm::Dealer;
@@ -33,6 +33,8 @@ pub struct Simulation {
     dealer: Dealer,
     kernels: Kernels,
     wire: Wire,
+    /// The scales that the training has come to.
+    training: Question,
 }
 
 /// What [`Simulation::send`] did.
@@ -120,7 +122,8 @@ impl Simulation {
             aggregators.into_iter().map(|key| Aggregator::new(task.clone(), key).map(Server::new));
         let servers = servers.collect::<Result<_, _>>()?;
         let dealer = Dealer::new(&mut rand::rng());
-        Ok(Self { servers, task, collector, dealer, kernels, wire: Wire::default() })
+        let training = Question::train(&task, task.fields().max_devices);
+        Ok(Self { servers, task, collector, dealer, kernels, wire: Wire::default(), training })
     }
 
     /// The task.
@@ -158,7 +161,7 @@ impl Simulation {
 
     /// Opens the next round on a `model` that devices can fetch, with `settings` for them.
     pub fn publish(&mut self, model: Published, settings: &[u8]) -> Result<Round, Error> {
-        let round = self.open_with(model.digest(), 0, settings)?;
+        let round = self.open_with(&self.training.clone(), model.digest(), 0, settings)?;
         let Server { models, rounds, .. } = &mut self.servers[0];
         models.retain(|digest, _| {
             rounds.values().any(|stored| stored.record.round.model() == *digest)
@@ -167,17 +170,46 @@ impl Simulation {
         Ok(round)
     }
 
-    /// Opens the next round, and forgets those that have ended.
+    /// Opens the next round of training, and forgets those that have ended.
     pub fn open(&mut self, model: Digest, shift: i8) -> Result<Round, Error> {
-        self.open_with(model, shift, &[])
+        self.open_with(&self.training.clone(), model, shift, &[])
     }
 
-    fn open_with(&mut self, model: Digest, shift: i8, settings: &[u8]) -> Result<Round, Error> {
+    /// What the next round of training asks.
+    pub fn training(&self) -> &Question {
+        &self.training
+    }
+
+    /// Asks a `question`, and repeats its round until the scales fit. Each time, `report` has the devices
+    /// [send](Self::send) their answers.
+    pub fn ask<E: From<Error>>(
+        &mut self,
+        mut question: Question,
+        model: Digest,
+        mut report: impl FnMut(&mut Self, &Round) -> Result<(), E>,
+    ) -> Result<Aggregate, E> {
+        loop {
+            let round = self.open_with(&question, model, 0, &[])?;
+            report(self, &round)?;
+            question = match self.close(&round) {
+                Err(Error::Misfit(fit)) => fit.repeat()?,
+                outcome => return Ok(outcome?),
+            };
+        }
+    }
+
+    fn open_with(
+        &mut self,
+        question: &Question,
+        model: Digest,
+        shift: i8,
+        settings: &[u8],
+    ) -> Result<Round, Error> {
         let number = self.servers[0].task.last_round.map_or(1, |last| last.saturating_add(1));
-        let round = Round::new(number, model, shift, settings)?;
-        self.servers.iter_mut().try_for_each(Server::forget_ended_rounds)?;
+        let round = question.round(number, model, shift, settings)?;
         // The leader comes last, so that no report arrives before the others can vet it.
         self.servers.iter_mut().rev().try_for_each(|server| server.open(&round))?;
+        self.servers.iter_mut().try_for_each(Server::forget_ended_rounds)?;
         Ok(round)
     }
 
@@ -214,7 +246,8 @@ impl Simulation {
         }
     }
 
-    /// Settles, freezes, releases and collects a round.  Below the minimum it stays open.
+    /// Settles, freezes, releases and collects a round. Below the minimum it stays open, and one whose scales
+    /// do not [fit](Error::Misfit) is abandoned.
     pub fn close(&mut self, round: &Round) -> Result<Aggregate, Error> {
         self.settle(round)?;
         let list = self.freeze(round)?;
@@ -222,7 +255,36 @@ impl Simulation {
         (0..self.servers.len() as u8)
             .rev()
             .try_for_each(|aggregator| self.release(aggregator, list))?;
+        if self.task.shape(round)?.is_held() {
+            let refusal = match self.tallies(round) {
+                Ok(fit) => {
+                    if round.kind() == Kind::Train {
+                        self.training = fit.next.clone().afresh();
+                    }
+                    fit.misfit.is_some().then(|| Error::Misfit(fit.into()))
+                }
+                Err(error) => Some(error),
+            };
+            if let Some(refusal) = refusal {
+                return self.abandon(round).and(Err(refusal));
+            }
+            self.accept(round)?;
+        }
         self.collect(round)
+    }
+
+    /// Has the collector fetch and read the tallies of a round that is [held](super::Shape::is_held).
+    pub fn tallies(&self, round: &Round) -> Result<Fit, Error> {
+        let fetch = |server: &Server| {
+            self.wire.pass(server.round(round.number())?.tallies.as_ref().ok_or(Error::ShareSet)?)
+        };
+        let shares = self.servers.iter().map(fetch).collect::<Result<Vec<_>, _>>()?;
+        self.collector.judge(round, &shares, &self.kernels)
+    }
+
+    /// Has every aggregator release the share that it holds.
+    pub fn accept(&mut self, round: &Round) -> Result<(), Error> {
+        self.servers.iter_mut().rev().try_for_each(|server| server.accept(round.number()))
     }
 
     /// Ends a round at every aggregator that has not released it.
@@ -260,9 +322,10 @@ impl Simulation {
     /// [Settles](Self::settle) a round if many reports wait.
     pub fn settle_backlog(&mut self, round: &Round) -> Result<(), Error> {
         let waiting = self.servers[0].round(round.number())?.bodies.len();
-        let is_many = match self.task.is_checked() {
-            true => waiting >= self.task.reports_in_a_check(),
-            false => waiting * self.task.sum_len() >= BACKLOG.0 || waiting >= BACKLOG.1,
+        let shape = self.task.shape(round)?;
+        let is_many = match shape.is_checked() {
+            true => waiting >= shape.reports_in_a_check(),
+            false => waiting * shape.sum_len() >= BACKLOG.0 || waiting >= BACKLOG.1,
         };
         match is_many {
             true => self.settle(round),
@@ -290,7 +353,7 @@ impl Simulation {
             let verdicts = others.iter().map(ask).collect::<Result<Vec<_>, _>>()?;
             leader.commit(role.admit(&stored.record, &unvetted, &verdicts)?)?;
         }
-        if self.task.is_checked() {
+        if self.task.shape(round)?.is_checked() {
             self.check(round.number())?;
         }
         self.servers[0].sum(round.number(), &self.kernels)
@@ -321,7 +384,10 @@ impl Simulation {
     /// Has the collector fetch, open and add the released shares.
     pub fn collect(&self, round: &Round) -> Result<Aggregate, Error> {
         let fetch = |server: &Server| {
-            self.wire.pass(server.round(round.number())?.share.as_ref().ok_or(Error::ShareSet)?)
+            let stored = server.round(round.number())?;
+            let share =
+                stored.share.as_ref().filter(|_| matches!(stored.record.phase, Phase::Released(_)));
+            self.wire.pass(share.ok_or(Error::ShareSet)?)
         };
         let shares = self.servers.iter().map(fetch);
         self.collector.collect(round, &shares.collect::<Result<Vec<_>, _>>()?, &self.kernels)

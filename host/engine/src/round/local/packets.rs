@@ -32,7 +32,9 @@ impl Server {
         }
         let call = Call::verify(packet, |id| self.devices.get(id))?;
         match call.request() {
-            Request::Poll { device, .. } => self.poll(&call, &device, schedule),
+            Request::Poll { device, .. } | Request::Latest { device, .. } => {
+                self.poll(&call, &device, schedule)
+            }
             Request::Fetch { .. } => leader.fetch(&call, &self.task, |digest, range| {
                 let mut rounds = self.rounds.values().map(|stored| &stored.record.round);
                 let round = rounds.find(|round| round.digest() == digest).map(Round::bytes);
@@ -62,6 +64,6 @@ impl Server {
             let model = self.models.get(&stored.record.round.model());
             (stored.standing(device), model.map_or(0, |model| model.bytes().len() as u64))
         });
-        self.leader()?.poll(call, &self.task, newest, schedule)
+        self.leader()?.poll(call, &self.task, newest, None, schedule)
     }
 }

@@ -33,13 +33,24 @@ pub struct StoredRound {
     pub verdicts: HashMap<DeviceId, VerdictShare>,
     pub sum: Option<PartialSum>,
     pub share: Option<SealedShare>,
+    pub tallies: Option<SealedShare>,
     refused: usize,
 }
 
 impl StoredRound {
     fn new(record: RoundRecord) -> Self {
         let (reports, bodies, partials, verdicts) = Default::default();
-        Self { record, reports, bodies, partials, verdicts, sum: None, share: None, refused: 0 }
+        Self {
+            record,
+            reports,
+            bodies,
+            partials,
+            verdicts,
+            sum: None,
+            share: None,
+            tallies: None,
+            refused: 0,
+        }
     }
 
     /// How many reports are not refused.
@@ -93,8 +104,14 @@ impl Server {
     }
 
     pub fn open(&mut self, round: &Round) -> Result<(), Error> {
-        let known = self.rounds.get(&round.number()).map(|stored| &stored.record);
-        self.commit(self.aggregator.open(&self.task, round, known)?)
+        let record = |number| self.rounds.get(&number).map(|stored| &stored.record);
+        let (known, previous) = (record(round.number()), record(round.number().wrapping_sub(1)));
+        self.commit(self.aggregator.open(&self.task, round, known, previous)?)
+    }
+
+    pub fn accept(&mut self, number: u32) -> Result<(), Error> {
+        let stored = self.round(number)?;
+        self.commit(self.aggregator.accept(&self.task, &stored.record, stored.tallies.is_some())?)
     }
 
     pub fn abandon(&mut self, number: u32) -> Result<(), Error> {
@@ -127,7 +144,7 @@ impl Server {
     /// Sums the reports that are ready. The sum is moved and not copied, so a failing GPU loses it;
     /// the round then refuses to release.
     pub fn sum(&mut self, number: u32, kernels: &Kernels) -> Result<(), Error> {
-        let stage = self.leader()?.stage_to_sum();
+        let stage = self.leader()?.stage_to_sum(&self.round(number)?.record)?;
         if self.round(number)?.waiting(stage).next().is_none() {
             return Ok(());
         }
@@ -212,6 +229,11 @@ impl Server {
             }
             Write::DropRound(round) => _ = self.rounds.remove(&round),
             Write::Share(share) => _ = self.round_mut(share.list.round)?.share.insert(share),
+            Write::Tallies(share) => _ = self.round_mut(share.list.round)?.tallies.insert(share),
+            Write::DropShares(round) => {
+                let stored = self.round_mut(round)?;
+                (stored.share, stored.tallies) = (None, None);
+            }
         }
         Ok(())
     }

@@ -53,9 +53,9 @@ pub struct Finding {
 }
 
 impl Audit {
-    pub fn new(task: &Task, weights: &[u32]) -> Self {
+    pub fn new(task: &Task, units: Vec<f64>, weights: &[u32]) -> Self {
         let total: u64 = weights.iter().copied().map(u64::from).sum();
-        let tensors = task.units(0).map(|(entry, unit)| {
+        let tensors = task.layout().entries().iter().zip(units).map(|(entry, unit)| {
             let sum = match entry.dtype.is_float() {
                 true => Sum::Floats(vec![0.0; entry.values()]),
                 false => Sum::Integers(vec![0; entry.values()]),

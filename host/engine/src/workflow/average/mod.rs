@@ -39,6 +39,8 @@ pub struct AverageOptions {
     pub weights: Option<Vec<u32>>,
     /// Clips every float. By default each tensor is scaled so that nothing is clipped.
     pub clip: Option<f32>,
+    /// Uses a task of format 1, whose scales have room for `max_devices` of the greatest weight.
+    pub fixed_scales: bool,
     /// By default that of 32 bits, or of 64 if a tensor needs it.
     pub ring: Option<Ring>,
     /// The ring has room for this many. By default the number of inputs.
@@ -71,6 +73,8 @@ pub struct Average {
     pub findings: Vec<Finding>,
     /// The servers, with their task.
     pub fleet: Simulation,
+    /// The bits that a value at its clip bound keeps; without one, the [fewest](crate::round::Aggregate::fewest_bits).
+    pub value_bits: f64,
     /// How many inputs are in the result.
     pub counted: u32,
     /// The bytes of all reports.

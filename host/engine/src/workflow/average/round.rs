@@ -4,10 +4,12 @@ use super::audit::Audit;
 use super::inputs::Inputs;
 use super::{Average, AverageOptions, Of};
 use crate::kernel::Kernels;
-use crate::round::{self, Digest, Plan, Ring, Simulation, Update, UpdateKind};
+use crate::round::{
+    self, Digest, MOST_NARROW_DEVICES, Plan, Question, Ring, Scales, Simulation, Update, UpdateKind,
+};
 use crate::tensor::DType;
 use crate::workflow::{Servers, Source, Step, norm};
-use crate::{Context, Result, Warning, bail};
+use crate::{Context, Error, Result, Warning, bail};
 
 pub struct Round<'a> {
     pub options: &'a AverageOptions,
@@ -28,6 +30,9 @@ impl Round<'_> {
         }
         // A clip is a choice of precision, and its own cause of error.
         let (is_exact, mut warning) = (options.clip.is_none(), None);
+        if is_exact && !options.fixed_scales && self.devices() > MOST_NARROW_DEVICES {
+            return self.run(Ring::Z64);
+        }
         if !is_exact || inputs.layout.entries().iter().all(|entry| entry.dtype != DType::F64) {
             let (tensor, what) = match self.run(Ring::Z32) {
                 Ok(average) => {
@@ -66,29 +71,37 @@ impl Round<'_> {
         let (step, by_hand) = fleet.task().ciphertext_bytes().map_or((1, 1), |bytes| (bytes, 0));
         let stage = options.progress.stage("reporting", Some(step * (weights.len() as u64 + 1)));
 
-        let (mut audit, mut scaled, mut uploaded) = (Audit::new(fleet.task(), weights), 0, 0);
         let devices = sources.iter().map(|_| fleet.enroll()).collect::<Result<Vec<_>, _>>()?;
-        let model = Digest::of(&[]);
-        let round = fleet.open(model, 0)?;
-        for (index, (source, &weight)) in sources.iter().zip(weights).enumerate() {
-            let tensors = inputs.load(index)?;
-            let mut update = Update::new(model, &tensors).weighted(weight);
-            update.options.segment_size = options.segment_size;
-            let send = if index < honest { Simulation::send } else { Simulation::send_hostile };
-            let sent = send(&mut fleet, &devices[index], &round, &update).at(source)?;
-            if index < honest {
-                let factor = options
-                    .norm_bound
-                    .map_or(1.0, |bound| (bound / norm(tensors.values())).min(1.0));
-                scaled += u64::from(factor < 1.0);
-                audit.count(&tensors, weight, factor, &sent.clipped);
+        let (model, mut last) = (Digest::of(&[]), None);
+        let question = Question::train_on(fleet.task(), &inputs.peaks, weights);
+        let aggregate = fleet.ask(question, model, |fleet, round| {
+            let (mut audit, mut scaled, mut uploaded) =
+                (Audit::new(fleet.task(), fleet.task().units_in(round)?, weights), 0, 0);
+            for (index, (source, &weight)) in sources.iter().zip(weights).enumerate() {
+                let tensors = inputs.load(index)?;
+                let mut update = Update::new(model, &tensors).weighted(weight);
+                update.options.segment_size = options.segment_size;
+                let send = if index < honest { Simulation::send } else { Simulation::send_hostile };
+                let sent = send(fleet, &devices[index], round, &update).at(source)?;
+                if index < honest {
+                    let factor = options
+                        .norm_bound
+                        .map_or(1.0, |bound| (bound / norm(tensors.values())).min(1.0));
+                    scaled += u64::from(factor < 1.0);
+                    audit.count(&tensors, weight, factor, &sent.clipped);
+                }
+                uploaded += sent.size;
+                stage.done(by_hand);
             }
-            uploaded += sent.size;
-            stage.done(by_hand);
-        }
-
-        let aggregate = fleet.close(&round)?;
-        let (failed, mut rejected) = (fleet.rejected(&round)?, Vec::new());
+            last = Some((audit, scaled, uploaded));
+            Ok::<_, Error>(())
+        })?;
+        let ((mut audit, scaled, uploaded), task) =
+            (last.expect("a round has run"), aggregate.task());
+        let kept =
+            aggregate.fewest_bits().filter(|_| task.core().scales() == Some(Scales::Following));
+        let value_bits = kept.map_or(task.value_bits(), |(_, bits)| bits);
+        let (failed, mut rejected) = (fleet.rejected(aggregate.round())?, Vec::new());
         let none_clipped = vec![0; inputs.layout.entries().len()];
         for (index, device) in devices.iter().enumerate().skip(honest) {
             match failed.binary_search(&device.id()) {
@@ -101,12 +114,26 @@ impl Round<'_> {
         let tensors = tensors.at(out + "the result")?;
         let (findings, counted) = (audit.finish(&tensors, options.rule), aggregate.devices());
         let (result, warnings) = (inputs.file_of(tensors)?, Vec::from_iter(inputs.warning.clone()));
-        Ok(Average { result, warnings, findings, fleet, counted, uploaded, scaled, rejected })
+        Ok(Average {
+            result,
+            warnings,
+            value_bits,
+            findings,
+            fleet,
+            counted,
+            uploaded,
+            scaled,
+            rejected,
+        })
+    }
+
+    fn devices(&self) -> u32 {
+        self.options.max_devices.unwrap_or(self.weights.len() as u32)
     }
 
     fn fleet(&self, ring: Ring) -> Result<Simulation> {
         let Self { options, inputs, weights, servers, .. } = self;
-        let devices = options.max_devices.unwrap_or(weights.len() as u32);
+        let devices = self.devices();
         let sure_to_count = weights[..self.honest].iter().filter(|&&weight| weight != 0).count();
         let mut plan = Plan {
             max_weight: options.weights.iter().flatten().copied().max(),
@@ -121,6 +148,7 @@ impl Round<'_> {
             ring,
             clip: options.clip,
             peaks: inputs.peaks.clone(),
+            self_scaling: !options.fixed_scales,
             ..Plan::new(sure_to_count as u32, devices)
         };
         options.noise.iter().try_for_each(|noise| noise.add_to(&mut plan, devices))?;

@@ -265,9 +265,11 @@ impl Records for Open<'_> {
     }
 
     fn blob(&self, task: TaskId, round: u32, blob: Blob) -> Result<Option<BlobReader>> {
-        Ok(self
-            .span(task, round, blob)?
-            .map(|span| self.store.objects.reader(span, blob == Blob::Model)))
+        Ok(self.span(task, round, blob)?.map(|span| {
+            self.store
+                .objects
+                .reader(span, matches!(blob, Blob::Model | Blob::Notice | Blob::Latest))
+        }))
     }
 }
 

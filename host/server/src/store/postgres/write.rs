@@ -12,7 +12,7 @@ use super::senders::Senders;
 use super::{Open, Params, rows, sweep};
 use crate::store::columns::phase_columns;
 use crate::store::{
-    Blob, Error, Lease, Records, Result, Staged, Store, TaskId, Transaction, misuse,
+    Blob, Error, Lease, OF_TASK, Records, Result, Staged, Store, TaskId, Transaction, misuse,
 };
 
 impl Transaction for Open<'_> {
@@ -60,6 +60,7 @@ impl Transaction for Open<'_> {
             self.drop_vectors((task, round))?;
             self.drop_round((task, round))?;
         }
+        self.drop_from((task, OF_TASK), &["blobs WHERE kind >= 5 AND"], &[])?;
         self.write_task(task, self.task(task)?.record.without_open_rounds())?;
         self.run(
             "WITH deleted AS (
@@ -201,7 +202,14 @@ impl Open<'_> {
             }
             Write::DropVectors(round) => self.drop_vectors((task, round))?,
             Write::DropRound(round) => self.drop_round((task, round))?,
-            Write::Task(_) | Write::Device(_) | Write::Sum(..) | Write::Share(_) => {
+            Write::DropShares(round) => {
+                self.drop_from((task, round), &["blobs WHERE kind IN (3, 4) AND"], &[])?
+            }
+            Write::Task(_)
+            | Write::Device(_)
+            | Write::Sum(..)
+            | Write::Share(_)
+            | Write::Tallies(_) => {
                 return Err(misuse("a vector that was not staged"));
             }
         }
@@ -293,7 +301,7 @@ impl Open<'_> {
     fn drop_round(&self, round: RoundKey) -> Result<()> {
         self.drop_from(
             round,
-            &["rounds WHERE", "tallies WHERE", "jobs WHERE", "blobs WHERE"],
+            &["rounds WHERE", "tallies WHERE", "jobs WHERE", "blobs WHERE kind < 5 AND"],
             &sweep::AT_CLEARING,
         )
     }

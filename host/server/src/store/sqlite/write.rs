@@ -167,9 +167,12 @@ impl Writer<'_> {
             Write::DropRound(round) => {
                 self.run("DELETE FROM rounds WHERE task = ? AND round = ?", (task, round))?;
                 self.run("DELETE FROM reports WHERE task = ? AND round = ?", (task, round))?;
-                self.drop_blobs("DELETE FROM blobs WHERE task = ? AND round = ? RETURNING file", (task, round))
+                self.drop_blobs("DELETE FROM blobs WHERE task = ? AND round = ? AND kind < 5 RETURNING file", (task, round))
             }
-            Write::Sum(..) | Write::Share(_) => Err(misuse("a vector that was not staged")),
+            Write::DropShares(round) => {
+                [Blob::Share, Blob::Tallies].into_iter().try_for_each(|blob| self.drop_blob(task, round, blob_key(blob)))
+            }
+            Write::Sum(..) | Write::Share(_) | Write::Tallies(_) => Err(misuse("a vector that was not staged")),
         }
     }
 

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use anyhow::ensure;
 use cpu_time::ProcessTime;
-use hushsum::round::{Device, Layout, Plan, Round};
+use hushsum::round::{Device, Layout, Round};
 use hushsum::service::{Collector, Deployment, read_config};
 use hushsum::tensor::{Tensor, Tensors};
 use hushsum_console::options::{self, KernelArgs};
@@ -55,6 +55,9 @@ pub struct Args {
     /// The bucket that goes with --database
     #[arg(long, value_name = "URL", requires = "database")]
     objects: Option<String>,
+    /// Have the scale follow the update, with weights, as in a default task
+    #[arg(long)]
+    following: bool,
     #[command(flatten)]
     kernels: KernelArgs,
 }
@@ -73,7 +76,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         tempfile::Builder::new().prefix("hushsum-bench").tempdir_in(&args.data)?,
     );
     let keys = deployment.public_keys();
-    let task = Plan::new(devices, devices).task(
+    let task = super::plan(devices, args.following).task(
         Layout::of(&tensors)?,
         &keys.aggregators,
         keys.collector,
