@@ -112,8 +112,13 @@ class Comparison:
 
         def in_turn(work: str, devices: int, values: int, *options: object) -> list[list[Any]]:
             command = self.command(work, "--devices", devices, "--values", values, *options)
-            both = [*command, "--following"], command
-            return [[json.loads(output(it)) for it in both] for _ in range(self.scale.turns)]
+            turns = []
+            # Each goes first as often, since the second finds the disk busy with the first.
+            for turn in range(2 * self.scale.turns):
+                step = -1 if turn % 2 else 1
+                both = [[*command, "--following"], command][::step]
+                turns.append([json.loads(output(it)) for it in both][::step])
+            return turns
 
         print(HEADING)
         devices, values = self.scale.devices, self.scale.values
@@ -125,6 +130,9 @@ class Comparison:
         turns = in_turn("service", 200 * devices, 1000, "--data", self.binary.parent)
         rates = [(ours["reports_per_s"], peer["reports_per_s"]) for ours, peer in turns]
         row("real servers, 1,000 values a report", "a second", rates)
+        for host in "leader", "helper":
+            spent = [(ours[host]["cpu_seconds"], peer[host]["cpu_seconds"]) for ours, peer in turns]
+            row(f"the {host}'s CPU time there", "s", spent)
 
     def gpu(self) -> None:
         masks = ("mask-sum", "--devices", 10 * self.scale.seeds, "--values", 1 << 20)

@@ -16,6 +16,8 @@ static hushsum_task task;
 static hushsum_round this_round;
 
 static hushsum_brief brief;
+/* The digest of `published`, as this device has computed it. */
+static hushsum_digest held;
 
 static hushsum_result fetch_round(const hushsum_news *news) {
     if (news->task_size > sizeof task_bytes || news->round_size > sizeof round_bytes ||
@@ -90,7 +92,6 @@ static void reveal_model(uint32_t examples, const network *model) {
 
 /* The round that `trained` is for, which is also the answer to its repeats; 0 for none. */
 static uint32_t trained_in;
-static hushsum_digest held;
 
 static hushsum_result fetch_model(void) {
     trained_in = 0;

@@ -21,20 +21,9 @@ impl Collector {
         pace: &Pace,
         observer: Observer<'_>,
     ) -> Result<Outcome, Error> {
-        self.evaluate_beside(&[], self.task().layout().publish(model)?, metrics, pace, observer)
-    }
-
-    /// The same for a training that has its `own` rounds open.
-    pub(crate) fn evaluate_beside(
-        &self,
-        own: &[u32],
-        model: Published,
-        metrics: &[String],
-        pace: &Pace,
-        observer: Observer<'_>,
-    ) -> Result<Outcome, Error> {
         let question = |devices| Question::evaluate(self.task(), metrics, devices);
-        self.ask(own, question, model, pace, observer).map(|(_, outcome)| outcome)
+        self.ask(question, self.task().layout().publish(model)?, pace, observer)
+            .map(|(_, outcome)| outcome)
     }
 
     /// Sums a tensor of this `shape` over the devices, which know by its `name` what to send. The sum is of `i64`
@@ -54,7 +43,7 @@ impl Collector {
         // Before a release is spent on it.
         Tensor::new(&vec![1; shape.len()], &[0u8]).map_err(round::Error::from)?;
         let (aggregate, outcome) =
-            self.ask(&[], question, Published::new(Vec::new()), pace, observer)?;
+            self.ask(question, Published::new(Vec::new()), pace, observer)?;
         let flat = &aggregate.sum()?[name];
         Ok((
             Tensor::from_bytes(flat.dtype(), shape, flat.bytes().into())
@@ -66,16 +55,16 @@ impl Collector {
     /// Asks the `question` for so many devices, and again until its scales fit.
     fn ask(
         &self,
-        own: &[u32],
         question: impl Fn(u32) -> Result<Question, round::Error>,
         model: Published,
         pace: &Pace,
         observer: Observer<'_>,
     ) -> Result<(Aggregate, Outcome), Error> {
         question(1)?;
-        let (mut last, roster) = patiently(observer, |observer| self.make_way(own, observer))?;
+        let (mut last, roster) = patiently(observer, |observer| self.make_way(observer))?;
         let (mut question, mut watch, started) =
             (question(pace.devices(roster))?, Watch::default(), now());
+        let mut conflicts = 0..3;
         loop {
             let number = next_number(last)?;
             let round = question.round(number, model.digest(), 0, &pace.settings)?;
@@ -103,8 +92,17 @@ impl Collector {
                     );
                     return Ok((sum, outcome));
                 }
-                // The number is another collector's, and so is its round.
-                Err(error) if error.code() == "round-conflict" => return Err(error),
+                // A training has just taken the number, so devices answer anew under the next.
+                Err(error) if error.code() == "round-conflict" => {
+                    let later = patiently(observer, |_| self.aggregators[0].status())?
+                        .last_round
+                        .max(Some(number));
+                    (question, last) = (question.afresh(), later);
+                    if conflicts.next().is_none() {
+                        return Err(error);
+                    }
+                    continue;
+                }
                 Err(error) => error,
             };
             patiently(observer, |_| self.abandon(number))?;
@@ -115,8 +113,8 @@ impl Collector {
         }
     }
 
-    /// Abandons what an earlier question has left open. Returns the last round's number, and the size of the roster.
-    fn make_way(&self, own: &[u32], observer: Observer<'_>) -> Result<(Option<u32>, u64), Error> {
+    /// Abandons any earlier question that is still open. Returns the last round's number, and the size of the roster.
+    fn make_way(&self, observer: Observer<'_>) -> Result<(Option<u32>, u64), Error> {
         let statuses = self
             .aggregators
             .iter()
@@ -124,14 +122,8 @@ impl Collector {
             .collect::<Result<Vec<_>, _>>()?;
         let live = statuses.iter().flat_map(|status| &status.rounds);
         let mut live = Vec::from_iter(live.filter(|it| {
-            matches!(it.phase, Phase::Open | Phase::Frozen) && !own.contains(&it.round)
+            matches!(it.phase, Phase::Open | Phase::Frozen) && it.kind != Kind::Train
         }));
-        if let Some(training) = live.iter().find(|round| round.kind == Kind::Train) {
-            return Err(Error::Setup(format!(
-                "a training has round {} open; ask once it has ended, or between two of its rounds",
-                training.round
-            )));
-        }
         live.sort_by_key(|round| round.round);
         live.dedup_by_key(|round| round.round);
         for round in live {

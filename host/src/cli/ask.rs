@@ -6,7 +6,7 @@ use std::time::Duration;
 use hushsum::config::parse_duration;
 use hushsum::round::Summands;
 use hushsum::service::{Collector, Event, Outcome, Pace};
-use hushsum::tensor::{TensorFile, Tensors};
+use hushsum::tensor::{Tensor, TensorFile, Tensors};
 use hushsum::workflow::Source;
 use hushsum_console::options::{self, KernelArgs};
 use hushsum_console::{Console, count};
@@ -120,7 +120,11 @@ pub fn evaluate(args: EvaluateArgs, console: &'static Console) -> anyhow::Result
 
 pub fn sum(args: SumArgs, console: &'static Console) -> anyhow::Result<Value> {
     let SumArgs { name, shape, out, .. } = args;
-    out.iter().try_for_each(|out| files::check_out_tensors(out, []))?;
+    if let Some(out) = &out {
+        files::check_out_tensors(out, [])?;
+        TensorFile::from(Tensors::from([(name.clone(), Tensor::new(&[], &[0i64])?)]))
+            .check_writable(out)?;
+    }
     let values = shape.iter().fold(1, |values: usize, &size| values.saturating_mul(size));
     anyhow::ensure!(
         out.is_some() || console.is_json() || values <= MOST_SHOWN,

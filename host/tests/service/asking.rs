@@ -1,10 +1,13 @@
 //! Evaluations, and sums that are no model's.
 
-use hushsum::round::Kind;
+use std::time::Duration;
+
+use hushsum::round::{Kind, Published, Question, Summands, Update};
+use hushsum::service::{AggregatorLink, Error};
 use hushsum::tensor::{Tensor, TensorFile, Tensors, UNNAMED};
 use serde_json::{Value, json};
 
-use crate::site::{PATIENCE, Process, Site, keys_file, vector};
+use crate::site::{PATIENCE, Process, Site, keys_file, until, vector};
 
 fn ask(site: &Site, line: &str) -> Process {
     site.write("ask.log", "");
@@ -75,10 +78,8 @@ fn a_sum_of_floats_finds_its_scale_and_one_of_integers_never_wraps() {
         }
     };
     report(&unnamed(&[3e-30f64]));
-    crate::site::until(|| {
-        clients
-            .iter()
-            .for_each(|client| assert!(client.fetch(std::time::Duration::ZERO).unwrap().is_none()));
+    until(|| {
+        clients.iter().for_each(|client| assert!(client.fetch(Duration::ZERO).unwrap().is_none()));
         site.text("ask.log").contains("\"sum\"").then_some(())
     });
     let found = answer(&site, asking);
@@ -87,6 +88,8 @@ fn a_sum_of_floats_finds_its_scale_and_one_of_integers_never_wraps() {
         "{found}"
     );
 
+    site.refuses("sum collector.toml --name a --bound 3", "only in a task with a norm bound");
+    site.refuses("sum collector.toml --name __metadata__ -o sum.safetensors", "__metadata__");
     let mut asking = ask(&site, "sum collector.toml --name huge");
     report(&unnamed(&[i64::MAX]));
     assert!(!asking.wait().success() && site.text("ask.log").contains("could reach 2^62"));
@@ -169,7 +172,10 @@ fn an_evaluation_weights_its_metrics_and_moves_no_model() {
 
     let training = site.train("--rounds 3 --evaluate w --evaluate-every 2");
     site.client(0).fetch(PATIENCE).unwrap().unwrap();
-    site.refuses("sum collector.toml --name a", "a training has round 2 open");
+    let asking = ask(&site, "sum collector.toml --name a");
+    until(|| site.collector().aggregators()[0].round(3).ok());
+    (0..2).for_each(|device| send(&site, device, unnamed(&[21i64])));
+    assert_eq!(answer(&site, asking)["sum"], json!([42]));
     let last = site.answer_all(2, |_, work| {
         let w = work.model["w"].values().sum::<f64>() as f32;
         match work.round.kind() {
@@ -183,4 +189,56 @@ fn an_evaluation_weights_its_metrics_and_moves_no_model() {
         Vec::from_iter(csv.lines().map(|line| line.rsplit(',').next().unwrap())),
         ["evaluated_w", "", "4.0", "5.0"]
     );
+}
+
+#[test]
+fn two_questions_that_are_open_at_once_do_not_differ_by_one_device_either() {
+    let site = Site::with_model(vector(vec![0.0]), "--devices 4 --min-devices 3");
+    let (_servers, collector, nothing) =
+        (site.servers(), site.collector(), Published::new(Vec::new()));
+    let (question, one) =
+        (Question::sum(&site.task, "a", 1, Summands::Integers, 4).unwrap(), unnamed(&[1i64]));
+    let frozen = [(1, 4), (2, 3)].map(|(number, devices)| {
+        let round = question.round(number, nothing.digest(), 0, &[]).unwrap();
+        collector.open(&round, nothing.clone(), 600).unwrap();
+        (0..devices).for_each(|device| {
+            _ = site
+                .client(device)
+                .submit(&site.task, &round, &Update::new(round.model(), &one))
+                .unwrap()
+        });
+        AggregatorLink::close(&collector.aggregators()[0], number, 4)
+            .map_err(|error| error.code().to_owned())
+    });
+    assert_eq!(frozen, [Ok(()), Err("second-answer".into())]);
+}
+
+#[test]
+fn after_a_training_devices_stay_for_the_repeat_of_a_question() {
+    let site = Site::with_model(vector(vec![0.0]), "--devices 1");
+    let (_servers, training) = (site.servers(), site.train("--rounds 1"));
+    site.answer_all(1, |_, work| work.submission(work.model.clone()));
+    site.trained(training);
+    let (collector, nothing) = (site.collector(), Published::new(Vec::new()));
+    let ask = |question: Question, number| {
+        let round = question.round(number, nothing.digest(), 0, &[]).unwrap();
+        collector.open(&round, nothing.clone(), 600).map(|()| round).unwrap()
+    };
+    let (first, client) =
+        (ask(Question::sum(&site.task, "a", 1, Summands::Floats, 1).unwrap(), 2), site.client(0));
+    let receipt = client
+        .report(&client.fetch(PATIENCE).unwrap().unwrap().submission(unnamed(&[2f64.powi(70)])))
+        .unwrap();
+    let Err(Error::Round(hushsum::round::Error::Misfit(fit))) = collector.close(&first) else {
+        panic!("it fits")
+    };
+    assert!(!client.is_counted(&receipt, PATIENCE).unwrap());
+    assert!(client.fetch_or_last(Duration::ZERO).unwrap().is_none());
+    let second = ask(fit.repeat().unwrap(), 3);
+    assert!(client.fetch(Duration::ZERO).unwrap().is_none());
+    assert_eq!(
+        collector.close(&second).unwrap().sum().unwrap()["a"],
+        unnamed(&[2f64.powi(70)])[UNNAMED]
+    );
+    assert_eq!(client.fetch_or_last(Duration::ZERO).unwrap().unwrap().round.kind(), Kind::Done);
 }

@@ -97,6 +97,8 @@ pub struct Receipt {
     /// What the device's user should know.
     pub warnings: Vec<Warning>,
     header: [u8; Header::LEN],
+    /// Whether its round may be abandoned for a repeat.
+    pub(super) is_held: bool,
 }
 
 impl DeviceClient {
@@ -273,6 +275,7 @@ impl DeviceClient {
                 round,
                 warnings: Vec::new(),
                 header: [0; _],
+                is_held: false,
             });
         }
         let (caller, news) = self.poll(false)?;
@@ -321,6 +324,7 @@ impl DeviceClient {
             Some(open) => open.reply,
             None => self.retry(|left| self.ask_about(&header, left))?,
         };
+        let is_held = task.shape(round)?.is_held();
         let is_repeat = matches!(earlier, Some(Reply::Stored | Reply::Counted));
         self.retry(|left| {
             let (started, sent) = (Instant::now(), self.leader.upload(bytes.clone(), left));
@@ -333,6 +337,8 @@ impl DeviceClient {
             // Whatever HTTP said, only this answer has the leader's tag.
             match (retry(left, |left| self.ask_about(&header, left))?, sent) {
                 (Some(Reply::Stored | Reply::Counted), _) => Ok(()),
+                // It was taken, and its round has already been abandoned for a repeat.
+                (Some(Reply::Late), Ok(())) if is_held => Ok(()),
                 (Some(refusal), _) if refusal != Reply::BeginAgain => Err(Error::Reply(refusal)),
                 (_, Err(error)) if error.code() != "begin-again" => Err(error),
                 _ => Err(http::unavailable(self.leader.name(), &Error::Reply(Reply::BeginAgain))),
@@ -352,6 +358,7 @@ impl DeviceClient {
             warnings,
             header,
             abstained: false,
+            is_held,
             round: round.number(),
         })
     }

@@ -105,7 +105,8 @@ impl DeviceClient {
         Ok(prepared.with_update(|update| self.submit(&prepared.task, &prepared.round, update))?)
     }
 
-    /// Whether the other aggregators have accepted a report within `wait`. Their refusal is an error.
+    /// Whether the other aggregators have accepted a report within `wait`. Their refusal is an error. It is
+    /// `false` at once if the round is abandoned for a repeat, which the next [`fetch`](Self::fetch) answers.
     pub fn is_counted(&self, receipt: &Receipt, wait: Duration) -> Result<bool> {
         let started = Instant::now();
         while !receipt.abstained && started.elapsed() < wait {
@@ -113,6 +114,7 @@ impl DeviceClient {
             match self.fate(receipt)? {
                 Reply::Stored => (),
                 Reply::Counted => return Ok(true),
+                Reply::Late if receipt.is_held => break,
                 refusal => return Err(crate::Error::Reply(refusal).into()),
             }
         }

@@ -217,23 +217,12 @@ impl<R: Rule> Training<R> {
         metrics: &[String],
         observer: Observer<'_>,
     ) -> Result<Outcome, Error> {
-        let model = self.task().layout().publish(self.model())?;
-        let outcome = self.collector.evaluate_beside(
-            &self.planned_numbers(),
-            model,
-            metrics,
-            &self.pace,
-            observer,
-        )?;
+        let outcome = self.collector.evaluate(self.model(), metrics, &self.pace, observer)?;
         if let Some(last) = self.progress.history.last_mut() {
             (last.evaluation, self.is_unsaved) = (outcome.metrics.clone(), true);
         }
         _ = self.trade_marks();
         self.save().map(|()| outcome)
-    }
-
-    fn planned_numbers(&self) -> Vec<u32> {
-        self.planned.iter().map(|planned| planned.round.number()).collect()
     }
 
     /// Tells the devices that the training is over, so that they take its model and stop. It can still go on later.

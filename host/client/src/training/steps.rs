@@ -33,7 +33,7 @@ impl<R: Rule> Training<R> {
         }
         if self.planned.is_empty() || (self.planned.len() < open_rounds && !self.is_at_cap) {
             self.is_at_cap = false;
-            return self.plan().map(|()| false);
+            return self.plan(observer).map(|()| false);
         }
         let oldest = self.planned[0].clone();
         match self.finish(&oldest, observer) {
@@ -125,9 +125,17 @@ impl<R: Rule> Training<R> {
         Ok(())
     }
 
-    fn plan(&mut self) -> Result<(), Error> {
+    fn plan(&mut self, observer: Observer<'_>) -> Result<(), Error> {
         // An evaluation or a sum may have taken a number since the last round.
         let (status, task) = (self.collector.aggregators[0].status()?, self.collector.task());
+        if let Some(question) =
+            status.rounds.iter().find(|round| round.kind != Kind::Train && round.seconds_left != 0)
+        {
+            // Devices see only the newest round, so this one waits its turn.
+            observer(Event::Waiting(question));
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            return Ok(());
+        }
         let number = next_number(self.last_round.max(status.last_round))?;
         let model = task.layout().publish(self.model())?.digest();
         let question = self.progress.question.clone();

@@ -115,6 +115,9 @@ impl Question {
         let (kind, exponent) = match summands {
             Summands::Integers => (Kind::Sum, 0),
             Summands::Floats => (Kind::Sum, first_exponent(Ring::Z64, true, devices, 1, 1.0)),
+            Summands::Within(_) if task.fields().norm_bound == 0 => {
+                return Err(Error::Plan("a sum takes a bound only in a task with a norm bound"));
+            }
             Summands::Within(bound) => {
                 // A device leaves room for its rounding, twice over.
                 let room =

@@ -132,7 +132,9 @@ impl TensorFile {
             }
             _ => Format::Safetensors,
         };
-        if format != Format::Safetensors {
+        if format == Format::Safetensors {
+            safetensors::check_names(self)?;
+        } else {
             for (name, tensor) in &self.tensors {
                 npy::type_code(tensor.dtype()).map_err(|error| error.in_tensor(name))?;
             }

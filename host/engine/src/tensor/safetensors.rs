@@ -85,10 +85,15 @@ pub fn read(mut reader: impl Read) -> Result<TensorFile, Error> {
     expect_end(reader).map(|()| file)
 }
 
-pub fn to_bytes(file: &TensorFile) -> Result<Vec<u8>, Error> {
-    if file.tensors.contains_key(METADATA) {
-        return Err(Error::Unwritable("safetensors reserves this name").in_tensor(METADATA));
+pub fn check_names(file: &TensorFile) -> Result<(), Error> {
+    match file.tensors.contains_key(METADATA) {
+        true => Err(Error::Unwritable("safetensors reserves this name").in_tensor(METADATA)),
+        false => Ok(()),
     }
+}
+
+pub fn to_bytes(file: &TensorFile) -> Result<Vec<u8>, Error> {
+    check_names(file)?;
     let views = file.tensors.iter().map(|(name, tensor)| {
         let view =
             TensorView::new(stored_as(tensor.dtype()), tensor.shape().into(), tensor.bytes());

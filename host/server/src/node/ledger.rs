@@ -1,5 +1,6 @@
 //! The folder beside an aggregator's key, which a restore of its store does not touch. For each lineage of
-//! tasks it has the latest mark, and at the leader who was in the latest sums.
+//! tasks it has the latest mark, and at the leader who was in the latest sums, and in every
+//! evaluation and named sum.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -40,12 +41,11 @@ impl Crowd {
     }
 }
 
-/// What a round's sum is of: its model, an evaluation of that, or the values of some name.
-pub fn subject(round: &Round) -> Digest {
+/// The folder for the answers to an evaluation of one model, or to the sums of one name.
+fn answers(round: &Round) -> String {
     match round.kind() {
-        Kind::Train => round.model(),
-        Kind::Evaluate => Digest::of(&[b"evaluation", &round.model().0[..]].concat()),
-        _ => Digest::of(&[b"sum", round.brief().names].concat()),
+        Kind::Evaluate => format!("evaluations/{}", round.model()),
+        _ => format!("named/{}", Digest::of(round.brief().names)),
     }
 }
 
@@ -53,7 +53,7 @@ pub fn subject(round: &Round) -> Digest {
 pub struct Sum {
     pub release: u32,
     pub round: u32,
-    /// Its [`subject`].
+
     model: [u8; 32],
     crowd: Vec<u16>,
 }
@@ -105,7 +105,7 @@ impl Ledger {
     /// Notes who is in the sum that will be this `release` of the lineage.
     pub fn note_sum(&self, release: u32, round: &Round, Crowd(crowd): &Crowd) -> io::Result<()> {
         let sum =
-            Sum { release, round: round.number(), model: subject(round).0, crowd: crowd.into() };
+            Sum { release, round: round.number(), model: round.model().0, crowd: crowd.into() };
         self.write("sums", &(release % SUMS_KEPT).to_string(), &sum.to_bytes()).map(drop)
     }
 
@@ -123,18 +123,32 @@ impl Ledger {
         Ok(same.filter_map(|sum| sum.crowd.try_into().ok()).map(Crowd).collect())
     }
 
-    /// Who was in those of the first so many `releases` that had this `subject`.
-    pub fn released_sums(&self, subject: Digest, releases: u32) -> io::Result<Vec<Crowd>> {
-        let same =
-            self.sums("sums")?.filter(|sum| sum.model == subject.0 && sum.release <= releases);
-        Ok(same.filter_map(|sum| sum.crowd.try_into().ok()).map(Crowd).collect())
+    /// Notes who has answered an evaluation or a sum, unless some other round that asked the same `is_too_near`.
+    /// The note comes first, so that of two at once neither misses the other.
+    pub fn note_answer(
+        &self,
+        round: &Round,
+        Crowd(crowd): &Crowd,
+        mut is_too_near: impl FnMut(u32, &Crowd) -> bool,
+    ) -> io::Result<bool> {
+        let (folder, number) = (answers(round), round.number());
+        let sum = Sum { release: 0, round: number, model: round.model().0, crowd: crowd.into() };
+        let own = self.write(&folder, &number.to_string(), &sum.to_bytes())?;
+        let mut others = self.sums(&folder)?.filter(|sum| sum.round != number);
+        let is_refused = others.any(|sum| {
+            sum.crowd.try_into().is_ok_and(|crowd| is_too_near(sum.round, &Crowd(crowd)))
+        });
+        if is_refused && self.is_writable {
+            absent_is_fine(fs::remove_file(own))?;
+        }
+        Ok(!is_refused)
     }
 
     pub fn model_of(&self, round: u32) -> io::Result<Option<Digest>> {
         Ok(self.sums("sums")?.find(|sum| sum.round == round).map(|sum| Digest(sum.model)))
     }
 
-    fn sums(&self, kind: &str) -> io::Result<impl Iterator<Item = Sum>> {
+    fn sums(&self, kind: &str) -> io::Result<impl Iterator<Item = Sum> + use<>> {
         Ok(self
             .read_all(kind)?
             .into_iter()

@@ -4,10 +4,10 @@
 //! takes the mark's counts, and abandons its open rounds, since it may have released them.
 
 use hushsum_client::mark::{Counts, Mark, Marks};
-use hushsum_engine::round::record::{TaskRecord, Write};
+use hushsum_engine::round::record::{Phase, TaskRecord, Write};
 use hushsum_engine::round::{self, Kind, MAX_OPEN_ROUNDS, Round};
 
-use super::ledger::{Crowd, Ledger, subject};
+use super::ledger::{Crowd, Ledger};
 use super::{Node, Served};
 use crate::Error;
 use crate::store::{Records, Scope};
@@ -163,16 +163,21 @@ impl Node {
             self.store.read()?.task(served.id)?,
         );
         let is_near = |other: &Crowd| too_few.contains(&other.difference(crowd));
-        let lost = self.in_ledger(served, |ledger| ledger.lost_sums(subject(round)))?;
         if round.kind() != Kind::Train {
-            // Devices give the same answer each time that they are asked.
-            let released = self.in_ledger(served, |ledger| {
-                ledger.released_sums(subject(round), stored.record.releases)
-            })?;
-            if lost.iter().chain(&released).any(is_near) {
-                return Err(round::Error::SecondAnswer.into());
-            }
-        } else if lost.iter().any(is_near) {
+            // Devices give the same answer each time, so only a round that is known to have had no sum is harmless.
+            let had_none = |number| {
+                let round = self.store.read().and_then(|records| records.round(served.id, number));
+                round
+                    .ok()
+                    .flatten()
+                    .is_some_and(|it| it.record.phase == Phase::Abandoned && it.lost.is_none())
+            };
+            let is_too_near = |number, other: &Crowd| is_near(other) && !had_none(number);
+            let is_noted =
+                self.in_ledger(served, |ledger| ledger.note_answer(round, crowd, is_too_near))?;
+            return is_noted.then_some(()).ok_or(round::Error::SecondAnswer.into());
+        }
+        if self.in_ledger(served, |ledger| ledger.lost_sums(round.model()))?.iter().any(is_near) {
             // A collector that has saved a sum on this model, and asks again, means to.
             let last =
                 |ledger: &Ledger| stored.collected.map_or(Ok(None), |round| ledger.model_of(round));

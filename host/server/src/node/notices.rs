@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use hushsum_client::Notice;
 use hushsum_core::wire::Digest;
+use hushsum_engine::round::record::Phase;
 use hushsum_engine::round::{Kind, Round, cut};
 
 use super::{Node, Served};
@@ -12,6 +13,8 @@ use crate::Error;
 use crate::store::{self, Blob, Damage, OF_TASK, Records, Scope, Staged};
 
 const DIGEST_LEN: u64 = 32;
+/// In milliseconds.
+const TIME_TO_REPEAT: u64 = 60_000;
 
 impl Node {
     /// Keeps a `notice` and its `model`, in place of the last.
@@ -43,6 +46,24 @@ impl Node {
             true => Ok(transaction.attach(served.id, OF_TASK, Blob::Notice, text)?),
             false => Ok(()),
         })
+    }
+
+    /// Whether the `last` round was a question that has just been abandoned. Its devices must stay for the repeat.
+    pub(super) fn may_repeat(
+        &self,
+        records: &dyn Records,
+        served: &Served,
+        last: Option<u32>,
+    ) -> Result<bool, Error> {
+        let round = last.map(|last| records.round(served.id, last)).transpose()?.flatten();
+        if round.is_none_or(|it| {
+            it.record.phase != Phase::Abandoned || it.record.round.kind() == Kind::Train
+        }) {
+            return Ok(false);
+        }
+        let long_ended =
+            records.ended_rounds(served.id, (self.clock)().saturating_sub(TIME_TO_REPEAT), 1)?;
+        Ok(long_ended.last().map(|it| it.record.round.number()) != last)
     }
 
     fn stage_notice(&self, notice: &Notice) -> Result<Staged, Error> {

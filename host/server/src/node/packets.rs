@@ -70,9 +70,13 @@ impl Node {
         // Unless it asks for the latest model, a device is told only of the end.
         let notice = match matches!(call.request(), Request::Latest { .. }) {
             true => served.notice_for_devices(records)?,
-            false if rounds.is_empty() => served
-                .notice_for_devices(records)?
-                .filter(|(notice, _)| notice.kind() != Kind::Latest),
+            false
+                if rounds.is_empty() && !self.may_repeat(records, &served, task.last_round)? =>
+            {
+                served
+                    .notice_for_devices(records)?
+                    .filter(|(notice, _)| notice.kind() != Kind::Latest)
+            }
             false => None,
         };
         rounds.retain(|stored| stored.record.phase == Phase::Open);
