@@ -1,31 +1,21 @@
-//! A PC as a device, over HTTP.
+//! A PC as a device, and how it gets a report to the leader.
 
 use std::path::PathBuf;
-
 use std::sync::{Arc, OnceLock};
-use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use backon::BackoffBuilder;
 use hushsum_core::keys::Credentials;
-use hushsum_core::link::{self, Answer, Caller, Exchange, Fetch, News, PACKET_SIZE, Poll};
+use hushsum_core::link::News;
 use hushsum_core::report::{Header, Reply};
-use hushsum_core::wire::Digest;
 use hushsum_engine::Warning;
 use hushsum_engine::kernel::Kernels;
 use hushsum_engine::round::{Device, Layout, Round, Task, Update};
 use hushsum_engine::tensor::Tensors;
 use parking_lot::Mutex;
 
+use super::exchanges::retry;
 use super::kept::Kept;
-use super::leader::MAX_ANSWER;
 use crate::{Error, LeaderLink, http};
-
-/// No task or round that a leader names may be longer.
-const MAX_MESSAGE: u32 = 16 << 20;
-
-/// A device that starts beside its collector may still find the last training's end. It gives the next so long.
-const TIME_TO_BEGIN: Duration = Duration::from_secs(3);
 
 /// A device with a file system, and the memory for a whole report.
 ///
@@ -44,13 +34,13 @@ const TIME_TO_BEGIN: Duration = Duration::from_secs(3);
 /// # Ok::<(), hushsum::Error>(())
 /// ```
 pub struct DeviceClient {
-    leader: LeaderLink,
-    device: Device,
+    pub(super) leader: LeaderLink,
+    pub(super) device: Device,
     pub(super) layout: Layout,
     /// No task may protect the device less than this one.
     pub(super) floor: OnceLock<Task>,
     /// Its last answer, for as long as that round may be repeated.
-    kept: Mutex<Option<Arc<Kept>>>,
+    pub(super) kept: Mutex<Option<Arc<Kept>>>,
     /// A file in which to keep that in place of memory, for a device that is started anew for each step.
     pub kept_in: Option<PathBuf>,
 
@@ -72,12 +62,6 @@ pub struct Work {
     pub model: Tensors,
     /// Until the collector means to close the round.
     pub seconds_left: u32,
-}
-
-pub(super) enum Found {
-    Work(Work),
-    End,
-    Nothing,
 }
 
 /// A report that the leader has acknowledged, or a device's abstention.
@@ -125,102 +109,9 @@ impl DeviceClient {
         }
     }
 
-    fn check_task(&self, task: &Task) -> Result<(), Error> {
+    pub(super) fn check_task(&self, task: &Task) -> Result<(), Error> {
         self.device.check_task(task)?;
         Ok(self.floor.get_or_init(|| task.clone()).check_not_weaker(task)?)
-    }
-
-    /// The newest round and its model, once that wants a report from this device; `None` if it does not within
-    /// `wait`, or the training is over. Meanwhile it sends its last report's update again if that round is repeated.
-    pub fn fetch(&self, wait: Duration) -> Result<Option<Work>, Error> {
-        Ok(if let Found::Work(work) = self.wait_for_work(wait)? { Some(work) } else { None })
-    }
-
-    pub(super) fn wait_for_work(&self, wait: Duration) -> Result<Found, Error> {
-        let (started, mut believes_end) = (Instant::now(), false);
-        loop {
-            let (caller, news) = self.poll(false)?;
-            if news.round.is_some_and(|open| open.reply.is_none()) {
-                match self.take_up(caller, &news) {
-                    // The round may have closed meanwhile.
-                    Ok(None) | Err(Error::Reply(Reply::Late | Reply::Full)) => (),
-                    Ok(Some(work)) => return Ok(Found::Work(work)),
-                    Err(error) => return Err(error),
-                }
-            }
-            let (is_over, left) = (
-                news.round.is_some_and(|round| round.is_notice()),
-                wait.checked_sub(started.elapsed()),
-            );
-            let grace = TIME_TO_BEGIN.checked_sub(started.elapsed()).filter(|_| !believes_end);
-            if is_over && (grace.is_none() || left.is_none()) {
-                self.forget();
-                return Ok(Found::End);
-            }
-            believes_end |= !is_over;
-            let Some(left) = left else { return Ok(Found::Nothing) };
-            let pause = Duration::from_secs(news.poll_after.into())
-                .min(grace.filter(|_| is_over).unwrap_or(left));
-            sleep(pause.max(Duration::from_millis(20)).min(left));
-        }
-    }
-
-    /// `None` if the round is a repeat, to which it has sent its last answer again.
-    fn take_up(&self, caller: Caller<'_>, news: &News) -> Result<Option<Work>, Error> {
-        let (task, round) = self.task_and_round(caller, news)?;
-
-        let kept = || {
-            self.kept.lock().clone().or_else(|| Kept::read(self.kept_in.as_ref()?).map(Arc::new))
-        };
-        if let Some(kept) = (round.brief().attempt != 0)
-            .then(kept)
-            .flatten()
-            .filter(|kept| kept.answers(&task, &round))
-        {
-            return kept
-                .with_update(&round, |update| self.send_report(&task, &round, update, news, false))
-                .map(|_| None);
-        }
-        self.work(caller, news, task, round).map(Some)
-    }
-
-    /// The newest model of the training, whether or not a round wants a report; `None` if no training has begun.
-    /// The [kind](Round::kind) of its round says whether it is the last.
-    pub fn latest(&self) -> Result<Option<Work>, Error> {
-        self.retry(|_| {
-            let (caller, news) = self.poll(true)?;
-            let work = || {
-                self.task_and_round(caller, &news)
-                    .and_then(|(task, round)| self.work(caller, &news, task, round))
-            };
-            match news.round.map(|_| work()).transpose() {
-                // A newer one has come meanwhile.
-                Err(late @ Error::Reply(Reply::Late)) => {
-                    Err(http::unavailable(self.leader.name(), &late))
-                }
-                work => work,
-            }
-        })
-    }
-
-    fn work(
-        &self,
-        caller: Caller<'_>,
-        news: &News,
-        task: Task,
-        round: Round,
-    ) -> Result<Work, Error> {
-        let open = news.round.ok_or(Error::Reply(Reply::Late))?;
-        let model = match open.model_len == self.layout.model_len() {
-            _ if round.kind().is_sum() => Tensors::new(),
-            true => self.layout.unpack(&self.download(caller, round.model(), open.model_len)?)?,
-            false => {
-                return Err(Error::Setup(
-                    "the round's model is not the layout's tensors, one after another".into(),
-                ));
-            }
-        };
-        Ok(Work { task, round, model, seconds_left: open.seconds_left })
     }
 
     fn keep(&self, kept: Kept) -> Option<Warning> {
@@ -231,7 +122,7 @@ impl DeviceClient {
         kept.write(path).err().map(|error| Warning::UpdateNotKept { cause: error.to_string() })
     }
 
-    fn forget(&self) {
+    pub(super) fn forget(&self) {
         *self.kept.lock() = None;
         self.kept_in.iter().for_each(|path| Kept::remove(path));
     }
@@ -307,7 +198,7 @@ impl DeviceClient {
         })
     }
 
-    fn send_report(
+    pub(super) fn send_report(
         &self,
         task: &Task,
         round: &Round,
@@ -370,107 +261,6 @@ impl DeviceClient {
             return Err(hushsum_core::Error::Weight.into());
         }
         Ok(self.retry(|left| self.ask_about(&receipt.header, left))?.unwrap_or(Reply::BeginAgain))
-    }
-
-    /// `None` if the leader would take the report.
-    fn ask_about(
-        &self,
-        header: &[u8; Header::LEN],
-        patience: Duration,
-    ) -> Result<Option<Reply>, Error> {
-        let mut window = vec![0; Header::peek(header)?.segment_size as usize + PACKET_SIZE];
-        let mut upload = link::Upload::new(self.device.credentials(), &mut window);
-        upload.write(header)?;
-        let answer = self.step(&mut upload, &mut [0; PACKET_SIZE], patience)?;
-        Ok(if let Answer::Reply(reply) = Answer::peek(&answer)? { Some(reply) } else { None })
-    }
-
-    fn poll(&self, wants_latest: bool) -> Result<(Caller<'_>, News), Error> {
-        let poll = Poll::new(self.device.credentials(), &self.layout.core(), &mut rand::rng())?;
-        let mut poll = if wants_latest { poll.for_latest() } else { poll };
-        self.complete(&mut poll, PACKET_SIZE)?;
-        Ok((poll.caller(), *poll.news().expect("a poll that ends well has news")))
-    }
-
-    fn task_and_round(&self, caller: Caller<'_>, news: &News) -> Result<(Task, Round), Error> {
-        let open = news.round.ok_or(Error::Reply(Reply::Late))?;
-        let message = |digest, len: u32| self.download(caller, digest, len.min(MAX_MESSAGE).into());
-        let task = Task::parse(message(news.task, news.task_len)?, self.layout.clone())?;
-        self.check_task(&task)?;
-        Ok((task, Round::parse(message(open.digest, open.len)?)?))
-    }
-
-    fn download(&self, caller: Caller<'_>, digest: Digest, len: u64) -> Result<Vec<u8>, Error> {
-        let mut bytes = vec![0; len as usize];
-        let packet_size = (bytes.len() + PACKET_SIZE).min(MAX_ANSWER);
-        self.complete(&mut Fetch::new(caller, digest, 0, &mut bytes), packet_size)?;
-        match Digest::of(&bytes) == digest {
-            true => Ok(bytes),
-            false => Err(Error::Setup(format!(
-                "{} sent bytes that do not have their digest",
-                self.leader.name()
-            ))),
-        }
-    }
-
-    fn complete(&self, exchange: &mut dyn Exchange, packet_size: usize) -> Result<(), Error> {
-        let packet = &mut vec![0; packet_size];
-        loop {
-            match exchange.outcome() {
-                Some(outcome) => return outcome.map_err(Error::Reply),
-                None => self.retry(|left| self.step(exchange, packet, left))?,
-            };
-        }
-    }
-
-    /// Sends one request, and returns its answer once that has been found authentic.
-    fn step(
-        &self,
-        exchange: &mut dyn Exchange,
-        packet: &mut [u8],
-        patience: Duration,
-    ) -> Result<Vec<u8>, Error> {
-        // This makes the request due again after a failure. Its count of tries is of no use here.
-        _ = exchange.timeout();
-        let len = exchange.transmit(packet)?.unwrap_or(0);
-        let answer =
-            self.leader.exchange_within(&packet[..len], patience).map_err(|error| match error {
-                Error::Refused { host, code, .. } if code == "forbidden" => {
-                    let message = format!(
-                        "device {} is not on its roster, or has keys for another leader",
-                        self.device.id()
-                    );
-                    Error::Refused { host, code, message }
-                }
-                other => other,
-            })?;
-        exchange.receive(&answer).map_err(|error| http::unavailable(self.leader.name(), &error))?;
-        Ok(answer)
-    }
-
-    fn retry<T>(&self, attempt: impl FnMut(Duration) -> Result<T, Error>) -> Result<T, Error> {
-        retry(self.patience, attempt)
-    }
-}
-
-/// Each `attempt` is told what is left of the `patience`.
-fn retry<T>(
-    patience: Duration,
-    mut attempt: impl FnMut(Duration) -> Result<T, Error>,
-) -> Result<T, Error> {
-    let (started, mut has_warned) = (Instant::now(), false);
-    let (left, mut pauses) =
-        (|| patience.saturating_sub(started.elapsed()), http::pauses(http::LONGEST_PAUSE).build());
-    loop {
-        match attempt(left()) {
-            Err(error @ Error::Unavailable { .. }) if !left().is_zero() => {
-                if started.elapsed().as_secs() >= 1 && !std::mem::replace(&mut has_warned, true) {
-                    log::warn!("{error}; trying again");
-                }
-                sleep(http::as_asked(pauses.next().unwrap_or_default(), &error).min(left()));
-            }
-            outcome => return outcome,
-        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! The devices' side of the leader's HTTP port.
 
 mod client;
+mod exchanges;
+mod fetching;
 mod kept;
 mod leader;
 mod relay;

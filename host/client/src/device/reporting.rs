@@ -10,7 +10,7 @@ use hushsum_engine::workflow::{Prepared, Source, Submission};
 use hushsum_engine::{Context, Error, ErrorKind, Result, bail};
 use zeroize::Zeroizing;
 
-use super::client::Found;
+use super::fetching::Found;
 use crate::{DeviceClient, LeaderLink, Receipt, Work, read_task};
 
 /// Where a fetched model's metadata has its task and its round, in hexadecimal.

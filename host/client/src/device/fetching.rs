@@ -1,0 +1,117 @@
+//! How a PC waits for work, and answers repeats meanwhile.
+
+use std::sync::Arc;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use hushsum_core::link::{Caller, News};
+use hushsum_core::report::Reply;
+use hushsum_engine::round::{Round, Task};
+use hushsum_engine::tensor::Tensors;
+
+use super::kept::Kept;
+use crate::{DeviceClient, Error, Work, http};
+
+/// A device that starts beside its collector may still find the last training's end. It gives the next so long.
+const TIME_TO_BEGIN: Duration = Duration::from_secs(3);
+
+pub(super) enum Found {
+    Work(Work),
+    End,
+    Nothing,
+}
+
+impl DeviceClient {
+    /// The newest round and its model, once that wants a report from this device; `None` if it does not within
+    /// `wait`, or the training is over. Meanwhile it sends its last report's update again if that round is repeated.
+    pub fn fetch(&self, wait: Duration) -> Result<Option<Work>, Error> {
+        Ok(if let Found::Work(work) = self.wait_for_work(wait)? { Some(work) } else { None })
+    }
+
+    pub(super) fn wait_for_work(&self, wait: Duration) -> Result<Found, Error> {
+        let (started, mut believes_end) = (Instant::now(), false);
+        loop {
+            let (caller, news) = self.poll(false)?;
+            if news.round.is_some_and(|open| open.reply.is_none()) {
+                match self.take_up(caller, &news) {
+                    // The round may have closed meanwhile.
+                    Ok(None) | Err(Error::Reply(Reply::Late | Reply::Full)) => (),
+                    Ok(Some(work)) => return Ok(Found::Work(work)),
+                    Err(error) => return Err(error),
+                }
+            }
+            let (is_over, left) = (
+                news.round.is_some_and(|round| round.is_notice()),
+                wait.checked_sub(started.elapsed()),
+            );
+            let grace = TIME_TO_BEGIN.checked_sub(started.elapsed()).filter(|_| !believes_end);
+            if is_over && (grace.is_none() || left.is_none()) {
+                self.forget();
+                return Ok(Found::End);
+            }
+            believes_end |= !is_over;
+            let Some(left) = left else { return Ok(Found::Nothing) };
+            let pause = Duration::from_secs(news.poll_after.into())
+                .min(grace.filter(|_| is_over).unwrap_or(left));
+            sleep(pause.max(Duration::from_millis(20)).min(left));
+        }
+    }
+
+    /// `None` if the round is a repeat, to which it has sent its last answer again.
+    fn take_up(&self, caller: Caller<'_>, news: &News) -> Result<Option<Work>, Error> {
+        let (task, round) = self.task_and_round(caller, news)?;
+
+        let kept = || {
+            self.kept.lock().clone().or_else(|| Kept::read(self.kept_in.as_ref()?).map(Arc::new))
+        };
+        if let Some(kept) = (round.brief().attempt != 0)
+            .then(kept)
+            .flatten()
+            .filter(|kept| kept.answers(&task, &round))
+        {
+            return kept
+                .with_update(&round, |update| self.send_report(&task, &round, update, news, false))
+                .map(|_| None);
+        }
+        self.work(caller, news, task, round).map(Some)
+    }
+
+    /// The newest model of the training, whether or not a round wants a report; `None` if no training has begun.
+    /// The [kind](Round::kind) of its round says whether it is the last.
+    pub fn latest(&self) -> Result<Option<Work>, Error> {
+        self.retry(|_| {
+            let (caller, news) = self.poll(true)?;
+            let work = || {
+                self.task_and_round(caller, &news)
+                    .and_then(|(task, round)| self.work(caller, &news, task, round))
+            };
+            match news.round.map(|_| work()).transpose() {
+                // A newer one has come meanwhile.
+                Err(late @ Error::Reply(Reply::Late)) => {
+                    Err(http::unavailable(self.leader.name(), &late))
+                }
+                work => work,
+            }
+        })
+    }
+
+    fn work(
+        &self,
+        caller: Caller<'_>,
+        news: &News,
+        task: Task,
+        round: Round,
+    ) -> Result<Work, Error> {
+        let open = news.round.ok_or(Error::Reply(Reply::Late))?;
+        let model = match open.model_len == self.layout.model_len() {
+            _ if round.kind().is_sum() => Tensors::new(),
+            true => self.layout.unpack(&self.download(caller, round.model(), open.model_len)?)?,
+            false => {
+                return Err(Error::Setup(
+                    "the round's model is not the layout's tensors, one after another".into(),
+                ));
+            }
+        };
+        Ok(Work { task, round, model, seconds_left: open.seconds_left })
+    }
+}
