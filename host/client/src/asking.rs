@@ -109,7 +109,7 @@ impl Collector {
             let Error::Round(round::Error::Misfit(fit)) = error else { return Err(error) };
             fit.misfit.iter().for_each(|misfit| observer(Event::Repeat(number, misfit)));
             (question, last, watch.repeat_at) =
-                (fit.repeat()?, Some(number), Some(status?.counted));
+                (fit.repeat()?, Some(number), status.ok().map(|status| status.counted));
         }
     }
 

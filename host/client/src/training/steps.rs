@@ -220,7 +220,9 @@ impl<R: Rule> Training<R> {
         observer: Observer<'_>,
     ) -> Result<(), Error> {
         let misfit = fit.misfit.expect("it is why the round has no sum");
-        self.watch.repeat_at = Some(self.collector.aggregators[0].round(round.number())?.counted);
+        // A leader that has just been restored no longer knows the round.
+        self.watch.repeat_at =
+            self.collector.aggregators[0].round(round.number()).ok().map(|status| status.counted);
         self.progress.question = Some(fit.next.afresh());
         self.to_repeat = self.planned.last().map(|newest| newest.round.clone());
         self.repeats.get_or_insert((0, *at)).0 += 1;

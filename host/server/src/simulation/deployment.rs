@@ -12,7 +12,7 @@ use hushsum_core::keys::{Credentials, SecretKey};
 use hushsum_core::link::{Exchange, PACKET_SIZE, Request, Upload};
 use hushsum_core::wire::Digest;
 use hushsum_engine::kernel::Kernels;
-use hushsum_engine::round::message::{Message, SealedShare};
+use hushsum_engine::round::message::{MemberList, Message, SealedShare};
 use hushsum_engine::round::record::{Phase, RoundRecord};
 use hushsum_engine::round::{Device, Layout, Plan, Published, Round, Task, Update};
 use hushsum_engine::tensor::{Tensor, Tensors};
@@ -53,8 +53,8 @@ pub struct Deployment {
     wire: Wire,
     /// Every round that the leader was asked to open.
     rounds: BTreeMap<u32, Round>,
-    /// Those that were held, and that some aggregator has accepted.
-    accepted: BTreeSet<u32>,
+    /// The lists of held rounds that some aggregator has accepted. One that was only sealed has had no sum.
+    accepted: Vec<MemberList>,
     /// Frames that have yet to reach the leader.
     air: Vec<Vec<u8>>,
     calls: usize,
@@ -107,7 +107,7 @@ impl Deployment {
             leader: None,
             wire: Wire::new(seed),
             rounds: BTreeMap::new(),
-            accepted: BTreeSet::new(),
+            accepted: Vec::new(),
             air: Vec::new(),
             calls: 0,
             last_opening: 0,
@@ -170,7 +170,7 @@ impl Deployment {
     pub fn sums(&self) -> BTreeMap<u32, BTreeSet<usize>> {
         let mut sums = BTreeMap::new();
         for (list, ids) in &self.wire.0.lock().released {
-            if self.task.plain_shape().is_held() && !self.accepted.contains(&list.round) {
+            if self.task.plain_shape().is_held() && !self.accepted.contains(list) {
                 continue;
             }
             let devices = (0..DEVICES).filter(|&device| ids.contains(&self.keys[device].id()));
@@ -186,7 +186,8 @@ impl Deployment {
     /// Devices send the same again in a repeat, so the round before it must have had no sum.
     pub fn repeats_a_sum(&self) -> bool {
         self.rounds.values().any(|round| {
-            round.brief().attempt != 0 && self.accepted.contains(&(round.number() - 1))
+            round.brief().attempt != 0
+                && self.accepted.iter().any(|list| list.round == round.number() - 1)
         })
     }
 
@@ -337,8 +338,12 @@ impl AggregatorLink for Way {
     }
 
     fn accept(&self, number: u32) -> Result<(), hushsum_client::Error> {
-        self.call(|node, served| node.accept(served, number))?;
-        self.0.lock().accepted.insert(number);
+        let phase = self.call(|node, served| {
+            node.accept(served, number)?;
+            Ok(node.store.read()?.round(served.id, number)?.map(|round| round.record.phase))
+        })?;
+        let Some(Phase::Released(list)) = phase else { panic!("round {number} is {phase:?}") };
+        self.0.lock().accepted.push(list);
         Ok(())
     }
 

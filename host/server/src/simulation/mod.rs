@@ -116,6 +116,11 @@ fn no_mishap_gives_a_wrong_model_a_second_release_or_more_budget() {
 }
 
 #[test]
+fn a_training_goes_on_when_the_leader_is_restored_just_after_a_misfit() {
+    assert!([51, 437].into_iter().all(|seed| run(seed).0.is_ok()));
+}
+
+#[test]
 #[ignore = "takes minutes: cargo test -p hushsum-server -- --ignored thousand"]
 fn a_thousand_seeds_meet_every_kind_of_mishap() {
     let met = run_seeds(1000);
