@@ -13,6 +13,7 @@ from . import (
     following,
     held_paillier,
     held_rounds,
+    hidden_words,
     joint,
     judging,
     keys,
@@ -40,6 +41,8 @@ from . import (
     slip,
     tasks,
     verdicts,
+    wide_joint,
+    wide_orders,
 )
 from .schema import validate
 from .suite import Suite
@@ -74,6 +77,9 @@ TOPICS = (
     orders,
     joint,
     records,
+    wide_orders,
+    wide_joint,
+    hidden_words,
     # Format 2 comes last, since a case's id is its place in its file.
     briefs,
     section_reports,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from reference.orders import Comparison, Division, Order, Square
+from reference.orders import Comparison, Division, Narrowing, Order, Square, Widening, WideProduct
 from reference.products import Convolution, Elementwise, Matrix, Product, Shape
 from reference.wire import list_of, message, u8, varint
 
@@ -26,13 +26,25 @@ def order_bytes(order: Order) -> bytes:
         return u8(2) + varint(order.values) + varint(order.divisor)
     if isinstance(order, Comparison):
         return u8(3) + varint(order.values) + varint(order.digits) + u8(order.relu)
+    if isinstance(order, Widening):
+        return u8(4) + varint(order.values)
+    if isinstance(order, Narrowing):
+        return u8(5) + varint(order.values) + varint(order.shift)
+    if isinstance(order, WideProduct):
+        owner = order.owner
+        option = u8(1) + u8(owner.operand) + varint(owner.party) if owner else u8(0)
+        return u8(6) + product_bytes(order.product) + option
+    return u8(0) + product_bytes(order)
+
+
+def product_bytes(order: Product) -> bytes:
     kind = order.kind
     if isinstance(kind, Convolution):
         numbers = (*kind.strides, *kind.paddings, *kind.dilations, kind.groups)
         fields = u8(2) + b"".join(map(varint, numbers))
     else:
         fields = u8(isinstance(kind, Matrix))
-    return u8(0) + fields + shape_bytes(order.x) + shape_bytes(order.y)
+    return fields + shape_bytes(order.x) + shape_bytes(order.y)
 
 
 def orders_bytes(*orders: tuple[int, Order]) -> bytes:
@@ -245,6 +257,9 @@ def add_valid(suite: Suite) -> None:
         (0, Square(4), 1, 4),
         (1, Division(3, 2**16), 1, 3),
         (2, Comparison(3, 12, relu=True), 6, 3),
+        (8, Widening(3), 1, 3),
+        (9, WideProduct(matrix((1, 3), (3, 2))), 1, 2),
+        (10, Narrowing(2, 40), 1, 2),
     )
     valid("orders that are not sorted", "Order", (300, Square(1), 1, 1), (2, Square(2), 1, 2))
     valid("the last round", "Limit", (LARGEST, Square(1), 1, 1))
@@ -271,7 +286,7 @@ def add_invalid(suite: Suite) -> None:
         ("a padded divisor", "Varint", padded(alone(Division(5, 3)), 5)),
         ("a padded size", "Varint", padded(alone(elementwise((2,), ())), 6)),
         ("a padded stride", "Varint", padded(alone(convolution(IMAGE, ONE)), 5)),
-        ("order 4", "Choice Limit", with_byte(square, 3, 4)),
+        ("order 7", "Choice Limit", with_byte(square, 3, 7)),
         ("product 3", "Choice Limit", with_byte(scalars, 4, 3)),
         ("a comparison that is neither sign nor ReLU", "Choice Limit", with_byte(sign, -1, 2)),
         ("round 2^32", "Limit", orders_bytes((2**32, Square(5)))),

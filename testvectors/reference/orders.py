@@ -27,7 +27,36 @@ class Comparison:
     relu: bool
 
 
-Order = Product | Square | Division | Comparison
+@dataclass(frozen=True)
+class Widening:
+    values: int
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    values: int
+    shift: int
+
+
+@dataclass(frozen=True)
+class Owner:
+    """The party that holds one operand in the clear."""
+
+    operand: int  # 0 for `x` and 1 for `y`, which is also the operand's stream
+    party: int
+
+
+@dataclass(frozen=True)
+class WideProduct:
+    product: Product
+    owner: Owner | None = None
+
+    @property
+    def values(self) -> int:
+        return self.product.values
+
+
+Order = Product | Square | Division | Comparison | Widening | Narrowing | WideProduct
 
 
 def count_rounds(order: Order) -> int:
@@ -48,7 +77,7 @@ def read_kind(reader: Reader) -> Kind:
     return Matrix() if name == "matrix" else Elementwise()
 
 
-def read_product(reader: Reader) -> Order:
+def read_product(reader: Reader) -> Product:
     kind = read_kind(reader)
     x, y = tuple(reader.list_of(Reader.varint)), tuple(reader.list_of(Reader.varint))
     require(is_shape(x) and is_shape(y) and is_shape(kind.result(x, y)), "garbled")
@@ -69,8 +98,37 @@ def read_comparison(reader: Reader) -> Order:
     return order
 
 
+def read_widening(reader: Reader) -> Order:
+    return Widening(read_count(reader))
+
+
+def read_narrowing(reader: Reader) -> Order:
+    order = Narrowing(read_count(reader), reader.varint())
+    require(1 <= order.shift <= 62, "garbled")
+    return order
+
+
+def read_owner(reader: Reader) -> Owner:
+    owner = Owner(reader.choice((0, 1)), reader.varint())
+    require(owner.party <= 3, "garbled")
+    return owner
+
+
+def read_wide_product(reader: Reader) -> Order:
+    return WideProduct(read_product(reader), reader.option(read_owner))
+
+
 def read_order(reader: Reader) -> Order:
-    return reader.choice((read_product, read_square, read_division, read_comparison))(reader)
+    readers = (
+        read_product,
+        read_square,
+        read_division,
+        read_comparison,
+        read_widening,
+        read_narrowing,
+        read_wide_product,
+    )
+    return reader.choice(readers)(reader)
 
 
 def read_orders(data: bytes) -> list[tuple[int, Order]]:

@@ -45,7 +45,8 @@ class Value:
     def is_sound(self) -> bool:
         precision, holder = self.precision, self.holder
         width = 64 if precision else DTYPES[self.dtype].width
-        if not is_shape(self.shape) or 8 * len(self.data) != width * prod(self.shape):
+        hidden_bits = 8 * len(self.data) - width * prod(self.shape)
+        if not is_shape(self.shape) or hidden_bits not in ((0, 64, 128) if holder else (0,)):
             return False
         if precision is None:
             return holder is None

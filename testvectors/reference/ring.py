@@ -43,6 +43,7 @@ class Ring:
 
 RING_32 = Ring(32)
 RING_64 = Ring(64)
+RING_128 = Ring(128)
 
 
 def add(*vectors: Vector) -> Vector:
