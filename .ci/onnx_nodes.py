@@ -1,11 +1,13 @@
 """Run the node tests of the `onnx` package on shares: onnx_nodes.py BINARY"""
 
+import os
 import subprocess
 import sys
 import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +21,26 @@ from onnx.backend.test.loader import load_model_tests
 
 Tensors = dict[str, NDArray[Any]]
 
-WEIGHTED = "Conv ConvTranspose Gemm MatMul BatchNormalization Add Sub Mul Div"
+WEIGHTED = "Conv ConvTranspose Gemm MatMul BatchNormalization Add Sub Mul Div PRelu Max Min"
 PLAIN = """Relu LeakyRelu Clip MaxPool AveragePool GlobalAveragePool ReduceMean ReduceSum Resize
     Concat Split Slice Pad Reshape Flatten Transpose Squeeze Unsqueeze Identity Dropout Sigmoid
-    Softmax"""
+    Softmax GlobalMaxPool ReduceMax ReduceMin ReduceL1 ReduceSumSquare ArgMax ArgMin Upsample Pow
+    Sum Mean Neg Abs Sign HardSigmoid HardSwish ThresholdedRelu Shrink Gather GatherND Expand Tile
+    DepthToSpace SpaceToDepth LogSoftmax Tanh Exp Erf Softplus Softsign Elu Selu Cast"""
 # All inputs of these may be secret; of the others, only the first.
-ALL_SECRET = {"Conv", "ConvTranspose", "Gemm", "MatMul", "Add", "Sub", "Mul", "Concat"}
+ALL_SECRET = set(WEIGHTED.split()) - {"BatchNormalization", "Div"} | {"Concat", "Sum", "Mean"}
 # The most refusals that are expected, so that a case cannot go back to being refused unseen.
 REFUSALS = {
-    **{"Add": 6, "Sub": 6, "Mul": 6, "Div": 7, "Clip": 3, "Pad": 5},  # Secret integers.
     "BatchNormalization": 2,  # Training.
+    "Cast": 6,  # Inputs that are not finite.
+    "Div": 7,  # Integers.
     "Dropout": 7,  # Training, and the mask.
     "Identity": 2,  # A sequence and an optional.
-    "MaxPool": 3,  # Secret integers, and the indices.
+    "LogSoftmax": 1,  # An input that is not finite.
+    "MaxPool": 2,  # The indices.
+    "Pow": 11,  # Exponents that differ.
+    "ReduceMax": 2,  # Of no values.
+    "ReduceMin": 1,  # Of no values.
     "Resize": 15,  # Cubic, and tf_crop_and_resize.
 }
 # For these, onnxruntime gives the expected values.
@@ -41,7 +50,7 @@ FAULTY = {
     # It counts as padding what ceil_mode lets a window overhang; PyTorch and onnxruntime do not.
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
 }
-# 16 steps of the default fixed point, plus 8 of float32 for the rounding of the expected value.
+# The expected values were worked out in float32.
 ABSOLUTE, RELATIVE = 2.0**-16, 2.0**-20
 
 
@@ -100,8 +109,7 @@ def forms(model: ModelProto, inputs: Tensors) -> Iterator[tuple[ModelProto, Tens
         del fixed.graph.input[1:]
         fixed.graph.initializer.extend(numpy_helper.from_array(inputs[n], n) for n in further)
         yield fixed, {first: inputs[first]}, []
-        if operator in WEIGHTED.split():
-            yield fixed, {first: inputs[first]}, ["--private-weights"]
+        yield fixed, {first: inputs[first]}, ["--private-weights"]
 
 
 def refusal(binary: str, case: TestCase) -> str | None:
@@ -127,15 +135,21 @@ def main(binary: str) -> int:
     operators = sorted(WEIGHTED.split() + PLAIN.split())
     passed, refused, total = Counter[str](), Counter[str](), Counter[str]()
     notes, failures = [], []
+    pool, runs = ThreadPoolExecutor(os.cpu_count()), []
     for case in sorted(cases, key=lambda case: case.name):
         assert case.model
         nodes = case.model.graph.node
         if len(nodes) != 1 or nodes[0].op_type not in operators or "_expanded" in case.name:
             continue
-        operator = nodes[0].op_type
+        operator, ports = nodes[0].op_type, [*case.model.graph.input, *case.model.graph.output]
+        # NumPy's files have no bf16, and none of the narrower types.
+        if any(port.type.tensor_type.elem_type > TensorProto.UINT64 for port in ports):
+            continue
+        runs.append((case, operator, pool.submit(refusal, binary, case)))
+    for case, operator, run in runs:
         total[operator] += 1
         try:
-            message = refusal(binary, case)
+            message = run.result()
         except (RuntimeError, subprocess.TimeoutExpired) as error:
             failures.append(f"{case.name} is wrong: {error}")
             continue

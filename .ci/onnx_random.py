@@ -152,8 +152,7 @@ class Graph(random.Random):
             ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
         )
         nothing = self.constant([]) if self.opset < 13 else ""
-        # For align_corners it rounds the scaled length, which the node tests do not.
-        if mode != "align_corners" and self.flip():
+        if self.flip():
             return self.node("Resize", [x, nothing, self.constant(scales)], **how)
         sizes = self.constant(shape[:2] + self.ints(1, 9, len(factors)))
         return self.node("Resize", [x, nothing, nothing, sizes], **how)

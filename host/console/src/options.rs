@@ -75,9 +75,9 @@ pub struct SharingArgs {
     /// Parties, 2 to 4
     #[arg(long, value_name = "N", default_value_t = ShareOptions::default().parties, value_parser = parties())]
     pub parties: u8,
-    /// Fractional bits of the fixed-point numbers
-    #[arg(long, value_name = "F", default_value_t = ShareOptions::default().frac_bits, value_parser = value_parser!(u8).range(..=i64::from(MAX_FRAC_BITS)))]
-    pub frac_bits: u8,
+    /// Round to so many fractional bits [default: the precision follows the values, or the bound]
+    #[arg(long, value_name = "F", value_parser = value_parser!(u8).range(..=i64::from(MAX_FRAC_BITS)))]
+    pub frac_bits: Option<u8>,
 }
 
 impl SharingArgs {

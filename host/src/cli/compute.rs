@@ -33,7 +33,7 @@ pub struct Args {
     out: PathBuf,
     #[command(flatten)]
     sharing: SharingArgs,
-    /// A public bound on magnitudes: one, or one for each file [default: the next power of two above each tensor]
+    /// A public bound on magnitudes: one, or one for each file; it makes the work cheaper
     #[arg(long, value_name = "C[,C]", value_delimiter = ',', value_parser = options::bound, allow_negative_numbers = true)]
     bound: Vec<f32>,
     #[command(flatten)]
@@ -63,7 +63,7 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
         inputs: inputs.next().unwrap_or_default(),
     };
     let mut reports =
-        LocalHosts::start((0..parties).map(duty).collect(), &args.kernels)?.finish()?;
+        LocalHosts::start((0..parties).map(duty).collect(), &args.kernels)?.finish(console)?;
     let seconds = started.elapsed().as_secs_f64();
     spinner.finish_and_clear();
     let records = child::unpack(std::mem::take(&mut reports[0].outputs))?;

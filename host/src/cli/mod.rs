@@ -118,6 +118,6 @@ pub fn main() -> ExitCode {
         Command::Conformance(args) => conformance::run(args, console),
         Command::Bench(args) => bench::run(args, console),
         Command::Completions(args) => completions::run(args, console),
-        Command::LocalHost(args) => local::child::run(args),
+        Command::LocalHost(args) => local::child::run(args, console),
     })
 }

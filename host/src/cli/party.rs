@@ -80,7 +80,7 @@ fn operate(
         (console.spinner("computing"), std::mem::take(&mut part.inputs), part.out);
     let (outputs, traffic) = part.plan.run(party, inputs).map_err(|error| member.explain(error))?;
     spinner.finish_and_clear();
-    part.finish(outputs)?;
+    part.finish(outputs?)?;
     session::say_sent(console, traffic);
     console.row("round trips", traffic.round_trips);
     out.iter().for_each(|out| console.row("wrote", out.display()));

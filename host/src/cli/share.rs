@@ -9,7 +9,7 @@ use serde_json::json;
 
 /// Split a file of tensors into a share file for each party
 ///
-/// Without all the others, a share shows only names, shapes, types, metadata and each tensor's bound.
+/// Without all the others, a share shows only names, shapes, types, metadata and any bound that is stated.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hushsum share model.safetensors --parties 3 -o shares")]
 pub struct Args {
@@ -21,7 +21,7 @@ pub struct Args {
     out: PathBuf,
     #[command(flatten)]
     sharing: SharingArgs,
-    /// A public bound on all magnitudes [default: the next power of two above each tensor]
+    /// A public bound on all magnitudes; it makes work on the shares cheaper
     #[arg(long, value_name = "C", value_parser = options::bound, allow_negative_numbers = true)]
     bound: Option<f32>,
     #[command(flatten)]
@@ -37,7 +37,7 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<serde_json::
 
     let paths: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
     console.say(format_args!("{} shared among {parties} parties", count(tensors, "tensor")));
-    console.row("worst error", format_args!("{max_error:.2e}, with {frac_bits} fractional bits"));
+    console.row("worst error", format_args!("{max_error:.2e}"));
     paths.iter().for_each(|path| console.row("wrote", path));
     Ok(
         json!({ "parties": parties, "frac_bits": frac_bits, "max_error": max_error, "files": paths }),

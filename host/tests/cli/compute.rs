@@ -6,14 +6,16 @@ use super::*;
 fn a_product_across_processes() {
     let folder = with_x();
     for parties in 2..=4 {
-        let result =
-            folder.json(&format!("compute matmul x.npy xt.npy -o z.npy --parties {parties}"));
+        let result = folder
+            .json(&format!("compute matmul x.npy xt.npy -o z.npy --parties {parties} --bound 4"));
         assert_is_x_times_its_transpose(&folder.values("z.npy"));
         assert_eq!(folder.read("z.npy").tensors[UNNAMED].dtype(), DType::F32);
-        assert_eq!(result["round_trips"], 3);
-        // Two matrices and then one are opened to all, and one to party 0.
-        let words = 9 * (parties - 1) * (3 * parties + 1) + 9 * 3;
+        assert_eq!(result["round_trips"], 2);
+        // Two matrices are opened to all and one to party 0, and the dealer sends one.
+        let words = 9 * (parties - 1) * (2 * parties + 1) + 9;
         assert!((8 * words..8 * words + 2500).contains(&result["bytes_sent"].as_u64().unwrap()));
+        folder.json(&format!("compute matmul x.npy xt.npy -o z.npy --parties {parties}"));
+        assert_is_x_times_its_transpose(&folder.values("z.npy"));
     }
     let output = folder.run("compute MatMul x.npy xt.npy -o z.npy");
     assert!(
@@ -26,7 +28,7 @@ fn files_of_several_tensors_match_by_name_and_keep_fitting_types() {
     let folder = Folder::new();
     folder.write("a", [("w", matrix(&[[1.5, -2.0], [0.0, 4.0]])), ("n", vector(&[-100i8, 7]))]);
     folder.write("b", [("n", vector(&[200u8])), ("w", vector(&[2f64, 0.25]))]);
-    assert_eq!(folder.json("compute mul a b -o z")["round_trips"], 3);
+    folder.json("compute mul a b -o z");
     let product = folder.read("z").tensors;
     assert_eq!(product["n"], vector(&[-20_000i64, 1400]));
     assert_eq!(product["w"], Tensor::new(&[2, 2], &[3.0, -0.5, 0.0, 1.0]).unwrap());
@@ -40,22 +42,95 @@ fn files_of_several_tensors_match_by_name_and_keep_fitting_types() {
 fn precision_and_bounds_are_the_users_to_state() {
     let folder = Folder::new();
     folder.write("a", [("x", vector(&[3.3]))]).write("b", [("y", vector(&[4.4]))]);
-    folder.refuses("compute mul a b -o z --frac-bits 32", &["a and b", "32 fractional bits"]);
-    folder
-        .refuses("compute mul a b -o z --frac-bits 29", &["bounds 4 and 8", "could reach 3.200e1"]);
-    folder.json("compute mul a b -o z --frac-bits 29 --bound 3.3,4.4");
-    assert!((folder.values("z")[0] - 14.52).abs() < 1e-7);
+    for options in ["--frac-bits 32", "--frac-bits 29 --bound 3.3,4.4"] {
+        folder.json(&format!("compute mul a b -o z {options}"));
+        assert!((folder.values("z")[0] - 14.52).abs() < 1e-7);
+    }
+    folder.refuses(
+        "compute mul a b -o y --frac-bits 58",
+        &["overflows the range of 8", "--frac-bits"],
+    );
     folder.refuses("compute mul a b -o y --bound 4", &["b: tensor \"y\"", "beyond its bound, 4"]);
 
     folder.write("small", [("x", vector(&[1e-3f32]))]);
     assert!(
-        folder.json("compute mul small small -o z")["warnings"]
+        folder.json("compute mul small small -o z --frac-bits 16 --bound 2e-3")["warnings"]
             .to_string()
             .contains("under 4 bits")
     );
     folder.write("tiny", [("x", vector(&[1e-7f32, -2e-7]))]);
-    let warnings = folder.json("compute relu tiny -o z")["warnings"].to_string();
+    let warnings = folder.json("compute relu tiny -o z --frac-bits 16")["warnings"].to_string();
     assert!(warnings.contains("2 of its 2 nonzero values round to 0"), "{warnings}");
+    folder.refuses(
+        "compute relu tiny -o y --bound 4",
+        &["tiny: tensor", "too small for a bound of 4"],
+    );
+    folder.write("c", [("x", vector(&[1.0, 1e-5]))]).write("d", [("x", vector(&[1e-5, 1.0]))]);
+    folder.refuses("compute matmul c d -o y --bound 4", &["too small for the bounds"]);
+}
+
+#[test]
+fn precision_follows_the_data() {
+    let folder = Folder::new();
+    let compute = |operation: &str, a: &[f64], b: &[f64]| {
+        folder.write("a", [("x", vector(a))]).write("b", [("x", vector(b))]);
+        format!("compute {operation} a {} -o z", if b.is_empty() { "" } else { "b" })
+    };
+    for (operation, a, b, expected) in [
+        ("mul", &[2e-5, 3e-5, 4e-5][..], &[1000.0, 2000.0, 3000.0][..], &[0.02, 0.06, 0.12][..]),
+        ("mul", &[1e6, -1e-5, 0.0], &[1e6, 1e-5, 3.0], &[1e12, -1e-10, 0.0]),
+        ("mul", &[1e-150], &[-3e-100], &[-3e-250]),
+        ("mul", &[0.1, 0.0], &[0.0, 0.3], &[0.0, 0.0]),
+        ("matmul", &[1e100, 2e100], &[3e50, -1e50], &[1e150]),
+        ("matmul", &[1e6, 1e-5], &[1e-5, 1e6], &[20.0]),
+        ("relu", &[-1e6, 1e-5], &[], &[0.0, 1e-5]),
+        ("relu", &[-0.1], &[], &[0.0]),
+    ] {
+        for parties in [2, 3] {
+            folder.json(&format!("{} --parties {parties}", compute(operation, a, b)));
+            let found = folder.values("z");
+            assert!(
+                found.iter().zip(expected).all(|(a, b)| (a - b).abs() <= 1e-6 * b.abs()),
+                "{found:?}"
+            );
+        }
+    }
+    std::fs::remove_file(folder.path("z")).unwrap();
+    folder.refuses(
+        &compute("mul", &[1.0, 1e-30], &[0.0, 1.0]),
+        &["result \"x\" is too small beside"],
+    );
+    folder.refuses(&compute("relu", &[-1.0, 1e-30], &[]), &["too small beside"]);
+    for size in [1e200, 1e-200] {
+        folder.refuses(
+            &compute("mul", &[size], &[size]),
+            &["too large or too small for its type, f64"],
+        );
+    }
+    folder
+        .write("a", [("x", vector(&[1e-30f32]))])
+        .refuses("compute mul a a -o z", &["for its type, f32"]);
+}
+
+#[test]
+fn products_of_integers_are_exact_as_far_as_their_type_reaches() {
+    let folder = Folder::new();
+    let (a, b) = ([40_000, 3_037_000_499, 1 << 61, 0], [40_001, 3_037_000_499, -4, 7i64]);
+    folder.write("a", [("x", vector(&a))]).write("b", [("x", vector(&b))]);
+    for parties in [2, 3] {
+        folder.json(&format!("compute mul a b -o z --parties {parties}"));
+        assert_eq!(folder.read("z").tensors["x"], vector(&[0, 1, 2, 3].map(|i| a[i] * b[i])));
+    }
+    folder.refuses("compute mul a a -o y", &["too large or too small for its type, i64"]);
+    folder.write("c", [("x", vector(&[-300_000_001i64; 100]))]).json("compute matmul c c -o z");
+    assert_eq!(
+        folder.read("z").tensors["x"],
+        Tensor::new(&[], &[100 * 300_000_001i64.pow(2)]).unwrap()
+    );
+    // Even in 128 bits, this sum is 0 again.
+    folder
+        .write("d", [("x", vector(&[1i64 << 61; 64]))])
+        .refuses("compute matmul d d -o y", &["overflows"]);
 }
 
 #[test]
@@ -90,7 +165,8 @@ fn all_parties_can_send_hundreds_of_megabytes_at_once() {
     let (folder, x) =
         (Folder::new(), Vec::from_iter((0..5_000_000).map(|i| (i % 201) as i16 - 100)));
     folder.write("x.npy", [(UNNAMED, vector(&x))]);
-    let result = folder.json("compute mul x.npy x.npy -o z.npy --parties 3");
+    let result =
+        folder.json("compute mul x.npy x.npy -o z.npy --parties 3 --frac-bits 16 --bound 128");
     assert!(number(&result["bytes_sent"]) > 3.0 * 240e6);
     assert!(folder.values("z.npy").into_iter().eq(x.iter().map(|&x| f64::from(x * x))));
 }

@@ -54,8 +54,10 @@ fn a_split_u_net_from_both_exporters() {
 
             let layers = report["layers"].as_array().unwrap();
             let sum = |key: &str| layers.iter().map(|layer| number(&layer[key])).sum::<f64>();
-            assert_eq!(layers.len(), 18);
-            assert_eq!(sum("round_trips"), number(&report["round_trips"]));
+            assert_eq!(layers.len(), 18 + usize::from(options.contains("private")));
+            assert!(
+                options.contains("private") || sum("round_trips") == number(&report["round_trips"])
+            );
             assert!(
                 (0.99..1.0).contains(&(sum("bytes_sent") / number(&report["bytes_sent"]))),
                 "{report}"
@@ -199,30 +201,33 @@ fn a_side_file_outside_the_folder_is_refused() {
 fn the_check_names_the_first_layer_that_drifts() {
     let (folder, line) = (with_models(), "infer growing.onnx ramp.npy --check -o out.npy");
     folder.refuses(
-        &format!("{line} --bound 1000"),
-        &["is the first to drift", "layer \"second\" (Mul) reaches 6.916e4", "bound of 1000"],
+        &format!("{line} --bound 10"),
+        &["is the first to drift", "layer \"first\" (Mul) reaches 6.896e2", "bound of 10"],
     );
     folder.refuses(
-        &format!("infer decoder.onnx {FEATURES} --check --frac-bits 5 -o out.npy"),
+        &format!("infer decoder.onnx {FEATURES} --check --bound 5e14 --frac-bits 5 -o out.npy"),
         &["is the first to drift", "5 fractional bits are too few"],
     );
     folder.refuses(
-        &format!("infer decoder.onnx {FEATURES} --check --frac-bits 0 -o out.npy"),
+        &format!("infer decoder.onnx {FEATURES} --check --bound 1e17 --frac-bits 0 -o out.npy"),
         &["is the first to drift"],
     );
     folder.refuses(
-        "infer growing.onnx ramp.npy --bound 1000 -o out.npy",
-        &["output \"last\" is beyond its bound"],
+        "infer growing.onnx ramp.npy --bound 10 -o out.npy",
+        &["node \"second\" (Mul) overflows", "--bound"],
     );
     folder.refuses(
         "infer growing.onnx ramp.npy --bound 50 --private-weights -o out.npy",
         &["node \"first\"", "beyond its bound"],
     );
-    folder.refuses(&format!("{line} --bound 1e7"), &["with 20 fractional bits the bound is"]);
+    folder.refuses(
+        &format!("{line} --bound 1e13 --frac-bits 20"),
+        &["with 20 fractional bits the bound is"],
+    );
 
     let report = folder.json(line);
     assert!((number(&report["layers"][2]["peak"]) - 6.875 * 100.3 * 100.3).abs() < 0.1, "{report}");
-    assert!((1e-9..0.01).contains(&number(&report["layers"][2]["max_error"])), "{report}");
+    assert!((1e-13..1e-6).contains(&number(&report["layers"][2]["max_error"])), "{report}");
 }
 
 /// Three parties, of which the second has the weights, and one client.
@@ -357,7 +362,7 @@ fn only_their_owner_hears_what_is_wrong_with_private_weights() {
 }
 
 #[test]
-fn integer_weights_are_private_too_and_faint_ones_get_a_warning() {
+fn integer_weights_are_private_too_and_faint_ones_are_refused() {
     let folder = with_models();
     assert_eq!(
         folder.json("strip quantized.onnx -o public.onnx")["withheld"],
@@ -370,9 +375,24 @@ fn integer_weights_are_private_too_and_faint_ones_get_a_warning() {
     );
     assert_eq!(text(&folder.run(line).stderr), "");
     assert_close(&folder.values("out.npy"), &expected, 1e-5);
-    assert!(
-        text(&folder.run(&format!("{line} --frac-bits 10")).stderr)
-            .contains("too small to be within 1%")
+    folder.refuses(&format!("{line} --bound 1e15 --frac-bits 0"), &["too small for the step"]);
+}
+
+#[test]
+fn every_warning_is_in_the_json() {
+    let folder = with_models();
+    folder.write("more.npz", [("x", vector(&[1.0f32; 64])), ("label", vector(&[3i64]))]);
+    let output = folder
+        .run("infer growing.onnx more.npz -o out.npy --check --bound 200 --private-weights --json");
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let warnings = report["warnings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|warning| format!("warning: {}", warning.as_str().unwrap()));
+    assert_eq!(
+        (Vec::from_iter(warnings), text(&output.stderr).lines().count()),
+        (text(&output.stderr).lines().map(String::from).collect(), 2)
     );
 }
 
@@ -420,7 +440,7 @@ fn mistakes_in_the_config_of_a_model_are_named() {
         ("operation = 'infer'\nclients = []".into(), &["line 2", "each client"]),
         ("operation = 'infer'\nclients = ['client.pem']".into(), &["line 2"]),
         (format!("{sound}\nweights = 3"), &["line 3", "0 to 2, or \"public\""]),
-        (format!("{sound}\nbound = 1e9"), &["line 3", "the bound is"]),
+        (format!("{sound}\nbound = 1e30"), &["line 3", "the bound is"]),
         (format!("{sound}\nreveal = 0"), &["reveal"]),
         (format!("{sound}\nweights = 0"), &["public.onnx", "withheld"]),
     ] {

@@ -164,12 +164,39 @@ fn a_file_cut_anywhere_or_extended_is_refused() {
                 refusal(&bytes[..len])
             );
         }
-        if !name.ends_with(".npz") {
+        if name.ends_with(".safetensors") {
             assert!(refusal(&[&bytes[..], &[0]].concat()).contains("more bytes follow"));
         }
     }
     let bytes = std::fs::read(path("torch.safetensors")).unwrap();
     assert!(refusal(&bytes[..bytes.len() - 1]).starts_with("tensor \"1.weight\""));
+}
+
+#[test]
+fn any_npy_of_real_numbers_that_numpy_loads_loads() {
+    let load = |header: &str, data: &[u8]| {
+        let file = TensorFile::from_reader(&*[&npy(header), data].concat()).unwrap();
+        Vec::from_iter(file.tensors[UNNAMED].values())
+    };
+    let data = [1.5f32, -2.0].map(f32::to_le_bytes).concat();
+    for header in [
+        "{'descr': '<f4', 'fortran_order': False, 'shape': (1L, 2L), }\n",
+        "{u'descr': u'=f4', u'fortran_order': True, u'shape': (2,)}",
+        "{\"shape\":(2,),\n\t\"fortran_order\":False,\"descr\":\"float32\"}\r\n",
+        " {'descr': 'f', 'fortran_order': False, 'shape': (0x2,)}",
+    ] {
+        assert_eq!(load(header, &data), [1.5, -2.0], "{header}");
+        assert_eq!(load(header, &data.repeat(3)), [1.5, -2.0], "another array may follow");
+    }
+    #[cfg(target_arch = "x86_64")]
+    {
+        let long = [0x3fff_c000_0000_0000_0000_u128, 0xabcd_c000_8000_0000_0000_0000, 0]
+            .map(u128::to_le_bytes);
+        assert_eq!(
+            load("{'descr': '<f16', 'fortran_order': False, 'shape': (3,)}", &long.concat()),
+            [1.5, -2.0, 0.0]
+        );
+    }
 }
 
 #[test]
@@ -188,7 +215,11 @@ fn a_header_that_promises_too_much_is_refused_before_memory_is_spent() {
         "(-1,)",
         &nested,
     ] {
-        assert!(refusal(&shaped(shape)).contains("damaged"), "{shape}");
+        let message = refusal(&shaped(shape));
+        assert!(
+            message.contains("damaged") || message.contains("more than 4,294,967,295"),
+            "{shape}"
+        );
     }
     assert!(refusal(b"\x93NUMPY\x02\x00\xff\xff\xff\xff").contains("header is over"));
     assert!(refusal(b"\xff\xff\xff\xff\0\0\0\0{").contains("header is over"));

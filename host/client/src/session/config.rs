@@ -7,9 +7,10 @@ use hushsum_core::{MAX_PARTIES, MIN_PARTIES};
 use hushsum_engine::config::{Address, TextError, from_toml, parse_duration};
 use hushsum_engine::mpc::{Host, MAX_FRAC_BITS, Patience};
 use hushsum_engine::onnx::Settings;
+use hushsum_engine::tensor::bound_at_least;
 use hushsum_engine::text::from_name;
 use hushsum_engine::workflow::shares::{
-    OperandConfig, Operation, OperationConfig, Private, Reveal, ShareOptions,
+    OperandConfig, Operation, OperationConfig, Private, Reveal,
 };
 use hushsum_engine::{Error, Result, bail, ensure};
 use serde::Deserialize;
@@ -123,10 +124,8 @@ impl Lines<'_> {
             Err("all") => Reveal::All,
             Err(_) => Reveal::None,
         };
-        let (patience, frac_bits) = (
-            self.patience(&file.wait, &file.timeout)?,
-            self.frac_bits(&file.frac_bits, ShareOptions::default().frac_bits)?,
-        );
+        let (patience, frac_bits) =
+            (self.patience(&file.wait, &file.timeout)?, self.frac_bits(&file.frac_bits)?);
         let operands = tables
             .into_iter()
             .map(|table| self.operand(table, parties))
@@ -141,7 +140,7 @@ impl Lines<'_> {
     fn inference(&self, file: InferenceFile) -> Result<Config> {
         let peers = self.peers(&file.party, &file.dealer, true)?;
         let mut settings = Settings::new(peers.parties.len());
-        settings.frac_bits = self.frac_bits(&file.frac_bits, settings.frac_bits)?;
+        settings.frac_bits = self.frac_bits(&file.frac_bits)?.unwrap_or(settings.frac_bits);
         settings.bound = file.bound.as_ref().map_or(settings.bound, |bound| *bound.get_ref());
         if let Some(weights) = &file.weights {
             settings.owner = self.party_or(weights, settings.parties, &["public"])?.ok();
@@ -200,10 +199,12 @@ impl Lines<'_> {
         Ok(Peer::new(&address.as_ref().map(Address::to_string).unwrap_or_default(), *identity))
     }
 
-    fn frac_bits(&self, bits: &Option<Spanned<i64>>, default: u8) -> Result<u8> {
-        let Some(bits) = bits else { return Ok(default) };
+    fn frac_bits(&self, bits: &Option<Spanned<i64>>) -> Result<Option<u8>> {
+        let Some(bits) = bits else { return Ok(None) };
         let valid = u8::try_from(*bits.get_ref()).ok().filter(|&bits| bits <= MAX_FRAC_BITS);
-        valid.ok_or_else(|| self.error(bits, &format!("frac_bits is 0 to {MAX_FRAC_BITS}")))
+        valid
+            .map(Some)
+            .ok_or_else(|| self.error(bits, &format!("frac_bits is 0 to {MAX_FRAC_BITS}")))
     }
 
     fn patience(&self, wait: &Time, timeout: &Time) -> Result<Patience> {
@@ -213,10 +214,13 @@ impl Lines<'_> {
 
     fn operand(&self, table: &Spanned<OperandTable>, parties: usize) -> Result<OperandConfig> {
         let OperandTable { owner, tensor, shape, bound } = table.get_ref();
+        if bound.is_some_and(|bound| bound_at_least(bound).is_none()) {
+            return Err(self.error(table, &hushsum_engine::mpc::Error::Bound.to_string()));
+        }
         let private = match (self.party_or(owner, parties, &["shares"])?, shape.clone(), *bound) {
-            (Ok(owner), Some(shape), Some(bound)) => Some(Private { owner, shape, bound }),
+            (Ok(owner), Some(shape), bound) => Some(Private { owner, shape, bound }),
             (Ok(_), ..) => {
-                return Err(self.error(table, "a party's tensor needs a shape and a bound"));
+                return Err(self.error(table, "a party's tensor needs a shape"));
             }
             (Err(_), None, None) => None,
             (Err(_), ..) => return Err(self.error(table, "shares bring their own shape and bound")),

@@ -36,8 +36,10 @@ pub struct Joint {
 }
 
 pub fn joint(case: Joint, engine: Engine<'_>) -> Outcome {
-    let (_, order) =
-        read_orders(&case.orders).and_then(|mut orders| orders.pop()).ok_or_else(garbled)?;
+    let (_, order) = read_orders(&case.orders)
+        .and_then(|mut orders| orders.pop())
+        .filter(|(_, order)| order.fits(case.seeds.len()))
+        .ok_or_else(garbled)?;
     let words = |bytes: &Hex| {
         let mut words = SecretWords::zeros(bytes.len() / 8);
         words.bytes_mut().copy_from_slice(bytes);

@@ -21,6 +21,7 @@ mod matmul;
 mod plane;
 mod project;
 mod secret_vec;
+mod wide;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::ops::AddAssign;
@@ -40,6 +41,7 @@ pub(crate) use self::plane::{Plane, Planes};
 pub use self::project::{Projection, ROWS};
 pub(crate) use self::secret_vec::SecretWords;
 pub use self::secret_vec::{SecretBytes, SecretVec};
+pub(crate) use self::wide::Wide;
 
 /// Opening a GPU takes most of a second, so the CPU must be facing clearly more than that.
 const SECONDS_WORTH_OPENING: f64 = 1.5;

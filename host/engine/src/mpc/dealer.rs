@@ -84,7 +84,9 @@ fn receive_orders(network: &Network) -> Result<Orders, Failure> {
         }
         _ => None,
     })? {}
-    read_orders(&bytes).ok_or_else(|| network.fail(Host::Party(0), Fault::Garbled))
+    let fits =
+        |orders: &Orders| orders.iter().all(|(_, order)| order.fits(network.parties().len()));
+    read_orders(&bytes).filter(fits).ok_or_else(|| network.fail(Host::Party(0), Fault::Garbled))
 }
 
 /// `None` unless a program could have made them.

@@ -4,7 +4,7 @@ use super::{Fault, Host};
 use crate::kernel::GpuError;
 use crate::{ErrorKind, tensor};
 
-/// Why a program, an input or a session failed. No variant carries a secret.
+/// Why a program, an input or a session failed. Only a [verdict](Self::is_verdict) tells anything of a secret.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message documents its variant")]
@@ -56,6 +56,18 @@ pub enum Error {
     RepeatedShare(usize),
     #[error("the result is beyond its bound: a share is damaged, or a stated bound does not hold")]
     Implausible,
+    #[error(
+        "{what} overflows the range of {limit:.1e}; scale its operands down, or allow for larger values"
+    )]
+    Overflow { what: String, limit: f64 },
+    #[error(
+        "{what} is too small for the step of {step:.1e}; scale its operands up, or allow for smaller values"
+    )]
+    Vanished { what: String, step: f64 },
+    #[error("it comes from a run in which a value overflowed or vanished")]
+    Unsound,
+    #[error("the result is too large or too small for its type, {0}")]
+    Unrepresentable(tensor::DType),
     #[error("its record is damaged: {0}")]
     Record(String),
 
@@ -83,6 +95,15 @@ impl Error {
             Self::Session(_) => ErrorKind::Refused,
             Self::Gpu(_) => ErrorKind::Machine,
             _ => ErrorKind::Input,
+        }
+    }
+
+    /// Whether a run has gone well, but its result has failed a check. Only those who get that result know,
+    /// and the session stays sound. So they should [finish](super::Party::finish) it as usual.
+    pub fn is_verdict(&self) -> bool {
+        match self {
+            Self::InTensor(_, error) => error.is_verdict(),
+            _ => matches!(self, Self::Overflow { .. } | Self::Vanished { .. } | Self::Unsound),
         }
     }
 

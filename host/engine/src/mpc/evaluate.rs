@@ -3,17 +3,19 @@
 
 use std::rc::Rc;
 
+use hushsum_core::mask::Seed;
 use hushsum_core::mpc::Tape;
 use hushsum_core::wire::Digest;
 
-use super::algebra::Multiplier;
+use super::algebra::wide::{self, Halves};
+use super::algebra::{Multiplier, checking};
 use super::cost::{Cost, Meter};
 use super::dealer::Orders;
-use super::exchange::{Opening, exchange};
-use super::program::node::{Audience, Node, Op};
+use super::exchange::{Opening, Route, exchange};
+use super::program::node::{Audience, Local, Node, Noise, Op};
 use super::protocol::{Randomness, Step, Supply};
 use super::{Error, Fixed, Host, Seat, Share, Value, Values};
-use crate::kernel::SecretWords;
+use crate::kernel::{SecretWords, Wide};
 use crate::tensor::DType;
 
 /// A party's randomness for one run.
@@ -22,6 +24,25 @@ pub struct Tapes {
     pub dealt: Tape,
     /// One in common with each other party.
     pub pads: Vec<(Host, Tape)>,
+}
+
+impl Tapes {
+    /// Randomness that all parties know, but only once the inputs are fixed.
+    fn common(&self, node: usize, pair: usize) -> Seed {
+        let place = [node, pair].map(|number| (number as u64).to_le_bytes());
+        Seed::from_bytes(Digest::of(&[&self.name.0, place.as_flattened()].concat()).0)
+    }
+
+    fn jitter(
+        &self,
+        words: &mut [u64],
+        mask: &[u64],
+        Noise { node, twin }: Noise,
+        multiplier: Multiplier<'_>,
+    ) {
+        let (sign, seed) = (1 - 2 * (twin % 2) as i64, self.common(node, 1 + twin / 2));
+        checking::jitter(words, mask, sign, &seed, multiplier.kernels);
+    }
 }
 
 pub struct Evaluation<'a> {
@@ -92,7 +113,7 @@ impl<'a> Evaluation<'a> {
                 let Step::Open(openings, _) = step else { continue };
                 for opening in openings {
                     let copies =
-                        (parties - 1) * if opening.only_for.is_some() { 1 } else { parties };
+                        (parties - 1) * if opening.route == Route::All { parties } else { 1 };
                     opened
                         .push((nodes[*index].section, copies * opening.words.bytes().len() as u64));
                     all.push(opening);
@@ -118,20 +139,35 @@ impl<'a> Evaluation<'a> {
     /// Does a local operation whole, and takes a joint one to its first opening.
     fn start(&mut self, index: usize, tapes: &mut Tapes) -> Result<Option<Step<'a>>, Error> {
         let (nodes, multiplier) = (self.nodes, self.supply.multiplier);
-        let Node { op, operands, shape, .. } = &nodes[index];
+        let Node { op, operands, shape, is_wide, .. } = &nodes[index];
         multiplier.network.check()?;
         let mut shares: Vec<_> = operands.iter().map(|&operand| self.take(operand)).collect();
         match op {
-            Op::Input { .. } | Op::Public(_) => {}
+            Op::Input { .. } | Op::Public(_) | Op::Numbers(_) => {}
+            Op::Local(local) => {
+                let result = self.apply(local, index, shares, tapes);
+                self.set(index, result);
+            }
             Op::Linear(linear) => {
                 let shapes = operands.iter().map(|&operand| nodes[operand].shape.as_slice());
                 self.shares[index] = Some(linear.apply(shapes.zip(shares).collect(), shape));
             }
-            Op::Scale { product, factor, factor_first } => {
-                let mut result = SecretWords::zeros(shape.iter().product());
-                match factor_first {
-                    true => product.add(multiplier, &factor.0, &shares[0], &mut result)?,
-                    false => product.add(multiplier, &shares[0], &factor.0, &mut result)?,
+            Op::Scale { product, factor, factor_first, rounded, noise } => {
+                let moved = rounded.as_ref().zip(*noise).map(|(mask, noise)| {
+                    let mut moved = factor.words().clone();
+                    tapes.jitter(&mut moved, mask.words(), noise, multiplier);
+                    moved
+                });
+                let (factor, side) =
+                    (moved.as_ref().unwrap_or(factor.words()), usize::from(*factor_first));
+                let mut result = SecretWords::zeros(nodes[index].values() << u8::from(*is_wide));
+                if *is_wide {
+                    let mut share = Rc::unwrap_or_clone(shares.remove(0));
+                    let both = [Halves::of(&mut share), Halves::of_words(factor)];
+                    product.add_wide(multiplier, &both[side], &both[1 - side], &mut result)?;
+                } else {
+                    let both = [&*shares[0], factor];
+                    product.add(multiplier, both[side], both[1 - side], &mut result)?;
                 }
                 self.set(index, result);
             }
@@ -141,11 +177,11 @@ impl<'a> Evaluation<'a> {
                 let operands = || Rc::unwrap_or_clone(shares.remove(0));
                 return Ok(Some(order.start(operands, randomness, &self.supply)));
             }
-            Op::Output { name, audience } => {
-                let words = self.refresh(Rc::unwrap_or_clone(shares.remove(0)), tapes)?;
-                let only_for = match *audience {
-                    Audience::All => None,
-                    Audience::Party(party) => Some(Host::Party(party as u8)),
+            Op::Output { name, audience, .. } => {
+                let words = self.refresh(joined(shares), tapes)?;
+                let route = match *audience {
+                    Audience::All => Route::All,
+                    Audience::Party(party) => Route::To(Host::Party(party as u8)),
                     Audience::Nobody => {
                         let digest = Digest::of(&[&tapes.name.0, name.as_bytes()].concat());
                         let sharing = std::array::from_fn(|i| digest.0[i]);
@@ -154,17 +190,51 @@ impl<'a> Evaluation<'a> {
                         return Ok(None);
                     }
                 };
-                let opening = Opening { only_for, ..Opening::sum(words) };
+                let opening = Opening { route, ..Opening::sum(words) };
                 return Ok(Some(Step::open([opening], |[words], _| Ok(Step::Done(words)))));
             }
         }
         Ok(None)
     }
 
+    fn apply(
+        &self,
+        local: &Local,
+        index: usize,
+        mut shares: Vec<Rc<SecretWords>>,
+        tapes: &Tapes,
+    ) -> SecretWords {
+        let (Supply { seat, multiplier, .. }, node) = (&self.supply, &self.nodes[index]);
+        // In a wide share of a word, only the low word means anything.
+        let wide = || match self.nodes[node.operands[0]].is_wide {
+            true => shares[0].clone(),
+            false => Rc::new(wide::extend(&shares[0])),
+        };
+        match *local {
+            Local::Extend => wide::extend(&shares[0]),
+            Local::Shift(bits) | Local::Narrow(bits) => wide::shift(&wide(), bits, seat.is_last()),
+            Local::Project { block, signed } => {
+                let sums = checking::project(
+                    Wide::all(&wide()),
+                    block,
+                    signed,
+                    &tapes.common(index, 0),
+                    multiplier.kernels,
+                );
+                if node.is_wide { sums } else { wide::shift(&sums, 0, false) }
+            }
+            Local::Jitter(noise) => {
+                let mut words = Rc::unwrap_or_clone(shares.remove(0));
+                tapes.jitter(&mut words, &shares[0], noise, *multiplier);
+                words
+            }
+        }
+    }
+
     fn finish(&mut self, index: usize, words: SecretWords) {
         let me = Audience::Party(self.supply.seat.index());
         match &self.nodes[index].op {
-            Op::Output { name, audience } if [Audience::All, me].contains(audience) => {
+            Op::Output { name, audience, .. } if [Audience::All, me].contains(audience) => {
                 self.outputs.insert(name.clone(), Value::Fixed(self.fixed(index, words)));
             }
             Op::Output { .. } => {}
@@ -177,7 +247,7 @@ impl<'a> Evaluation<'a> {
     fn take(&mut self, index: usize) -> Rc<SecretWords> {
         let Node { op, shape, .. } = &self.nodes[index];
         let share = self.shares[index].take().unwrap_or_else(|| match op {
-            Op::Public(words) if self.supply.seat.is_first() => Rc::new((*words.0).clone()),
+            Op::Public(words) if self.supply.seat.is_first() => Rc::new(words.words().clone()),
             Op::Public(_) | Op::Input { .. } => Rc::new(SecretWords::zeros(shape.iter().product())),
             _ => unreachable!("a node starts after its operands have ended"),
         });
@@ -199,9 +269,25 @@ impl<'a> Evaluation<'a> {
         Ok(words)
     }
 
-    fn fixed(&self, index: usize, words: SecretWords) -> Fixed {
-        let Node { shape, bound, .. } = &self.nodes[index];
-        let (shape, bound) = (shape.clone(), *bound as u64);
-        Fixed { dtype: DType::F64, shape, frac_bits: self.frac_bits, bound, words }
+    fn fixed(&self, index: usize, mut words: SecretWords) -> Fixed {
+        let node = &self.nodes[index];
+        let hidden = SecretWords::copy_of(&words[node.values()..]);
+        if !hidden.is_empty() {
+            words = SecretWords::copy_of(&words[..node.values()]);
+        }
+        let (shape, bound) = (node.shape.clone(), node.bound as u64);
+        Fixed { dtype: DType::F64, shape, frac_bits: self.frac_bits, bound, words, hidden }
     }
+}
+
+fn joined(mut parts: Vec<Rc<SecretWords>>) -> SecretWords {
+    if parts.len() == 1 {
+        return Rc::unwrap_or_clone(parts.remove(0));
+    }
+    let mut words = SecretWords::zeros(parts.iter().map(|part| part.len()).sum());
+    words
+        .iter_mut()
+        .zip(parts.iter().flat_map(|part| part.iter()))
+        .for_each(|(to, word)| *to = *word);
+    words
 }

@@ -5,6 +5,7 @@ use hushsum_core::encode::{Encoder, Scale};
 use hushsum_core::ring::Ring;
 
 use super::Error;
+use super::verdict::Finding;
 use crate::kernel::{Kernels, SecretWords};
 use crate::tensor::{DType, Tensor, bound_at_least};
 
@@ -13,6 +14,9 @@ pub const MAX_FRAC_BITS: u8 = 61;
 
 /// Truncation and comparison need magnitudes below this many ring units.
 pub(super) const SAFE_RANGE: u128 = 1 << 62;
+
+/// The bits of a [floating](Fixed::floating) tensor. Sums of 4,096 products of two fit a wide value.
+pub(crate) const SHARE_BITS: u8 = 56;
 
 /// A tensor of multiples of `2^-frac_bits`, all within a public bound. It is wiped when dropped,
 /// and `Debug` shows no value.
@@ -24,6 +28,9 @@ pub struct Fixed {
     /// In ring units, and in the safe range.
     pub(super) bound: u64,
     pub(super) words: SecretWords,
+    /// Nothing; or the verdict of the run that made it; or that and an exponent. In a share they are shared
+    /// like the words.
+    pub(super) hidden: SecretWords,
 }
 
 impl Fixed {
@@ -36,7 +43,7 @@ impl Fixed {
     ) -> Result<Self, Error> {
         let (clip, dtype) = (clip_at(bound)?, tensor.dtype());
         let units = units_of(clip, check_frac_bits(frac_bits)?);
-        check_range("a value", units, 1, frac_bits)?;
+        check_range("a value", units, frac_bits)?;
 
         let mut words = SecretWords::zeros(tensor.bytes().len() / dtype.bytes());
         let encoder = Encoder::new(Scale::new(dtype, 0, clip, frac_bits.into()), None);
@@ -46,10 +53,40 @@ impl Fixed {
             tensor.peak()?;
             return Err(Error::BeyondBound(bound));
         }
-        Ok(Self { dtype, shape: tensor.shape().into(), frac_bits, bound: units as u64, words })
+        let (shape, hidden) = (tensor.shape().into(), SecretWords::zeros(0));
+        Ok(Self { dtype, shape, frac_bits, bound: units as u64, words, hidden })
     }
 
-    /// A bound for when none is stated: the next power of two above the largest magnitude, or 1
+    /// Encodes `tensor` with a step that follows its largest magnitude, so that any finite values fit. No
+    /// value is off by more than 2^-55 of the largest. The step is as secret as the values, so its
+    /// [`Share`](super::Share)s tell nothing of their size.
+    pub fn floating(tensor: &Tensor) -> Result<Self, Error> {
+        Self::floating_in(tensor, SHARE_BITS)
+    }
+
+    /// The same with so many `bits`, at most 61. Only a zero becomes 0.
+    pub(crate) fn floating_in(tensor: &Tensor, bits: u8) -> Result<Self, Error> {
+        let field = |x: f64| (x.abs().to_bits() >> 52).max(1);
+        let (top, mut words) = (field(tensor.peak()?), SecretWords::zeros(tensor.values().len()));
+        for (word, x) in words.iter_mut().zip(tensor.values()) {
+            let mantissa = x.abs().to_bits() - ((field(x) - 1) << 52);
+            let dropped = (63 - u64::from(bits) + top - field(x)).min(65);
+            let size = (((u128::from(mantissa << 10) >> (dropped - 1)) + 1) >> 1) as u64;
+            let sign = (x.to_bits() >> 63).wrapping_neg();
+            *word = (size.max(mantissa.min(1)) ^ sign).wrapping_sub(sign);
+        }
+        let hidden = SecretWords::copy_of(&[0, top.wrapping_sub(1022 + u64::from(bits))]);
+        Ok(Self {
+            dtype: tensor.dtype(),
+            shape: tensor.shape().into(),
+            frac_bits: 0,
+            bound: 1 << bits,
+            words,
+            hidden,
+        })
+    }
+
+    /// A tight bound: the next power of two above the largest magnitude, or 1
     /// for zeros. Whoever sees the bound learns that much about the tensor.
     pub fn bound_for(tensor: &Tensor) -> Result<f64, Error> {
         let exponent = libm::frexp(tensor.peak()?).1;
@@ -59,9 +96,13 @@ impl Fixed {
     /// The values in their [`dtype`](Self::dtype), rounded to the nearest.
     pub fn decode(&self) -> Result<Tensor, Error> {
         let (units, scale) = (self.words.iter().map(|&word| word as i64), self.frac_bits);
-        Ok(if self.dtype.is_float() {
-            let unit = real(1, scale);
-            Tensor::from_f64(self.dtype, &self.shape, units.map(|units| units as f64 * unit))
+        Ok(if self.dtype.is_float() || self.is_floating() {
+            let exponent = self.exponent();
+            Tensor::from_f64(
+                self.dtype,
+                &self.shape,
+                units.map(|units| libm::ldexp(units as f64, exponent)),
+            )
         } else {
             // Just under a half; a whole half if that makes the result even.
             let nudge = |units: i128| ((1 << scale) - 1 + (units >> scale & 1)) >> 1;
@@ -81,14 +122,29 @@ impl Fixed {
         &self.shape
     }
 
-    /// Its precision.
+    /// Its precision; 0 if it [floats](Self::floating).
     pub fn frac_bits(&self) -> u8 {
         self.frac_bits
     }
 
-    /// No magnitude is larger.
+    /// No magnitude is larger. It is infinite if the tensor [floats](Self::floating).
     pub fn bound(&self) -> f64 {
-        real(self.bound.into(), self.frac_bits)
+        if self.is_floating() { f64::INFINITY } else { real(self.bound.into(), self.frac_bits) }
+    }
+
+    pub(crate) fn is_floating(&self) -> bool {
+        self.hidden.len() > 1
+    }
+
+    /// The power of two that a unit stands for.
+    pub(crate) fn exponent(&self) -> i32 {
+        let hidden = self.hidden.get(1).map_or(0, |&word| (word as i64).clamp(-1 << 20, 1 << 20));
+        hidden as i32 - i32::from(self.frac_bits)
+    }
+
+    /// What the run that made it has found wrong.
+    pub(super) fn finding(&self) -> Option<Finding> {
+        Finding::of(*self.hidden.first()?)
     }
 
     pub(crate) fn words(&self) -> &[u64] {
@@ -101,8 +157,24 @@ impl Fixed {
             .ok_or(Error::Precision(self.frac_bits, frac_bits))
     }
 
+    /// An exponent that was worked out on shares may be beyond that of any float.
+    pub(super) fn check_finite(self) -> Result<Self, Error> {
+        let peak = self.words.iter().map(|&word| (word as i64).unsigned_abs()).max().unwrap_or(0);
+        match libm::ldexp(peak as f64, self.exponent()) {
+            size if size.is_finite() && (size != 0.0 || peak == 0) => Ok(self),
+            _ => Err(Error::Unrepresentable(DType::F64)),
+        }
+    }
+
     /// Words that did not come from the encoder must be shown to keep the bound.
     pub(super) fn check_plausible(self) -> Result<Self, Error> {
+        if self.finding().is_some() {
+            return Err(Error::Unsound);
+        }
+        // Parts of a wide value may be any words.
+        if u128::from(self.bound) >= SAFE_RANGE {
+            return Ok(self);
+        }
         // Either difference is negative for a word outside -bound..=bound.
         let margins = |word: u64| self.bound.wrapping_sub(word) | self.bound.wrapping_add(word);
         let outside = self.words.iter().fold(0, |signs, &word| signs | margins(word)) >> 63;
@@ -130,16 +202,8 @@ pub(super) fn real(units: u128, frac_bits: u8) -> f64 {
     libm::ldexp(above, -i32::from(frac_bits))
 }
 
-/// Checks a result of up to `bound` units, which was `divisor` times as large before a division.
-pub(super) fn check_range(
-    what: &'static str,
-    bound: u128,
-    divisor: u64,
-    frac_bits: u8,
-) -> Result<(), Error> {
-    if bound.saturating_mul(divisor.into()) < SAFE_RANGE {
-        return Ok(());
-    }
-    let limit = real(SAFE_RANGE, frac_bits) / divisor as f64;
-    Err(Error::Range { what, worst: real(bound, frac_bits), limit, frac_bits })
+/// Checks a tensor of up to `bound` units.
+pub(super) fn check_range(what: &'static str, bound: u128, frac_bits: u8) -> Result<(), Error> {
+    let (worst, limit) = (real(bound, frac_bits), real(SAFE_RANGE, frac_bits));
+    (bound < SAFE_RANGE).then_some(()).ok_or(Error::Range { what, worst, limit, frac_bits })
 }

@@ -17,8 +17,10 @@ pub fn in_memory<T: Send>(
     let (networks, dealer) = linked(parties)?;
     let play = |network| {
         let mut seated = Party::new(network, kernels)?;
-        let result = party(&mut seated)?;
-        seated.finish().map(|_| result)
+        match party(&mut seated) {
+            Err(error) if !error.is_verdict() => Err(error),
+            outcome => seated.finish().and(outcome),
+        }
     };
     let (mut results, mut errors) = (Vec::new(), Vec::new());
     thread::scope(|scope| {

@@ -1,8 +1,8 @@
 //! Computing on shares: fixed-point tensors that 2 to 4 parties multiply and compare without
 //! seeing them, with randomness from a dealer.
 //!
-//! Every party builds the same [`Program`] out of [`Shared`] tensors, which checks all shapes and
-//! ranges before a message goes. A [`Party`] then runs it over a [`Network`], beside a host that
+//! Every party builds the same [`Program`] out of [`Shared`] tensors, which checks all shapes
+//! before a message goes. A [`Party`] then runs it over a [`Network`], beside a host that
 //! calls [`deal`]. Operations that do not depend on each other share their round trips.
 //!
 //! ```
@@ -11,10 +11,10 @@
 //! use hushsum::mpc::{self, Program};
 //! use hushsum::tensor::Tensor;
 //!
-//! // Two parties, and 16 fractional bits. Party 0 has the features and party 1 the weights.
-//! let program = Program::new(2, 16)?;
-//! let x = program.input("x", 0, &[1, 2], 10.0)?;
-//! let w = program.input("w", 1, &[2, 2], 1.0)?;
+//! // Party 0 has the features and party 1 the weights.
+//! let program = Program::checked(2)?;
+//! let x = program.private("x", 0, &[1, 2])?;
+//! let w = program.private("w", 1, &[2, 2])?;
 //! (x.matmul(w)? + 0.5)?.relu()?.reveal_to(0, "y")?;
 //!
 //! let outputs = mpc::in_memory(2, &Kernels::default(), |party| {
@@ -41,6 +41,7 @@ mod evaluate;
 mod exchange;
 mod fixed;
 mod handshake;
+mod inputs;
 mod local;
 mod network;
 pub mod norm;
@@ -51,6 +52,7 @@ mod record;
 mod share;
 pub(crate) mod transcript;
 mod value;
+mod verdict;
 
 pub use hushsum_core::mpc::{Fault, Host, Seat};
 
@@ -60,12 +62,16 @@ pub use self::cost::Cost;
 pub use self::dealer::deal;
 pub(crate) use self::dealer::read_orders;
 pub use self::error::{Error, Failure};
+pub(crate) use self::fixed::SHARE_BITS;
 pub use self::fixed::{Fixed, MAX_FRAC_BITS};
 pub use self::local::in_memory;
 pub(crate) use self::network::encode;
 pub use self::network::{Channel, MAX_MESSAGE, MemoryChannel, Network, Patience, Traffic};
 pub use self::party::Party;
+pub(crate) use self::program::node::{Audience, Tolerance};
+pub(crate) use self::program::{Floating, Limbs, Trust, Window};
 pub use self::program::{Operand, Program, Shared};
 pub use self::record::{Record, RecordFile};
 pub use self::share::Share;
 pub use self::value::{Value, Values};
+pub(crate) use self::verdict::{Concern, Finding};

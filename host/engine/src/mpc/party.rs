@@ -6,15 +6,14 @@ use hushsum_core::wire::Digest;
 use rand::RngExt;
 
 use super::algebra::Multiplier;
-use super::error::ensure_shape;
+
 use super::evaluate::{Evaluation, Tapes};
-use super::fixed::{real, units_of};
-use super::program::node::{Node, Op};
+
 use super::{
-    Cost, Error, Failure, Fault, Fixed, Host, Network, Program, Seat, Traffic, Value, Values,
-    dealer, exchange, handshake,
+    Cost, Error, Failure, Fault, Host, Network, Program, Seat, Traffic, Value, Values, dealer,
+    exchange, handshake, inputs,
 };
-use crate::kernel::{Kernels, SecretWords};
+use crate::kernel::Kernels;
 
 /// One computing party in a session, which can run any number of programs one after another.
 pub struct Party<'k> {
@@ -44,10 +43,11 @@ impl<'k> Party<'k> {
     }
 
     /// Runs `program` with the others, on fresh randomness. Returns what is revealed to this
-    /// party, as [`Fixed`] tensors, and its shares of what is kept.
+    /// party, as [`Fixed`](super::Fixed) tensors, and its shares of what is kept.
     ///
     /// `inputs` has the tensors that this party owns, and its shares of the shared ones; any other
     /// is ignored. A wrong input is refused before any message goes, and the session stays sound.
+    /// So it does after a [verdict](Error::is_verdict), which only a party that is revealed something gets.
     pub fn run(
         &mut self,
         program: &Program,
@@ -66,23 +66,13 @@ impl<'k> Party<'k> {
         if program.parties() != self.seat.parties() {
             return Err(Error::PartyCount(program.parties(), self.seat.parties()));
         }
-        let mut inputs: Values =
+        let inputs: Values =
             inputs.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        let ((nodes, digest), network) = (program.snapshot(), &self.network);
+        let ((nodes, digest), network) = (program.complete(&inputs)?, &self.network);
         let multiplier = Multiplier { kernels: self.kernels, network };
         let mut evaluation = Evaluation::new(&nodes, program.frac_bits(), self.seat, multiplier);
 
-        let mut sharings = Vec::new();
-        for (index, node) in nodes.iter().enumerate() {
-            let Op::Input { name, owner, .. } = &node.op else { continue };
-            if evaluation.needs(index) && owner.is_none_or(|owner| owner == self.seat.index()) {
-                let words = (inputs.remove(name).ok_or(Error::Missing))
-                    .and_then(|value| self.admit(node, value, program.frac_bits(), &mut sharings));
-                evaluation.set(index, words.map_err(|error| error.in_tensor(name))?);
-            }
-        }
-        drop(inputs);
-
+        let sharings = inputs::admit(&nodes, inputs, (self.seat, self.kernels), &mut evaluation)?;
         let nonce = rand::rng().random();
         let hello = Hello { program: digest, sharings: Digest::of(&sharings), nonce };
         let run = || {
@@ -95,12 +85,11 @@ impl<'k> Party<'k> {
             run().inspect_err(|_| _ = network.fail(network.me(), Fault::Failed))?;
         self.round_trips += rounds;
 
-        let plausible = |(name, value): (String, Value)| match value {
-            Value::Fixed(fixed) => match fixed.check_plausible() {
-                Ok(fixed) => Ok((name, fixed.into())),
-                Err(error) => Err(error.in_tensor(&name)),
-            },
-            share => Ok((name, share)),
+        let plausible = |(name, value): (String, Value)| {
+            let Value::Fixed(fixed) = value else { return Ok((name, value)) };
+            fixed.finding().map_or(Ok(()), |finding| Err(program.explain(finding)))?;
+            let fixed = fixed.check_plausible().map_err(|error| error.in_tensor(&name))?;
+            Ok((name, fixed.into()))
         };
         outputs.into_iter().map(plausible).collect()
     }
@@ -124,47 +113,11 @@ impl<'k> Party<'k> {
         Ok(self.network.check()?)
     }
 
-    pub(crate) fn kernels(&self) -> &'k Kernels {
-        self.kernels
-    }
-
     /// Ends the session, once every host has come through it. A party that is dropped without this
     /// counts as failed, on every host.
     pub fn finish(self) -> Result<Traffic, Error> {
         self.network.finish()?;
         Ok(self.traffic())
-    }
-
-    /// Checks one input against what the program says of it.
-    fn admit(
-        &self,
-        node: &Node,
-        value: Value,
-        frac_bits: u8,
-        sharings: &mut Vec<u8>,
-    ) -> Result<SecretWords, Error> {
-        let Op::Input { owner, clip, .. } = node.op else { unreachable!("only inputs are given") };
-        let (shape, allowed) = (value.shape(), real(units_of(clip, frac_bits), frac_bits));
-        ensure_shape!(shape == node.shape, "its shape is {shape:?}, and not {:?}", node.shape);
-        let is_shared = owner.is_none();
-        let fixed = match value {
-            Value::Share(_) if !is_shared => return Err(Error::IsShare),
-            Value::Share(share) => {
-                share.check_fits(self.seat, frac_bits)?;
-                sharings.extend(share.sharing);
-                share.of
-            }
-            _ if is_shared => return Err(Error::NotShare),
-            Value::Fixed(fixed) => fixed,
-            Value::Plain(tensor) => {
-                Fixed::encode(&tensor, frac_bits, clip.get().into(), self.kernels)?
-            }
-        };
-        fixed.check_precision(frac_bits)?;
-        if fixed.bound() > allowed {
-            return Err(Error::LooseBound { found: fixed.bound(), allowed });
-        }
-        Ok(fixed.words)
     }
 
     /// Agrees on the run with all hosts, and gets its randomness.

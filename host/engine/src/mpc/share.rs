@@ -46,11 +46,15 @@ impl Share {
         let mut shares = vec![Self { sharing, seat: Seat::new(0, parties)?, of: secret }];
         for index in 1..parties {
             let mut share = Self { seat: Seat::new(index, parties)?, ..shares[0].clone() };
-            let words = share.of.words.bytes_mut();
-            words.fill(0);
-            kernels.mask(Ring::Z64, &[Seed::random(rng)], words)?;
-            Ring::Z64.add(shares[0].of.words.bytes_mut(), words);
-            Ring::Z64.negate(words);
+            let (first, other) = (&mut shares[0].of, &mut share.of);
+            for (kept, words) in
+                [(&mut first.words, &mut other.words), (&mut first.hidden, &mut other.hidden)]
+            {
+                words.fill(0);
+                kernels.mask(Ring::Z64, &[Seed::random(rng)], words.bytes_mut())?;
+                Ring::Z64.add(kept.bytes_mut(), words.bytes());
+                Ring::Z64.negate(words.bytes_mut());
+            }
             shares.push(share);
         }
         Ok(shares)
@@ -69,7 +73,14 @@ impl Share {
         Ok(Self {
             sharing,
             seat,
-            of: Fixed { dtype: DType::F64, shape: shape.into(), frac_bits, bound, words },
+            of: Fixed {
+                dtype: DType::F64,
+                shape: shape.into(),
+                frac_bits,
+                bound,
+                words,
+                hidden: SecretWords::zeros(0),
+            },
         })
     }
 
@@ -80,6 +91,9 @@ impl Share {
         let (mut sum, mut seen) = (first.of.clone(), vec![false; first.seat.parties()]);
         seen[first.seat.index()] = true;
         for share in shares {
+            if first.of.hidden.len() != share.of.hidden.len() {
+                return Err(Error::MixedSharings);
+            }
             first.of.check_precision(share.frac_bits())?;
             if share.public_part() != first.public_part() {
                 return Err(Error::MixedSharings);
@@ -88,19 +102,21 @@ impl Share {
                 return Err(Error::RepeatedShare(share.seat.index()));
             }
             Ring::Z64.add(sum.words.bytes_mut(), share.of.words.bytes());
+            Ring::Z64.add(sum.hidden.bytes_mut(), share.of.hidden.bytes());
         }
         match seen.iter().position(|seen| !seen) {
             Some(index) => Err(Error::MissingShare(index)),
-            None => sum.check_plausible(),
+            None => sum.check_plausible()?.check_finite(),
         }
     }
 
-    /// Checks that it is for the party in `seat`, in a program of this precision.
+    /// Checks that it is for the party in `seat`, in a program of this precision. A share of a
+    /// [floating](Fixed::floating) tensor fits any precision.
     pub fn check_fits(&self, seat: Seat, frac_bits: u8) -> Result<(), Error> {
         if self.seat != seat {
             return Err(Error::WrongSeat(self.seat, seat));
         }
-        self.of.check_precision(frac_bits)
+        if self.of.is_floating() { Ok(()) } else { self.of.check_precision(frac_bits) }
     }
 
     fn public_part(&self) -> impl Eq {
@@ -127,14 +143,24 @@ impl Share {
         &self.of.shape
     }
 
-    /// The tensor's precision.
+    /// See [`Fixed::frac_bits`].
     pub fn frac_bits(&self) -> u8 {
         self.of.frac_bits
     }
 
-    /// No magnitude in the tensor is larger.
+    /// See [`Fixed::bound`].
     pub fn bound(&self) -> f64 {
         self.of.bound()
+    }
+
+    /// No word of the tensor is larger.
+    pub(crate) fn units(&self) -> u64 {
+        self.of.bound
+    }
+
+    /// Its share of the verdict of the run that made it, if that had checks.
+    pub(crate) fn verdict(&self) -> Option<u64> {
+        self.of.hidden.first().copied()
     }
 
     /// The share's ring words.

@@ -42,10 +42,13 @@ pub fn transcript(
         let correction = overhear(&dealer, &networks[networks.len() - 1])?;
 
         let shares = Vec::from_iter(parties.iter().map(|(step, _)| openings(step)));
-        let joined = |share: &&[Opening]| {
-            share.iter().flat_map(|part| part.words.bytes()).copied().collect()
+        let sent = |(party, share): (u8, &&[Opening])| {
+            let is_sent = |part: &&Opening| {
+                dealer.parties().any(|peer| part.route.links(Host::Party(party), peer))
+            };
+            share.iter().filter(is_sent).flat_map(|part| part.words.bytes()).copied().collect()
         };
-        rounds.push(Exchange { openings: shares.iter().map(joined).collect(), correction });
+        rounds.push(Exchange { openings: (0..).zip(&shares).map(sent).collect(), correction });
         let opened = Vec::from_iter(shares.iter().map(|_| open(&shares)));
         for ((step, supply), opened) in parties.iter_mut().zip(opened) {
             if let Step::Open(_, resume) =
@@ -65,12 +68,9 @@ fn openings<'s>(step: &'s Step<'_>) -> &'s [Opening] {
 
 fn open(shares: &[&[Opening]]) -> Vec<Opening> {
     let open = |(index, first): (usize, &Opening)| {
-        let combine = if first.bitwise { |a, b| a ^ b } else { u64::wrapping_add };
-        let mut words = first.words.clone();
-        for share in &shares[1..] {
-            words.iter_mut().zip(&*share[index].words).for_each(|(a, &b)| *a = combine(*a, b));
-        }
-        Opening { words, ..*first }
+        let mut opened = Opening { words: first.words.clone(), ..*first };
+        shares[1..].iter().for_each(|share| opened.absorb(0, share[index].words.iter().copied()));
+        opened
     };
     shares[0].iter().enumerate().map(open).collect()
 }

@@ -1,73 +1,64 @@
 //! Arithmetic on values. What is all known is worked out at once, and the rest joins a program.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 
 use ndarray::Axis;
 
-use super::Settings;
 use super::error::{Error, Result, invalid, require};
 use super::value::{Known, Value, sized};
-use crate::kernel::Kernels;
-use crate::mpc::{self, Conv2d, Fixed, Program, Shared, broadcast};
+use crate::mpc::{self, Conv2d, Program, Shared, broadcast};
+use crate::tensor::{DType, Tensor};
 
-/// The largest value of a public factor keeps this many bits, where the range has room for them.
-const FACTOR_BITS: i32 = 26;
-
-/// Private weights whose largest keeps fewer bits than this get a warning.
-const FAINT_BITS: i32 = 7;
+/// Weights are often smaller than activations, so a private factor has so many more fractional bits.
+const FINER_BITS: u8 = 4;
+/// Constants are held as `f64`, whose integers end here.
+const MAX_INTEGER: f64 = (1u64 << 53) as f64;
 
 pub struct Builder<'p> {
     pub program: &'p Program,
-    pub settings: Settings,
-    /// The private weights that the program takes, by their names in it; `None` for one who only needs
-    /// the program.
-    pub weights: RefCell<Vec<(String, Option<Fixed>)>>,
-    /// For the weights' owner, what encodes them.
-    pub encoder: Option<&'p Kernels>,
-    /// Set once it has encoded weights of which little is left.
-    pub has_faint_weights: Cell<bool>,
+    /// No input or private weight may be larger.
+    pub bound: f64,
+    /// The party that alone has the weights.
+    pub owner: Option<usize>,
+    /// The private weights that the program takes, by their names in it; `None` unless it `has_weights`.
+    pub weights: RefCell<Vec<(String, Option<Tensor>)>>,
+    pub has_weights: bool,
 }
 
 type Product<'a, 'p> =
     &'a dyn Fn(Shared<'p>, Shared<'p>) -> std::result::Result<Shared<'p>, mpc::Error>;
 
 impl<'p> Builder<'p> {
-    pub fn new(program: &'p Program, settings: Settings, encoder: Option<&'p Kernels>) -> Self {
-        Self {
-            program,
-            settings,
-            weights: RefCell::default(),
-            encoder,
-            has_faint_weights: false.into(),
-        }
-    }
     pub fn secret(&self, value: &Value<'p>) -> Result<Shared<'p>> {
-        let (known, Settings { frac_bits, bound, owner, .. }) = match value {
-            Value::Secret(shared) => return Ok(*shared),
-            Value::Known(known) => (known, self.settings),
-        };
-        let Some(owner) = owner.filter(|_| known.is_private) else {
-            return Ok(self.program.public(&known.to_tensor()?)?);
-        };
-        let encode = |kernels| {
-            let peak = known.values.iter().fold(0.0, |peak, x| x.abs().max(peak));
-            if peak > 0.0 && peak < libm::ldexp(1.0, FAINT_BITS - i32::from(frac_bits)) {
-                self.has_faint_weights.set(true);
-            }
-            Fixed::encode(&known.to_tensor()?, frac_bits, bound, kernels).map_err(Error::Weights)
-        };
-        let name = format!("weights/{}", self.weights.borrow().len());
-        let shared = self.program.input(&name, owner, &known.shape, bound)?;
-        self.weights.borrow_mut().push((name, self.encoder.map(encode).transpose()?));
-        Ok(shared)
+        self.operand(value, (self.program.frac_bits(), self.bound))
     }
 
-    /// Takes the user's word that it is within the bound on activations.
-    pub fn bounded(&self, value: Value<'p>) -> Result<Value<'p>> {
-        match value {
-            Value::Secret(shared) => Ok(Value::Secret(shared.within(self.settings.bound)?)),
-            known => Ok(known),
-        }
+    /// Private weights join the program at this precision and within this bound.
+    fn operand(&self, value: &Value<'p>, (frac_bits, bound): (u8, f64)) -> Result<Shared<'p>> {
+        let known = match value {
+            Value::Secret(shared) => return Ok(*shared),
+            Value::Known(known) => known,
+        };
+        let bound = if known.dtype.is_float() { bound } else { bound.min(MAX_INTEGER) };
+        let Some(owner) = self.owner.filter(|_| known.is_private) else {
+            require!(
+                known.dtype.is_float() || known.peak() <= MAX_INTEGER,
+                "an integer constant is beyond 2^53"
+            );
+            require!(known.peak().is_finite(), "a constant holds a NaN or an infinity");
+            return Ok(self.program.numbers(&known.shape, known.values.iter().copied())?);
+        };
+        let weights = self.has_weights.then(|| {
+            let tensor = known.to_tensor()?;
+            match tensor.peak().map_err(|error| Error::Weights(error.into()))? <= bound {
+                true => Ok(tensor),
+                false => Err(Error::Weights(mpc::Error::BeyondBound(bound))),
+            }
+        });
+        let name = format!("weights/{}", self.weights.borrow().len());
+        let shared = self.program.declare(&name, Some(owner), &known.shape, (frac_bits, bound))?;
+        self.weights.borrow_mut().push((name, weights.transpose()?));
+        Ok(shared)
     }
 
     pub fn add(&self, x: &Value<'p>, y: &Value<'p>) -> Result<Value<'p>> {
@@ -80,6 +71,22 @@ impl<'p> Builder<'p> {
 
     pub fn maximum(&self, x: &Value<'p>, y: &Value<'p>) -> Result<Value<'p>> {
         self.pair(x, y, f64::max, &|x, y| x.maximum(y))
+    }
+
+    pub fn minimum(&self, x: &Value<'p>, y: &Value<'p>) -> Result<Value<'p>> {
+        self.pair(x, y, f64::min, &|x, y| x.minimum(y))
+    }
+
+    /// 1 where `x` is larger, and else 0.
+    pub fn greater(&self, x: &Value<'p>, y: &Value<'p>) -> Result<Value<'p>> {
+        self.pair(x, y, |x, y| (x > y).into(), &|x, y| x.gt(y))
+    }
+
+    pub fn abs(&self, x: &Value<'p>) -> Result<Value<'p>> {
+        Ok(match x {
+            Value::Known(x) => x.map(f64::abs).into(),
+            Value::Secret(x) => Value::Secret(x.abs()?),
+        })
     }
 
     pub fn relu(&self, x: &Value<'p>) -> Result<Value<'p>> {
@@ -98,20 +105,10 @@ impl<'p> Builder<'p> {
     }
 
     pub fn times(&self, x: &Value<'p>, factor: f64) -> Result<Value<'p>> {
-        if factor == 1.0 { Ok(x.clone()) } else { self.multiply(x, &Known::scalar(factor).into()) }
-    }
-
-    /// The sum of `x * weights` over `axis`, which goes. It is rounded once.
-    pub fn weighted_sum(&self, x: &Value<'p>, weights: Known, axis: usize) -> Result<Value<'p>> {
-        match x {
-            Value::Known(x) => {
-                Value::from(x.zip(&weights, |x, y| x * y)?.reduce(&[axis], 0.0, |x, y| x + y))
-                    .regroup(axis..axis + 1, &[])
-            }
-            // No partial sum is used by itself, so only the whole one must be in range.
-            _ => self.product(x, &weights.into(), x.shape()[axis], &|x, y| {
-                (x * y)?.within(self.widest())?.sum([axis])
-            }),
+        if factor == 1.0 {
+            Ok(x.clone())
+        } else {
+            self.multiply(&x.unrounded(), &Known::scalar(factor).into())
         }
     }
 
@@ -139,27 +136,46 @@ impl<'p> Builder<'p> {
 
     /// Over `axes`, which stay with the size 1.
     pub fn sum(&self, x: &Value<'p>, axes: &[usize]) -> Result<Value<'p>> {
-        let shape = Vec::from_iter(
-            x.shape()
-                .into_iter()
-                .enumerate()
-                .map(|(axis, size)| if axes.contains(&axis) { 1 } else { size }),
-        );
-        match x {
-            Value::Known(x) => Ok(x.reduce(axes, 0.0, |x, y| x + y).into()),
-            Value::Secret(x) => {
-                Value::Secret(x.sum(axes.iter().copied())?.within(self.widest())?).reshape(&shape)
-            }
-        }
+        Self::reduce(
+            x,
+            axes,
+            |x| x.reduce(axes, 0.0, |x, y| x + y),
+            |x| x.sum(axes.iter().copied()),
+        )
     }
 
-    /// By a positive integer.
-    pub fn divide(&self, x: &Value<'p>, divisor: usize) -> Result<Value<'p>> {
-        require!(divisor != 0, "there is no mean of no values");
-        Ok(match x {
-            Value::Known(x) => x.map(|x| x / divisor as f64).into(),
-            Value::Secret(x) => Value::Secret((*x / divisor as i64)?),
-        })
+    pub fn mean(&self, x: &Value<'p>, axes: &[usize]) -> Result<Value<'p>> {
+        let count = axes.iter().map(|&axis| x.shape()[axis]).product::<usize>() as f64;
+        require!(count != 0.0, "there is no mean of no values");
+        let clear = |x: &Known| {
+            let sums = Known { dtype: DType::F64, ..x.clone() }.reduce(axes, 0.0, |x, y| x + y);
+            Known { dtype: x.dtype, ..sums }.map(|sum| sum / count)
+        };
+        Self::reduce(x, axes, clear, |x| x.mean(axes.iter().copied()))
+    }
+
+    pub fn max(&self, x: &Value<'p>, axes: &[usize]) -> Result<Value<'p>> {
+        require!(axes.iter().all(|&axis| x.shape()[axis] != 0), "there is no largest of no values");
+        Self::reduce(
+            x,
+            axes,
+            |x| x.reduce(axes, f64::NEG_INFINITY, f64::max),
+            |x| x.max(axes.iter().copied()),
+        )
+    }
+
+    fn reduce(
+        x: &Value<'p>,
+        axes: &[usize],
+        clear: impl FnOnce(&Known) -> Known,
+        shared: impl FnOnce(Shared<'p>) -> std::result::Result<Shared<'p>, mpc::Error>,
+    ) -> Result<Value<'p>> {
+        let mut shape = x.shape();
+        axes.iter().for_each(|&axis| shape[axis] = 1);
+        match x {
+            Value::Known(x) => Ok(clear(x).into()),
+            Value::Secret(x) => Value::Secret(shared(*x)?).reshape(&shape),
+        }
     }
 
     pub fn concatenate(&self, parts: &[&Value<'p>], axis: usize) -> Result<Value<'p>> {
@@ -179,11 +195,6 @@ impl<'p> Builder<'p> {
         let joined = joined.map_err(|_| invalid!("its inputs differ in more than axis {axis}"))?;
         let is_private = known.iter().any(|part| part.is_private);
         Ok(Known { is_private, ..known[0].with(shape, joined.iter().copied().collect()) }.into())
-    }
-
-    /// The largest magnitude that a share can be divided or compared at.
-    fn widest(&self) -> f64 {
-        libm::ldexp(1.0, 61 - i32::from(self.settings.frac_bits))
     }
 
     fn pair(
@@ -208,49 +219,11 @@ impl<'p> Builder<'p> {
         terms: usize,
         product: Product<'_, 'p>,
     ) -> Result<Value<'p>> {
-        let result = match (x, y) {
-            (Value::Secret(x), Value::Known(y)) if !y.is_private => {
-                self.scale(*x, y, terms, product)?
-            }
-            (Value::Known(x), Value::Secret(y)) if !x.is_private => {
-                self.scale(*y, x, terms, &|y, x| product(x, y))?
-            }
-            _ => product(self.secret(x)?, self.secret(y)?)?,
-        };
+        let frac_bits = self.program.frac_bits();
+        let frac_bits = frac_bits + if frac_bits == 0 { 0 } else { FINER_BITS };
+        let precision = (frac_bits, self.bound.min(self.program.widest_factor(frac_bits, terms)));
+        let result = product(self.operand(x, precision)?, self.operand(y, precision)?)?;
         sized(&result.shape())?;
-        self.bounded(Value::Secret(result))
-    }
-
-    /// A public factor is made of integers, with as many bits as the range has room for, and the product is
-    /// divided by as much. So a small factor loses nothing to the activations' precision.
-    fn scale(
-        &self,
-        x: Shared<'p>,
-        factor: &Known,
-        terms: usize,
-        product: Product<'_, 'p>,
-    ) -> Result<Shared<'p>> {
-        require!(
-            factor.values.iter().all(|value| value.is_finite()),
-            "a constant holds a NaN or an infinity"
-        );
-        let (peak, exponent) =
-            (factor.values.iter().fold(0.0, |peak, x| x.abs().max(peak)), |x| libm::frexp(x).1);
-        let worst = self.settings.bound.min(x.bound() * peak * terms as f64);
-        let bits = (exponent(self.widest()) - 1 - exponent(worst))
-            .min(FACTOR_BITS - exponent(peak))
-            .clamp(0, 61);
-        let mut integers =
-            Vec::from_iter(factor.values.iter().map(|x| (x * (1u64 << bits) as f64).round()));
-        let spare =
-            integers.iter().fold(1 << bits, |set, &integer| set | integer as i64).trailing_zeros();
-        integers.iter_mut().for_each(|integer| *integer /= (1u64 << spare) as f64);
-
-        let (integers, divisor) = (
-            factor.with(factor.shape.clone(), integers).to_tensor()?,
-            1i64 << (bits as u32 - spare),
-        );
-        let scaled = product(x, self.program.public(&integers)?)?;
-        Ok((scaled.within(self.settings.bound * divisor as f64)? / divisor)?)
+        Ok(Value::Secret(result))
     }
 }

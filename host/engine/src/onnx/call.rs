@@ -1,5 +1,6 @@
 //! One node with its inputs, as an operator reads it.
 
+use std::cell::Cell;
 use std::ops::Deref;
 
 use super::MAX_VALUES;
@@ -7,6 +8,7 @@ use super::builder::Builder;
 use super::error::{Result, invalid, require};
 use super::proto::Node;
 use super::value::{Known, Value};
+use crate::tensor::DType;
 
 pub struct Call<'a, 'p> {
     pub builder: &'a Builder<'p>,
@@ -15,6 +17,11 @@ pub struct Call<'a, 'p> {
     pub inputs: Vec<Option<Value<'p>>>,
     /// The scale and the shift for each channel of the result, if a batch normalisation is folded in.
     pub folded: Option<[Known; 2]>,
+    /// The type of each input that is there.
+    pub dtypes: Vec<DType>,
+    /// A *mask* is a public term that is too negative for shares, so it travels beside them. This is that of
+    /// an input at first, and the operator must take it. It may leave that of its result.
+    pub mask: Cell<Option<Known>>,
 }
 
 impl<'p> Deref for Call<'_, 'p> {
@@ -25,7 +32,42 @@ impl<'p> Deref for Call<'_, 'p> {
     }
 }
 
-impl<'p> Call<'_, 'p> {
+impl<'a, 'p> Call<'a, 'p> {
+    pub fn new(
+        builder: &'a Builder<'p>,
+        opset: i64,
+        node: &'a Node,
+        inputs: Vec<Option<Value<'p>>>,
+    ) -> Self {
+        let dtype = |input: &Option<Value<'p>>| {
+            input
+                .as_ref()
+                .and_then(|input| input.known().ok())
+                .map_or(DType::F64, |known| known.dtype)
+        };
+        Self {
+            builder,
+            opset,
+            node,
+            dtypes: inputs.iter().map(dtype).collect(),
+            inputs,
+            folded: None,
+            mask: Cell::new(None),
+        }
+    }
+
+    /// The type of its result.
+    pub fn dtype(&self) -> DType {
+        let of = |place: usize| self.dtypes.get(place).copied();
+        let dtype = match &*self.node.operator {
+            "Cast" => super::proto::dtype(self.int("to", 0)),
+            "CastLike" | "Where" => of(1),
+            "ArgMax" | "ArgMin" => Some(DType::I64),
+            _ => of(0),
+        };
+        dtype.unwrap_or(DType::F64)
+    }
+
     pub fn optional(&self, place: usize) -> Option<&Value<'p>> {
         self.inputs.get(place)?.as_ref()
     }

@@ -1,11 +1,11 @@
-//! Arithmetic in the clear: for constants, and for a run to compare with.
+//! Arithmetic in the clear: for constants, and for what the client applies last.
 
 use ndarray::{ArrayView2, ArrayViewD, ArrayViewMut2, Axis, Zip};
 
 use super::error::{Result, invalid, require};
 use super::value::{Known, Value, sized};
 use crate::mpc::{Conv2d, broadcast};
-use crate::tensor::DType;
+use crate::tensor::{DType, narrow_to_odd};
 
 const FITS: &str = "the values fill their shape";
 
@@ -13,6 +13,8 @@ const FITS: &str = "the values fill their shape";
 pub fn narrow(dtype: DType, x: f64) -> f64 {
     match dtype {
         DType::F32 => (x as f32).into(),
+        DType::F16 => half::f16::from_f32(narrow_to_odd(x)).into(),
+        DType::BF16 => half::bf16::from_f32(narrow_to_odd(x)).into(),
         DType::Bool => f64::from(x != 0.0),
         DType::I64 | DType::U64 => x.trunc(),
         _ if dtype.is_float() => x,

@@ -3,7 +3,8 @@ use std::path::PathBuf;
 
 use crate::{ErrorKind, mpc, tensor};
 
-/// Why a model was refused, or could not be run. Only `Weights` says anything of a secret.
+/// Why a model was refused, or could not be run. Only those that the client or the weights' owner gets say
+/// anything of a secret.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message documents its variant")]
@@ -16,13 +17,13 @@ pub enum Error {
     SideFile { path: PathBuf, cause: String },
     #[error("{0}")]
     Invalid(String),
-    /// Each line names a node.
-    #[error("the model cannot run on shares:\n  {}", .0.join("\n  "))]
+    /// Each entry names a node.
+    #[error("the model cannot run on shares: {}", .0.join("; "))]
     Unsupported(Vec<String>),
     #[error("the model's weights are withheld, and they are needed here")]
     Withheld,
     /// Only their owner is told.
-    #[error("its weights are refused: {0}")]
+    #[error("its weights are refused: {0}{advice}", advice = if matches!(.0, mpc::Error::BeyondBound(_)) { "; state a larger option `bound`" } else { "" })]
     Weights(mpc::Error),
     #[error("input {name:?} {fault}")]
     Input { name: String, fault: String },
@@ -36,6 +37,19 @@ pub enum Error {
     #[error("output {0:?} is beyond its bound, so some layer was too; state a larger bound")]
     BeyondBound(String),
 
+    #[error(
+        "{place} overflows the bound of {bound:.1e}; state a larger one with option `bound`, or in a session's config"
+    )]
+    Overflow { place: String, bound: f64 },
+    #[error(
+        "{place} is too small for the step of {step:.1e}; scale its values up, or get a finer step by stating a \
+         smaller bound with option `bound`, or in a session's config"
+    )]
+    Vanished { place: String, step: f64 },
+    #[error(
+        "output {output:?} is off by {share:.1e} of its peak from a run in the clear; option `check` shows where that begins"
+    )]
+    Differs { output: String, share: f64 },
     #[error(transparent)]
     Shares(#[from] mpc::Error),
     #[error(transparent)]
@@ -56,6 +70,10 @@ impl Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+pub fn in_node<T>(node: &super::proto::Node, outcome: Result<T>) -> Result<T> {
+    outcome.map_err(|cause| Error::InNode { node: node.describe(), cause: cause.into() })
+}
 
 /// An [`Error::Invalid`] with this message.
 macro_rules! invalid {

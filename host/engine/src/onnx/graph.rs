@@ -4,14 +4,17 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::error::{Error, Result, invalid, require};
-use super::operators::{self, Operator};
+use super::operators::{self, Operator, Role};
 use super::proto::{self, Node, Port};
+use crate::mpc::Tolerance;
 use crate::tensor::DType;
 
 const MAX_NODES: usize = 1 << 16;
+/// In a row, at the end of a graph.
+const MAX_CURVES: usize = 4;
 
-/// The client applies these, if they come last.
-const LAST: [&str; 3] = ["Sigmoid", "Softmax", "LogSoftmax"];
+/// A constant that holds only zeros and values below this is a mask, and no weight.
+const MASKED: f64 = -1e8;
 
 #[derive(Clone)]
 pub struct Graph {
@@ -21,18 +24,13 @@ pub struct Graph {
     pub constants: BTreeMap<String, proto::Tensor>,
     pub weights: BTreeSet<String>,
     pub inputs: Vec<Port>,
-    pub outputs: Vec<Output>,
-    /// What the parties run.
+    /// Constants that the model lists as inputs too, so that a client may give others.
+    pub optional: Vec<Port>,
+    pub outputs: Vec<Port>,
+    /// What depends on the values of an input.
+    pub secrets: HashSet<String>,
+    /// The nodes, with batch normalisations folded in.
     pub steps: Vec<Step>,
-}
-
-#[derive(Clone)]
-pub struct Output {
-    pub port: Port,
-    /// What the client is sent for it.
-    pub source: String,
-    /// The node that the client applies to that.
-    pub last: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,7 +42,7 @@ pub struct Step {
 
 impl Graph {
     pub fn new(graph: proto::Graph, opset: i64) -> Result<Self> {
-        let proto::Graph { mut nodes, mut constants, mut inputs, outputs, .. } = graph;
+        let proto::Graph { mut nodes, mut constants, inputs, outputs, .. } = graph;
         require!(nodes.len() <= MAX_NODES, "the model has over 65,536 nodes");
         nodes.retain_mut(|node| {
             as_constant(node).map(|constant| constants.push(constant)).is_none()
@@ -53,7 +51,8 @@ impl Graph {
             constants.into_iter().map(|constant| (constant.name.clone(), constant)),
         );
         // Older exporters list the weights among the inputs too.
-        inputs.retain(|input| !constants.contains_key(&input.name));
+        let (mut optional, inputs): (Vec<_>, _) =
+            inputs.into_iter().partition(|input| constants.contains_key(&input.name));
 
         let mut needed =
             HashSet::<String>::from_iter(outputs.iter().map(|output| output.name.clone()));
@@ -67,26 +66,30 @@ impl Graph {
         nodes.reverse();
         constants.retain(|name, _| needed.contains(name));
 
-        let outputs = outputs
-            .into_iter()
-            .map(|port| Output { source: port.name.clone(), port, last: None })
-            .collect();
-        let mut graph = Self {
-            opset,
-            nodes,
-            constants,
-            weights: BTreeSet::new(),
-            inputs,
-            outputs,
-            steps: Vec::new(),
-        };
+        optional.retain(|input| needed.contains(&input.name));
+        let (weights, secrets, steps) = Default::default();
+        let mut graph =
+            Self { opset, nodes, constants, weights, inputs, optional, outputs, secrets, steps };
         let producers = graph.producers()?;
-        let secrets = graph.secrets();
-        graph.find_last_nodes(&producers, &secrets);
-        graph.steps = graph.find_steps(&producers, &secrets);
-        graph.vet(&secrets, &needed)?;
-        graph.weights = graph.find_weights();
+        graph.secrets = graph.find_secrets();
+        graph.steps = graph.find_steps(&producers);
+        graph.vet(&needed)?;
         Ok(graph)
+    }
+
+    /// Whether no secret in it is a float.
+    pub fn is_integral(&self) -> bool {
+        let makes_floats = |node: &Node| match &*node.operator {
+            "Cast" => node
+                .attribute("to")
+                .and_then(|to| proto::dtype(to.int?))
+                .is_none_or(DType::is_float),
+            operator => operator == "CastLike",
+        };
+        let is_secret = |node: &&Node| node.outputs.iter().any(|name| self.secrets.contains(name));
+        !self.inputs.is_empty()
+            && self.inputs.iter().all(|input| input.dtype().is_some_and(|dtype| !dtype.is_float()))
+            && !self.nodes.iter().filter(is_secret).any(makes_floats)
     }
 
     pub fn to_proto(&self) -> proto::Graph {
@@ -94,8 +97,8 @@ impl Graph {
             nodes: self.nodes.clone(),
             name: "graph".into(),
             constants: self.constants.values().cloned().collect(),
-            inputs: self.inputs.clone(),
-            outputs: self.outputs.iter().map(|output| output.port.clone()).collect(),
+            inputs: [&self.inputs[..], &self.optional].concat(),
+            outputs: self.outputs.clone(),
         }
     }
 
@@ -122,14 +125,13 @@ impl Graph {
                 producers.insert(name.into(), index);
             }
         }
-        match self.outputs.iter().find(|output| !known.contains(&*output.source)) {
-            Some(output) => Err(invalid!("nothing makes the output {:?}", output.source)),
+        match self.outputs.iter().find(|output| !known.contains(&*output.name)) {
+            Some(output) => Err(invalid!("nothing makes the output {:?}", output.name)),
             None => Ok(producers),
         }
     }
 
-    /// All that depends on the values of an input.
-    fn secrets(&self) -> HashSet<String> {
+    fn find_secrets(&self) -> HashSet<String> {
         let mut secrets = HashSet::from_iter(self.inputs.iter().map(|input| input.name.clone()));
         for node in &self.nodes {
             if values_read(node).any(|(_, name)| secrets.contains(name)) {
@@ -139,41 +141,48 @@ impl Graph {
         secrets
     }
 
-    fn find_last_nodes(&mut self, producers: &HashMap<String, usize>, secrets: &HashSet<String>) {
-        for output in self.outputs.iter_mut().filter(|output| secrets.contains(&output.port.name)) {
-            let mut name = &output.port.name;
-            while let Some(&index) = producers.get(name) {
-                let node = &self.nodes[index];
-                let ([input], [_], true) =
-                    (&node.inputs[..], &node.outputs[..], proto::is_standard(&node.domain))
-                else {
-                    break;
-                };
-                if LAST.contains(&&*node.operator) {
-                    (output.source, output.last) = (input.clone(), Some(index));
+    /// The curves of secrets that are followed by something which the client cannot apply.
+    fn inner_curves(&self) -> BTreeSet<usize> {
+        let (mut after, mut inner) = (HashMap::<&str, Vec<usize>>::new(), BTreeSet::new());
+        let role = |index: usize| operators::find(&self.nodes[index]).map(|operator| operator.role);
+        for (index, node) in self.nodes.iter().enumerate() {
+            let mut curves = Vec::from_iter(
+                values_read(node).filter_map(|(_, name)| after.get(name)).flatten().copied(),
+            );
+            // Each value of these is as precise as the largest.
+            let is_even = |&curve: &usize| {
+                role(curve) == Some(Role::Curve(Tolerance::One))
+                    && self.nodes[curve].operator != "LogSoftmax"
+            };
+            match role(index) {
+                Some(Role::Curve(_))
+                    if values_read(node).any(|(_, name)| self.secrets.contains(name)) =>
+                {
+                    // The one curve without a limit would magnify the error for the next.
+                    inner.extend(
+                        curves.iter().filter(|&&curve| self.nodes[curve].operator == "Exp"),
+                    );
+                    curves.push(index);
                 }
-                if node.operator != "Identity" {
-                    break;
-                }
-                name = input;
+                Some(Role::Reshaping) => (),
+                Some(Role::Picking) if curves.iter().all(is_even) => (),
+                _ if ["Neg", "Cast", "CastLike"].contains(&&*node.operator) => (),
+                _ => inner.extend(curves.drain(..)),
             }
+            if curves.len() > MAX_CURVES {
+                inner.extend(curves.drain(..));
+            }
+            after.extend(node.outputs.first().map(|name| (&**name, curves)));
         }
+        inner
     }
 
-    fn find_steps(
-        &self,
-        producers: &HashMap<String, usize>,
-        secrets: &HashSet<String>,
-    ) -> Vec<Step> {
-        let mut uses = HashMap::<&str, usize>::new();
-        self.outputs.iter().for_each(|output| *uses.entry(&output.source).or_default() += 1);
-        let is_run = Vec::from_iter(self.nodes.iter().rev().map(|node| {
-            let is_run = named(&node.outputs).any(|(_, name)| uses.contains_key(name));
-            named(&node.inputs)
-                .filter(|_| is_run)
-                .for_each(|(_, name)| *uses.entry(name).or_default() += 1);
-            is_run
-        }));
+    fn find_steps(&self, producers: &HashMap<String, usize>) -> Vec<Step> {
+        let (mut uses, secrets) = (HashMap::<&str, usize>::new(), &self.secrets);
+        let inputs = self.nodes.iter().flat_map(|node| named(&node.inputs)).map(|(_, name)| name);
+        inputs
+            .chain(self.outputs.iter().map(|output| &*output.name))
+            .for_each(|name| *uses.entry(name).or_default() += 1);
         let absorber = |norm: &Node| {
             let input = norm.inputs.first().filter(|_| norm.operator == "BatchNormalization")?;
             let node = &self.nodes[*producers.get(input)?];
@@ -186,14 +195,12 @@ impl Graph {
                     .all(|name| name.is_empty() || !secrets.contains(name));
             suits.then_some(producers[input])
         };
-        let run = (0..self.nodes.len())
-            .zip(is_run.into_iter().rev())
-            .filter_map(|(index, is_run)| is_run.then_some(index));
         // A folded pair runs in the place of its second node, where all that it needs is there.
-        let mut steps = Vec::from_iter(run.map(|index| match absorber(&self.nodes[index]) {
-            Some(node) => Step { node, folded: Some(index) },
-            None => Step { node: index, folded: None },
-        }));
+        let mut steps =
+            Vec::from_iter((0..self.nodes.len()).map(|index| match absorber(&self.nodes[index]) {
+                Some(node) => Step { node, folded: Some(index) },
+                None => Step { node: index, folded: None },
+            }));
         let absorbers = HashSet::<usize>::from_iter(
             steps.iter().filter(|step| step.folded.is_some()).map(|step| step.node),
         );
@@ -201,32 +208,24 @@ impl Graph {
         steps
     }
 
-    fn vet(&self, secrets: &HashSet<String>, needed: &HashSet<String>) -> Result<()> {
+    fn vet(&self, needed: &HashSet<String>) -> Result<()> {
         let mut faults = Vec::new();
-        for input in
-            self.inputs.iter().filter(|input| !input.dtype().is_some_and(|dtype| dtype.is_float()))
-        {
-            let found = input.dtype().map_or(String::new(), |dtype| format!(", but of {dtype}"));
-            faults.push(format!("input {:?} is no tensor of floats{found}", input.name));
+        for input in self.inputs.iter().filter(|input| input.dtype().is_none()) {
+            faults.push(format!("input {:?} is no tensor of numbers", input.name));
         }
-        for output in self
-            .outputs
-            .iter()
-            .filter(|output| output.port.kind.is_some() && output.port.dtype().is_none())
+        for output in
+            self.outputs.iter().filter(|output| output.kind.is_some() && output.dtype().is_none())
         {
-            faults.push(format!("output {:?} is no tensor of numbers", output.port.name));
+            faults.push(format!("output {:?} is no tensor of numbers", output.name));
         }
         for (name, constant) in &self.constants {
             faults.extend(
                 constant.outline().err().map(|error| format!("constant {name:?}: {error}")),
             );
         }
-        let by_parties = HashSet::<usize>::from_iter(
-            self.steps.iter().flat_map(|step| [step.node].into_iter().chain(step.folded)),
-        );
+        let inner = self.inner_curves();
         for (index, node) in self.nodes.iter().enumerate() {
-            let is_secret =
-                |(_, name): &(usize, &str)| by_parties.contains(&index) && secrets.contains(*name);
+            let is_secret = |(_, name): &(usize, &str)| self.secrets.contains(*name);
             let secret =
                 Vec::from_iter(values_read(node).filter(is_secret).map(|(place, _)| place));
             let used = named(&node.outputs)
@@ -234,10 +233,10 @@ impl Graph {
                 .map(|(place, _)| place)
                 .max();
             let found = match operators::find(node) {
-                Some(_) if LAST.contains(&&*node.operator) && !secret.is_empty() => {
-                    vec!["only the client can apply it, so it must come last".into()]
-                }
-                Some(operator) => operator.faults(node, &secret, used.unwrap_or(0)),
+                Some(_) if inner.contains(&index) => vec![
+                    "only the client can apply it, so nothing but reshaping may follow it".into(),
+                ],
+                Some(operator) => operator.faults((node, self.opset), &secret, used.unwrap_or(0)),
                 None if proto::is_standard(&node.domain) => {
                     vec!["the operator is not supported".into()]
                 }
@@ -249,7 +248,7 @@ impl Graph {
     }
 
     /// Everyone must know what an operator's settings are worked out from.
-    fn find_weights(&self) -> BTreeSet<String> {
+    pub fn find_weights(&self) -> BTreeSet<String> {
         let mut public = HashSet::new();
         for node in self.nodes.iter().rev() {
             let settings =
@@ -265,8 +264,13 @@ impl Graph {
         let is_weight = |(dtype, shape, _): (DType, Vec<usize>, _)| {
             dtype.is_float() || shape.iter().any(|&size| size != 1)
         };
+        let is_mask = |tensor: crate::tensor::Tensor| {
+            tensor.values().all(|x| x == 0.0 || x <= MASKED) && tensor.values().any(|x| x != 0.0)
+        };
         let weights = self.constants.iter().filter(|(name, constant)| {
-            constant.outline().is_ok_and(is_weight) && !public.contains(name.as_str())
+            constant.outline().is_ok_and(is_weight)
+                && !public.contains(name.as_str())
+                && !constant.read().is_ok_and(is_mask)
         });
         weights.map(|(name, _)| name.clone()).collect()
     }

@@ -3,7 +3,8 @@
 //!
 //! Everyone makes the same [`Plan`] from the [`Model`] and the inputs' shapes. Each party runs a
 //! [`Server`], and the client calls [`ask`] over a [`Channel`](crate::mpc::Channel) to each.
-//! [`in_memory`] does all of that in one process.
+//! [`in_memory`] does all of that in one process. Each output is within 0.1% of its peak, or else the
+//! client gets an error that names the node at fault.
 //!
 //! ```no_run
 //! # use hushsum_engine as hushsum;
@@ -24,19 +25,23 @@ mod drift;
 mod error;
 mod file;
 mod graph;
+mod lowering;
 mod model;
 mod operators;
 mod plan;
 mod proto;
+mod reference;
 mod remote;
+mod settings;
 mod value;
 
 pub use self::drift::Drift;
 pub use self::error::Error;
 pub use self::model::Model;
-pub use self::plan::{Layer, Plan, Settings};
+pub use self::plan::{Layer, Plan};
 pub(crate) use self::remote::Message;
 pub use self::remote::{Answer, Served, Server, ask, in_memory};
+pub use self::settings::Settings;
 
 /// The most values in one tensor of a graph: 2 GiB as words.
 pub const MAX_VALUES: usize = if cfg!(fuzzing) { 1 << 12 } else { 1 << 28 };

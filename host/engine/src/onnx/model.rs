@@ -1,6 +1,6 @@
 //! A model that has passed every check which needs no shapes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,8 +11,8 @@ use super::graph::Graph;
 use super::value::sized;
 use super::{file, proto};
 
-/// Before this, operators broadcast in another way. Later ones than the last may mean something new.
-const OPSETS: std::ops::RangeInclusive<i64> = 7..=29;
+/// Later ones than the last may mean something new.
+const OPSETS: std::ops::RangeInclusive<i64> = 6..=29;
 
 /// More floats than this are hardly a setting, so a model that keeps them in the open gets a warning.
 const MAX_SETTING: usize = 8;
@@ -58,6 +58,7 @@ impl Model {
         for constant in graph.constants.values_mut() {
             file::load_side_file(constant, folder, &mut loaded)?;
         }
+        graph.weights = graph.find_weights();
         Ok(Self {
             graph: graph.into(),
             ir_version: model.ir_version,
@@ -111,7 +112,7 @@ impl Model {
         !self.graph.constants.values().any(proto::Tensor::is_withheld)
     }
 
-    /// The names of its weights: all constants but lone integers, and those from which a shape, a scale of `Resize`,
+    /// The names of its weights: all constants but lone integers, masks of minus infinity, and those from which a shape, a scale of `Resize`,
     /// a limit of `Clip` or the like is worked out.
     pub fn weights(&self) -> impl Iterator<Item = &str> {
         self.graph.weights.iter().map(String::as_str)
@@ -122,13 +123,38 @@ impl Model {
         self.graph.inputs.iter().map(|input| input.name.as_str())
     }
 
-    /// The names of its outputs, in order.
-    pub fn outputs(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.graph.outputs.iter().map(|output| output.port.name.as_str())
+    /// The names of the constants that it lists as inputs too. Given a tensor of such a name, it takes that.
+    pub fn optional_inputs(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.graph.optional.iter().map(|input| input.name.as_str())
     }
 
-    /// Checks a shape for each input against those that the model declares. Returns all their values.
-    pub(super) fn check_shapes(&self, shapes: &[Vec<usize>]) -> Result<usize> {
+    /// With the optional inputs in these `places`, which rise, as further inputs.
+    pub(super) fn taking(&self, places: &[usize]) -> Result<Self> {
+        if places.is_empty() {
+            return Ok(self.clone());
+        }
+        let optional = &self.graph.optional;
+        require!(
+            places.is_sorted_by(|a, b| a < b) && places[places.len() - 1] < optional.len(),
+            "the model has no such optional input"
+        );
+        let (names, mut proto) = (
+            HashSet::<&str>::from_iter(places.iter().map(|&place| &*optional[place].name)),
+            self.graph.to_proto(),
+        );
+        proto.constants.retain(|constant| !names.contains(&*constant.name));
+        let mut graph = Graph::new(proto, self.graph.opset)?;
+        graph.weights = graph.find_weights();
+        Ok(Self { graph: graph.into(), ..self.clone() })
+    }
+
+    /// The names of its outputs, in order.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.graph.outputs.iter().map(|output| output.name.as_str())
+    }
+
+    /// Checks a shape for each input against those that the model declares.
+    pub(super) fn check_shapes(&self, shapes: &[Vec<usize>]) -> Result<()> {
         require!(
             shapes.len() == self.graph.inputs.len(),
             "the model has {} inputs",
@@ -174,7 +200,7 @@ impl Model {
                 }
             }
         }
-        sized(&[values])
+        sized(&[values]).map(drop)
     }
 }
 

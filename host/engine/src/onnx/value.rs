@@ -13,7 +13,7 @@ pub enum Value<'p> {
     Secret(Shared<'p>),
 }
 
-/// A constant, or anything at all in a run in the clear.
+/// A constant, or a result that has reached the client.
 #[derive(Clone)]
 pub struct Known {
     pub shape: Vec<usize>,
@@ -58,6 +58,11 @@ impl Known {
         Self { shape, values: values.into(), ..*self }
     }
 
+    /// Its largest magnitude. A NaN is larger than all.
+    pub fn peak(&self) -> f64 {
+        f64::from_bits(self.values.iter().map(|x| x.abs().to_bits()).max().unwrap_or(0))
+    }
+
     pub fn to_tensor(&self) -> Result<Tensor> {
         Ok(Tensor::new(&self.shape, &self.values)?)
     }
@@ -94,6 +99,14 @@ impl Value<'_> {
     pub fn known(&self) -> Result<&Known> {
         let Self::Known(known) = self else { return Err(invalid!("it needs a constant")) };
         Ok(known)
+    }
+
+    /// The same, but what is worked out from a constant is not rounded to its type.
+    pub fn unrounded(&self) -> Self {
+        match self {
+            Self::Known(known) => Known { dtype: DType::F64, ..known.clone() }.into(),
+            secret => secret.clone(),
+        }
     }
 
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {

@@ -28,6 +28,8 @@ pub use self::file::{TensorFile, UNNAMED, digest};
 pub(crate) use self::order::by_name;
 pub use self::output::OutputFile;
 pub(crate) use self::values::count;
+#[cfg(feature = "onnx")]
+pub(crate) use self::values::narrow_to_odd;
 pub use self::values::{Tensor, bound_at_least};
 
 /// Tensors by name, in the order of a layout.

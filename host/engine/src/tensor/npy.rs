@@ -3,9 +3,9 @@
 use std::io::{Read, Write};
 
 use ndarray::{ArrayViewD, ShapeBuilder};
-use npyz::{Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
+use npyz::{WriteOptions, WriterBuilder};
+use py_literal::Value;
 
-use super::file::expect_end;
 use super::{DType, Error, Tensor};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
@@ -25,75 +25,146 @@ pub fn type_code(dtype: DType) -> Result<String, Error> {
     Ok(format!("{kind}{}", dtype.bytes()))
 }
 
+/// What follows the array is passed over, as NumPy does.
 pub fn read(mut reader: impl Read) -> Result<Tensor, Error> {
-    let header = read_header(&mut reader)?;
-    let npyz::DType::Plain(stored) = header.dtype() else {
-        return Err(Error::Unsupported("(a structured array)".into()));
+    let (code, is_transposed, shape) = read_header(&mut reader)?;
+    let (big_endian, code) =
+        (code.starts_with('>'), sized_code(code.trim_start_matches(['<', '>', '=', '|'])));
+    let mut tensor = match code {
+        "f12" | "f16" => {
+            read_long(if code == "f12" { 12 } else { 16 }, big_endian, &shape, &mut reader)?
+        }
+        _ => {
+            let tensor = Tensor::read(dtype_of(code)?, &shape, &mut reader)?;
+            match big_endian {
+                true => {
+                    let mut bytes = tensor.bytes().to_vec();
+                    bytes.chunks_exact_mut(tensor.dtype().bytes()).for_each(<[u8]>::reverse);
+                    Tensor::from_bytes(tensor.dtype(), &shape, bytes)?
+                }
+                false => tensor,
+            }
+        }
     };
-    let code = &stored.to_string()[1..];
+    if is_transposed && !tensor.bytes().is_empty() {
+        tensor = Tensor::from_bytes(tensor.dtype(), &shape, row_major(&tensor))?;
+    }
+    Ok(tensor)
+}
+
+/// Other writers than NumPy may use any of its names for a type.
+fn sized_code(name: &str) -> &str {
+    const NAMES: [&str; 13] = [
+        "b1 ? bool",
+        "i1 b int8 byte",
+        "u1 B uint8 ubyte",
+        "i2 h int16 short",
+        "u2 H uint16 ushort",
+        "i4 i int32 intc",
+        "u4 I uint32 uintc",
+        "i8 l q int64 int long longlong",
+        "u8 L Q uint64 uint ulong ulonglong",
+        "f2 e float16 half",
+        "f4 f float32 single",
+        "f8 d float64 float double",
+        "f16 g float128 longdouble",
+    ];
+    let names = NAMES.iter().find(|names| names.split(' ').any(|known| known == name));
+    names.and_then(|names| names.split(' ').next()).unwrap_or(name)
+}
+
+fn dtype_of(code: &str) -> Result<DType, Error> {
     let dtype =
         DType::ALL.into_iter().find(|&dtype| type_code(dtype).is_ok_and(|ours| ours == code));
-    let dtype = dtype.ok_or_else(|| {
+    dtype.ok_or_else(|| {
         Error::Unsupported(match code {
             "O" => "object (a pickle; save a dict with numpy.savez(path, **arrays))".into(),
             "V2" => "V2 (NumPy does not record that it is bf16; save it as safetensors)".into(),
-            _ => match code.split_at(1) {
-                ("c", _) => "complex".into(),
-                ("f", _) => "longdouble".into(),
-                ("S" | "U", _) => "string".into(),
-                _ => format!("{stored} (as NumPy calls it)"),
-            },
+            _ if code.starts_with('c') => "complex".into(),
+            _ if code.starts_with(['S', 'U']) => "string".into(),
+            _ => format!("{:.20} (as NumPy calls it)", code.escape_debug().to_string()),
         })
-    })?;
-    let shape: Vec<_> =
-        header.shape().iter().map(|&size| size.try_into().unwrap_or(usize::MAX)).collect();
-    let tensor = Tensor::read(dtype, &shape, &mut reader)?;
-    expect_end(reader)?;
-
-    let big_endian = stored.endianness() == Endianness::Big;
-    if header.order() == Order::C && !big_endian {
-        return Ok(tensor);
-    }
-    let is_transposed = header.order() != Order::C && !tensor.bytes().is_empty();
-    let mut bytes = if is_transposed { row_major(&tensor) } else { tensor.bytes().into() };
-    if big_endian {
-        bytes.chunks_exact_mut(dtype.bytes()).for_each(<[u8]>::reverse);
-    }
-    Tensor::from_bytes(dtype, &shape, bytes)
+    })
 }
 
-/// npyz trusts a header's length, nesting and sizes, so they are bounded before it parses.
-fn read_header(mut reader: impl Read) -> Result<NpyHeader, Error> {
-    let mut bytes = vec![0; 8];
-    reader.read_exact(&mut bytes)?;
-    if !bytes.starts_with(MAGIC) {
+/// Reads `longdouble` as f64. The file does not say which format it has, so NumPy takes that of its machine.
+fn read_long(
+    size: usize,
+    big_endian: bool,
+    shape: &[usize],
+    reader: impl Read,
+) -> Result<Tensor, Error> {
+    let stored = Tensor::read(DType::U32, &[super::count(shape)?, size / 4], reader)?;
+    let values = stored.bytes().chunks_exact(size).map(|bytes| {
+        let join = |bits: u128, &byte: &u8| bits << 8 | u128::from(byte);
+        let bits =
+            if big_endian { bytes.iter().fold(0, join) } else { bytes.iter().rfold(0, join) };
+        let (head, mantissa) =
+            match size == 12 || cfg!(any(target_arch = "x86", target_arch = "x86_64")) {
+                true => ((bits >> 64) as u16, u128::from(bits as u64) << 49),
+                false => ((bits >> 112) as u16, bits << 16 >> 16 | 1 << 112),
+            };
+        let magnitude = match head & 0x7fff {
+            0x7fff if mantissa << 16 != 0 => f64::NAN,
+            exponent => libm::ldexp(mantissa as f64, i32::from(exponent) - 16383 - 112),
+        };
+        if head >> 15 == 1 { -magnitude } else { magnitude }
+    });
+    Tensor::new(shape, &Vec::from_iter(values))
+}
+
+/// The type's name, whether the first axis runs fastest, and the shape.
+fn read_header(mut reader: impl Read) -> Result<(String, bool, Vec<usize>), Error> {
+    let (mut start, mut len) = ([0; 8], [0; 4]);
+    reader.read_exact(&mut start)?;
+    if !start.starts_with(MAGIC) || !(1..=3).contains(&start[6]) {
         return Err(Error::damaged("it does not start like a .npy array"));
     }
-    let mut len = [0; 4];
-    let len_size = if bytes[6] == 1 { 2 } else { 4 };
-    reader.read_exact(&mut len[..len_size])?;
-    bytes.extend(&len[..len_size]);
-    let (start, len) = (bytes.len(), u32::from_le_bytes(len) as usize);
+    reader.read_exact(&mut len[..if start[6] == 1 { 2 } else { 4 }])?;
+    let len = u32::from_le_bytes(len) as usize;
     if len > MAX_HEADER {
         return Err(Error::Limit("its header is over 65,535 bytes"));
     }
-    bytes.resize(start + len, 0);
-    reader.read_exact(&mut bytes[start..])?;
+    let mut bytes = vec![0; len];
+    reader.read_exact(&mut bytes)?;
 
-    let text = String::from_utf8_lossy(&bytes[start..]);
-    if text.contains("[(") {
+    // The parser takes only spaces, and not Python 2's marks on texts and long integers.
+    let mut text = String::new();
+    for c in String::from_utf8_lossy(&bytes).replace("u'", "'").chars() {
+        if c != 'L' || !text.ends_with(|last: char| last.is_ascii_digit()) {
+            text.push(if c.is_ascii_whitespace() { ' ' } else { c });
+        }
+    }
+    if text.replace(' ', "").contains("[(") {
         return Err(Error::Unsupported("(a structured array)".into()));
     }
-    let mut numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|run| !run.is_empty());
-    let product =
-        numbers.try_fold(1u64, |product, run| product.checked_mul(run.parse::<u64>().ok()?.max(1)));
-    let plain = |c: char| c.is_ascii_alphanumeric() || " \n'\"{}()[]:,<>|=".contains(c);
-    let unusual = text.replace("fortran_order", "").contains(|c| !plain(c))
-        || text.to_lowercase().contains("0x");
-    if unusual || product.is_none() || text.matches(['(', '[', '{']).count() > 4 {
-        return Err(Error::damaged("its header does not describe an array of a possible size"));
-    }
-    Ok(NpyHeader::from_reader(bytes.as_slice())?)
+    // Its time grows steeply with the nesting.
+    let fields =
+        (text.matches(['(', '[', '{']).count() <= 4).then(|| text.trim().parse().ok()).flatten();
+    let parse = |fields: Value| {
+        let field = |name: &str| {
+            Some(
+                &fields
+                    .as_dict()?
+                    .iter()
+                    .find(|(key, _)| key.as_string().is_some_and(|key| key == name))?
+                    .1,
+            )
+        };
+        let shape = field("shape")?
+            .as_tuple()
+            .or(field("shape")?.as_list())?
+            .iter()
+            .map(|size| size.as_integer()?.try_into().ok());
+        Some((
+            field("descr")?.as_string()?.clone(),
+            field("fortran_order")?.as_boolean()?,
+            shape.collect::<Option<_>>()?,
+        ))
+    };
+    fields
+        .and_then(parse)
+        .ok_or_else(|| Error::damaged("its header does not describe an array of a possible size"))
 }
 
 /// The bytes of a tensor that is `stored` with its first axis running fastest, in row-major order.

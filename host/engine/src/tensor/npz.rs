@@ -6,6 +6,7 @@ use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
+use super::file::expect_end;
 use super::{Error, TensorFile, npy};
 
 pub const PICKLE_ADVICE: &str = "it is a pickle, as from torch.save, and loading one runs code; \
@@ -44,7 +45,11 @@ pub fn open<R: Read + Seek>(reader: R) -> Result<(ZipArchive<R>, Members), Error
 pub fn read(reader: impl Read + Seek) -> Result<TensorFile, Error> {
     let ((mut archive, arrays), mut file) = (open(reader)?, TensorFile::default());
     for (index, name) in &arrays {
-        let tensor = archive.by_index(*index).map_err(convert).and_then(npy::read);
+        let tensor = archive.by_index(*index).map_err(convert).and_then(|mut member| {
+            let tensor = npy::read(&mut member)?;
+            // Only its end shows whether its checksum is right.
+            expect_end(member).map(|()| tensor)
+        });
         file.tensors.insert(name.clone(), tensor.map_err(|error| error.in_tensor(name))?);
     }
     let order = Vec::from_iter(arrays.iter().map(|(_, name)| name.as_str()));

@@ -207,7 +207,7 @@ pub fn bound_at_least(magnitude: f64) -> Option<Bound> {
 
 /// Of the two `f32` around an inexact `value`, the odd one. Rounding that again to 16 bits gives
 /// what one direct rounding would.
-fn narrow_to_odd(value: f64) -> f32 {
+pub fn narrow_to_odd(value: f64) -> f32 {
     let near = value as f32;
     match f64::from(near).partial_cmp(&value) {
         Some(std::cmp::Ordering::Less) if near.to_bits() & 1 == 0 => near.next_up(),

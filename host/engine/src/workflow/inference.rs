@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::shares::files::place;
 use crate::mpc::Seat;
-use crate::onnx::{Drift, Layer, Model, Server, Settings};
+use crate::onnx::{Drift, Layer, Model, Plan, Server, Settings};
 use crate::tensor::{DType, Tensor, TensorFile, Tensors};
 use crate::{Context, Result, Warning, bail, ensure, files};
 
@@ -65,6 +65,19 @@ pub fn read_model(
     Ok((model, warning))
 }
 
+/// The plan of a client, which shows every layer if it `checks`. One that starts the parties itself learns
+/// here what is wrong with private weights.
+pub fn plan(
+    model: &Model,
+    inputs: &Tensors,
+    settings: Settings,
+    runner: Runner,
+    checks: bool,
+) -> Result<Plan> {
+    let is_owner = matches!(runner, Runner::Local) && settings.owner.is_some();
+    Ok(Plan::for_inputs(model, inputs, settings, checks, is_owner)?)
+}
+
 /// The server of the model at `path`, for the party in `seat`.
 pub fn server(
     path: &Path,
@@ -112,12 +125,9 @@ pub fn check_out<'a>(
 }
 
 /// Fails at the first of the `layers` that drifts from a run in the clear.
-pub fn judge(
-    layers: &[Layer],
-    drifts: &[Drift],
-    Settings { bound, frac_bits, .. }: Settings,
-) -> Result<Option<Warning>> {
+pub fn judge(layers: &[Layer], drifts: &[Drift], settings: Settings) -> Result<Option<Warning>> {
     ensure!(Input, layers.len() == drifts.len(), "each layer needs its drift");
+    let (bound, frac_bits) = (settings.bound, settings.precision());
     let describe =
         |index: usize| format!("layer {:?} ({})", layers[index].name, layers[index].operator);
     let beyond = drifts.iter().position(|drift| drift.peak > bound);
@@ -132,7 +142,7 @@ pub fn judge(
     let cause = match beyond.filter(|&index| index <= first) {
         Some(index) => excess(index).to_string(),
         None => format!(
-            "{frac_bits} fractional bits are too few for it, unless a product within it is beyond the bound"
+            "{frac_bits} fractional bits are too few for it, unless a product within it is beyond the bound; a smaller bound gives more"
         ),
     };
     let Drift { peak, max_error, .. } = drifts[first];
@@ -146,11 +156,12 @@ pub fn judge(
 /// Finds out which tensor of which file is which input of the model.
 pub fn read_inputs(model: &Model, sources: &[InputFile]) -> Result<(Tensors, Option<Warning>)> {
     let wanted = Vec::from_iter(model.inputs());
+    let known = Vec::from_iter(model.inputs().chain(model.optional_inputs()));
     let (mut inputs, mut unnamed, mut strangers) = (Tensors::new(), Vec::new(), Vec::new());
     for source in sources {
         let path = &*source.path;
-        for (name, tensor) in tensors_of(source, &wanted)? {
-            if wanted.contains(&&*name) {
+        for (name, tensor) in tensors_of(source, &known)? {
+            if known.contains(&&*name) {
                 let is_new = inputs.insert(name.clone(), tensor).is_none();
                 ensure!(Input, is_new, "{}: input {name:?} is given twice", path.display());
             } else if position(&name).is_some() {
@@ -161,7 +172,11 @@ pub fn read_inputs(model: &Model, sources: &[InputFile]) -> Result<(Tensors, Opt
         }
     }
     // The only tensor is the only input, whatever they are called.
-    if wanted.len() == 1 && inputs.is_empty() && unnamed.is_empty() && strangers.len() == 1 {
+    if wanted.len() == 1
+        && !inputs.contains_key(wanted[0])
+        && unnamed.is_empty()
+        && strangers.len() == 1
+    {
         unnamed.append(&mut strangers);
     }
 
@@ -172,7 +187,7 @@ pub fn read_inputs(model: &Model, sources: &[InputFile]) -> Result<(Tensors, Opt
     inputs.extend(
         open.into_iter().zip(unnamed).map(|(name, (.., tensor))| (name.to_string(), tensor)),
     );
-    let unused = strangers.first().filter(|_| inputs.len() == wanted.len());
+    let unused = strangers.first().filter(|_| wanted.iter().all(|name| inputs.contains_key(*name)));
     let warning = unused.map(|(path, name, _)| Warning::UnusedInput {
         place: place(path, name),
         more: strangers.len() - 1,

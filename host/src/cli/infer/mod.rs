@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::Context;
 use cpu_time::ProcessTime;
 use hushsum::mpc::Patience;
-use hushsum::onnx::{self, Drift, Model, Plan, Settings};
+use hushsum::onnx::{self, Drift, Model, Settings};
 use hushsum::service::{self, Identity, Peers, session};
 use hushsum::tensor::TensorFile;
 use hushsum::workflow::inference::{self, InputFile, Runner};
@@ -42,10 +42,10 @@ pub struct Args {
     /// Only party 0 gets the weights, and shares them too
     #[arg(long)]
     private_weights: bool,
-    /// No input, activation or private weight is larger; a smaller bound sends fewer bytes
+    /// How large inputs, activations and private weights may be; values down to 1e-11 of it keep their precision
     #[arg(long, value_name = "C", default_value_t = Settings::new(2).bound, allow_negative_numbers = true)]
     bound: f64,
-    /// Fractional bits of the fixed-point numbers
+    /// The fewest fractional bits; values get as many as the bound leaves room for
     #[arg(long, value_name = "F", default_value_t = Settings::new(2).frac_bits)]
     frac_bits: u8,
     /// Compare every layer with a run in the clear, and fail at the first that drifts
@@ -78,7 +78,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let files = Vec::from_iter(args.inputs.iter().map(|argument| input_file(argument)));
     let (inputs, warning) = inference::read_inputs(&model, &files)?;
     console.warn_all(warning);
-    let plan = if args.check { Plan::traced } else { Plan::new }(&model, &inputs, settings);
+    let plan = inference::plan(&model, &inputs, settings, runner, args.check);
     let plan = plan.with_context(|| args.model.display().to_string())?;
     let others = [&args.model].into_iter().chain(&args.config).chain(&args.identity);
     inference::check_out(&model, &args.out, files.iter().map(|file| &file.path).chain(others))?;
@@ -101,7 +101,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let answer = onnx::ask(&plan, &inputs, &kernels, connect, |_, _| bar.inc(1))?;
     let (cpu_seconds, seconds) =
         (own_time.elapsed().as_secs_f64(), started.elapsed().as_secs_f64());
-    let hosts = local.map(LocalHosts::finish).transpose()?.unwrap_or_default();
+    let hosts = local.map(|local| local.finish(console)).transpose()?.unwrap_or_default();
     bar.finish_and_clear();
 
     let drifts = args.check.then(|| {
@@ -121,6 +121,9 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     if let Some(drifts) = &report.drifts {
         console.warn_all(inference::judge(plan.layers(), drifts, settings)?);
         console.row("check", "no layer drifts");
+    }
+    if args.check || remote.is_none() && settings.owner.is_some() {
+        answer.verify(&plan, &inputs)?;
     }
     let mut object = report.to_json();
     let mut outputs = TensorFile::from(answer.outputs);

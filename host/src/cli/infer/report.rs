@@ -90,7 +90,7 @@ impl Report<'_> {
         json!({
             "parties": self.settings.parties,
             "private_weights": self.settings.owner.is_some(),
-            "frac_bits": self.settings.frac_bits,
+            "frac_bits": self.settings.precision(),
             "bound": self.settings.bound,
             "layers": Vec::from_iter(layers),
             "shapes": serde_json::Map::from_iter(shapes),

@@ -3,7 +3,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 use cpu_time::ProcessTime;
@@ -11,7 +11,9 @@ use hushsum::mpc::{self, Host, Party, Patience, Record, Values};
 use hushsum::onnx::{Model, Server, Settings};
 use hushsum::service::{self, Identity, Peer, Peers};
 use hushsum::workflow::shares::Job;
+use hushsum_console::Console;
 use hushsum_console::options::KernelArgs;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -65,6 +67,8 @@ pub struct Report {
     /// From when it is connected to the end of the session.
     pub cpu_seconds: f64,
     pub peak_bytes: Option<u64>,
+    /// For the parent to pass on.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,7 +78,12 @@ pub struct Trouble {
     pub is_secondhand: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<serde_json::Value> {
+static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+pub fn run(args: Args, console: &Console) -> anyhow::Result<serde_json::Value> {
+    console.redirect_warnings(|warning| {
+        WARNINGS.lock().iter_mut().for_each(|all| all.push(warning.into()))
+    });
     let identity = Identity::random(&mut rand::rng());
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("listening on loopback")?;
     let (address, key) = (listener.local_addr()?.to_string(), identity.public().to_string());
@@ -118,7 +127,8 @@ fn work(
         Duty::Compute { job, inputs } => {
             let (plan, inputs) = (job.plan()?, unpack(inputs)?);
             let (network, started) = connect()?;
-            (started, plan.run(Party::new(network, &kernels)?, inputs)?)
+            let (outputs, traffic) = plan.run(Party::new(network, &kernels)?, inputs)?;
+            (started, (outputs?, traffic))
         }
         Duty::Infer { model, settings, client } => {
             let model = Model::from_bytes(model.into_vec())?;
@@ -135,10 +145,7 @@ fn work(
                 patience.timeout,
                 server.clone(),
             )?;
-            let is_owner = settings.owner == Some(party.seat().index());
-            server.run(&mut party, Some(1), &mut |outcome| {
-                _ = outcome.err().filter(|_| is_owner).inspect(|error| log::warn!("{me}: {error}"));
-            })?;
+            server.run(&mut party, Some(1), &mut drop)?;
             (started, (Values::new(), party.finish()?))
         }
     };
@@ -146,6 +153,12 @@ fn work(
         cpu_seconds: started.elapsed().as_secs_f64(),
         peak_bytes: process::usage(std::process::id()).map(|(_, bytes)| bytes),
         outputs: pack(outputs),
+        warnings: WARNINGS
+            .lock()
+            .iter()
+            .flat_map(|all| all.iter())
+            .map(|warning| format!("{me}: {warning}"))
+            .collect(),
         bytes_sent: traffic.bytes_sent,
         round_trips: traffic.round_trips,
     })

@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use hushsum::mpc::{Fault, Host, Patience};
 use hushsum::service::Peers;
+use hushsum_console::Console;
 use hushsum_console::options::KernelArgs;
 use serde::de::DeserializeOwned;
 
@@ -79,10 +80,15 @@ impl LocalHosts {
     }
 
     /// Waits for the report of each party, and then the dealer's.
-    pub fn finish(self) -> anyhow::Result<Vec<Report>> {
+    pub fn finish(self, console: &Console) -> anyhow::Result<Vec<Report>> {
         let Self { hosts, pipes, processes: _running, .. } = self;
         let reports = pipes.into_iter().map(|mut pipes| move || pipes.receive());
-        gather(&hosts, reports, Duration::MAX)
+        let reports: Vec<Report> = gather(&hosts, reports, Duration::MAX)?;
+        reports
+            .iter()
+            .flat_map(|report| &report.warnings)
+            .for_each(|warning| console.warn(warning));
+        Ok(reports)
     }
 }
 

@@ -54,10 +54,11 @@ fn the_mean_keeps_its_sign() {
 }
 
 #[test]
-fn a_product_with_32_fractional_bits_is_refused_and_never_wrong() {
-    let product = |frac_bits| evaluate((2, frac_bits), [scalar(3.3), scalar(4.4)], |[x, y]| x * y);
-    refused(product(32), &["a product", "32 fractional bits", "fewer"]);
-    assert!((product(28).unwrap().0.values().next().unwrap() - 14.52).abs() < 1e-7);
+fn a_product_that_does_not_fit_a_word_is_right() {
+    for (parties, frac_bits) in [(2, 28), (2, 32), (3, 32), (4, 55)] {
+        let product = evaluate((parties, frac_bits), [scalar(3.3), scalar(-4.4)], |[x, y]| x * y);
+        assert!((product.unwrap().0.values().next().unwrap() + 14.52).abs() < 1e-7);
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Computing on shares, through the library.
 
 mod cases;
+mod checked;
 mod firmware;
 mod privacy;
 mod random;

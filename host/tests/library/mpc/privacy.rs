@@ -51,7 +51,9 @@ fn overhear_twice(step: Step, dealer_seed: Option<u8>) -> [[Vec<u64>; 2]; 2] {
     })
 }
 
-const STEPS: [Step; 7] = [
+const STEPS: [Step; 8] = [
+    // Too large for a word.
+    |x, y| ((x + y)? * 1e4)?.matmul(((x - y)? * 1e4)?),
     |x, y| (x * y)? + (y * x)?,
     |x, y| x.matmul(y),
     |x, y| x.conv2d(y, Conv2d::default()),

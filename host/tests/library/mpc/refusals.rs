@@ -58,23 +58,29 @@ fn bad_declarations_are_refused() {
 #[test]
 fn results_that_could_overflow_are_refused_until_a_tighter_bound_is_stated() {
     let program = Program::new(2, 16).unwrap();
-    let x = program.input("x", 0, &[2], 32768.0).unwrap();
+    let x = program.input("x", 0, &[2], 2e7).unwrap();
     let product = || x.square().unwrap();
-    refused(product().reveal("a"), &["a square", "1.074e9"]);
+    refused(product().reveal("a"), &["a square", "7.037e13"]);
     refused(product().relu(), &["a square"]);
     refused(x + product(), &["a square"]);
     refused(product().reshape(&[1, 2]), &["a square"]);
-    refused(product().within(2e9), &["a square"]);
-    refused(x.matmul(x).unwrap().keep("b"), &["a matrix product", "2.147e9"]);
+    refused(product().within(2e14), &["a square"]);
+    refused(x.matmul(x).unwrap().keep("b"), &["a matrix product", "8.000e14"]);
     let large = program.input("large", 0, &[2], 5e13).unwrap();
     refused((large + large).unwrap().keep("c"), &["a sum"]);
-    refused(large.mean([0]).unwrap().keep("d"), &["a mean"]);
+    refused(large.mean([0]), &["a mean"]);
     refused(large.lt((-large).unwrap()), &["a difference"]);
 
-    product().within(1e9).unwrap().reveal("fine").unwrap();
+    product().within(1e9).unwrap().relu().unwrap().reveal("fine").unwrap();
     let outputs = run(&program, &[("x", vector(&[-31_000.5, 2.0]))]).unwrap();
     assert_eq!(numbers(&outputs[0]["fine"]), [961_031_000.25, 4.0]);
-    refused(run(&program, &[("x", vector(&[32_000.0, 2.0]))]), &["\"fine\"", "does not hold"]);
+    // In a word, the second square is 0 again.
+    for beyond in [31_622.8, 2f64.powi(24)] {
+        refused(
+            run(&program, &[("x", vector(&[beyond, 2.0]))]),
+            &["a square", "overflows the range of 1.0e9"],
+        );
+    }
 }
 
 #[test]

@@ -173,8 +173,11 @@ fn a_party_that_leaves_early_is_named_by_all() {
 #[test]
 fn a_party_that_fails_after_the_last_run_fails_the_session() {
     let program = Program::new(3, 16).unwrap();
-    program.input("x", 0, &[1], 8.0).unwrap().within(1.0).unwrap().reveal_to(2, "x").unwrap();
-    let play = |party: &mut Party<'_>| party.run(&program, [("x", vector(&[5.0]))]);
+    program.input("x", 0, &[1], 8.0).unwrap().reveal_to(2, "x").unwrap();
+    let play = |party: &mut Party<'_>| {
+        let outputs = party.run(&program, [("x", vector(&[5.0]))])?;
+        if outputs.is_empty() { Ok(()) } else { Err(Error::Missing) }
+    };
     let outcomes = session(3, |_| Patience::default(), untouched(), play);
     all_blame(outcomes, (Host::Party(2), Fault::Failed), Some(Host::Party(2)));
 }
@@ -245,7 +248,7 @@ fn nonsense_ends_the_session_and_names_its_sender() {
 #[test]
 fn the_dealer_works_ahead_of_the_parties() {
     let program = Program::new(2, 16).unwrap();
-    let x = program.public(&vector(&[1.0; 100])).unwrap();
+    let x = (program.public(&vector(&[1.0; 100])).unwrap() + 0).unwrap();
     (0..10).try_fold(x, |x, _| x.square()).unwrap().reveal("y").unwrap();
     let corrections = Arc::new(AtomicU32::new(0));
     // No opening gets through before the dealer has dealt all twenty rounds.

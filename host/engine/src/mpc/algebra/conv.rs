@@ -3,7 +3,7 @@
 use ndarray::{ArrayView2, ArrayViewD, ArrayViewMutD, Axis, s};
 use serde::{Deserialize, Serialize};
 
-use super::{CHECKED, Multiplier};
+use super::{CHECKED, Multiplier, Total};
 use crate::kernel::SecretWords;
 use crate::mpc::Error;
 use crate::mpc::error::ensure_shape;
@@ -65,12 +65,12 @@ impl Conv2d {
         Ok(shape)
     }
 
-    pub(super) fn add(
+    pub(super) fn add<T: Total>(
         &self,
         multiplier: Multiplier<'_>,
         images: ArrayViewD<'_, u64>,
         filters: ArrayViewD<'_, u64>,
-        sum: ArrayViewMutD<'_, u64>,
+        sum: ArrayViewMutD<'_, T>,
     ) -> Result<(), Error> {
         let plane = |shape: &[usize]| [shape[2], shape[3]];
         let (image, filter, output) =
@@ -95,7 +95,8 @@ impl Conv2d {
                     let tap = [tap / filter[1] % filter[0], tap % filter[1]];
                     self.gather(channel, image, tap, output[1], first, row);
                 }
-                multiplier.add_product(
+                T::add_matmul(
+                    multiplier,
                     filters.index_axis(Axis(0), index % self.groups),
                     ArrayView2::from_shape((taps, count), patches).expect(CHECKED),
                     sum.slice_mut(s![.., first..first + count]),

@@ -1,14 +1,16 @@
 //! Arithmetic on whole tensors of ring words. It is the same for a share as for a secret.
 
+pub mod checking;
 mod conv;
 mod linear;
 mod product;
+pub mod wide;
 
 use ndarray::{ArrayViewD, ArrayViewMutD};
 
 pub use self::conv::Conv2d;
 pub use self::linear::{Linear, take};
-pub use self::product::{Multiplier, Product, ProductKind};
+pub use self::product::{Multiplier, Product, ProductKind, Total};
 use super::Error;
 use super::error::ensure_shape;
 
@@ -31,6 +33,6 @@ fn view<'a>(shape: &[usize], words: &'a [u64]) -> ArrayViewD<'a, u64> {
     ArrayViewD::from_shape(shape, words).expect(CHECKED)
 }
 
-fn view_mut<'a>(shape: &[usize], words: &'a mut [u64]) -> ArrayViewMutD<'a, u64> {
+fn view_mut<'a, T>(shape: &[usize], words: &'a mut [T]) -> ArrayViewMutD<'a, T> {
     ArrayViewMutD::from_shape(shape, words).expect(CHECKED)
 }

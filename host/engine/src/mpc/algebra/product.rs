@@ -4,7 +4,7 @@ use ndarray::{ArrayView2, ArrayViewMut2, Zip};
 use serde::{Deserialize, Serialize};
 
 use super::{CHECKED, Conv2d, broadcast, view, view_mut};
-use crate::kernel::Kernels;
+use crate::kernel::{Kernels, Wide};
 use crate::mpc::error::ensure_shape;
 use crate::mpc::{Error, Network};
 use crate::tensor;
@@ -32,15 +32,47 @@ pub struct Multiplier<'a> {
     pub network: &'a Network,
 }
 
-impl Multiplier<'_> {
-    pub(super) fn add_product(
-        self,
+/// What products of words are added up in: a word, or for exact products of signed words a wide value.
+pub trait Total: Copy {
+    fn plus_product(self, x: u64, y: u64) -> Self;
+
+    fn add_matmul(
+        multiplier: Multiplier<'_>,
         a: ArrayView2<'_, u64>,
         b: ArrayView2<'_, u64>,
-        sum: ArrayViewMut2<'_, u64>,
+        sum: ArrayViewMut2<'_, Self>,
+    ) -> Result<(), Error>;
+}
+
+impl Total for u64 {
+    fn plus_product(self, x: u64, y: u64) -> Self {
+        self.wrapping_add(x.wrapping_mul(y))
+    }
+
+    fn add_matmul(
+        Multiplier { kernels, network }: Multiplier<'_>,
+        a: ArrayView2<'_, u64>,
+        b: ArrayView2<'_, u64>,
+        sum: ArrayViewMut2<'_, Self>,
     ) -> Result<(), Error> {
-        self.kernels.matmul_while(a, b, sum, &|| self.network.check().is_ok())?;
-        Ok(self.network.check()?)
+        kernels.matmul_while(a, b, sum, &|| network.check().is_ok())?;
+        Ok(network.check()?)
+    }
+}
+
+impl Total for Wide {
+    fn plus_product(self, x: u64, y: u64) -> Self {
+        self.plus(Self::product(x, y))
+    }
+
+    fn add_matmul(
+        Multiplier { kernels, network }: Multiplier<'_>,
+        a: ArrayView2<'_, u64>,
+        b: ArrayView2<'_, u64>,
+        sum: ArrayViewMut2<'_, Self>,
+    ) -> Result<(), Error> {
+        kernels.matmul_wide(a, b, sum, &|| network.check().is_ok());
+        Ok(network.check()?)
     }
 }
 
@@ -90,12 +122,12 @@ impl Product {
     }
 
     /// Adds the product of `x` and `y` to `sum`.
-    pub fn add(
+    pub fn add<T: Total>(
         &self,
         multiplier: Multiplier<'_>,
         x: &[u64],
         y: &[u64],
-        sum: &mut [u64],
+        sum: &mut [T],
     ) -> Result<(), Error> {
         if x.is_empty() || y.is_empty() {
             return Ok(());
@@ -106,7 +138,7 @@ impl Product {
                 Zip::from(view_mut(&shape, sum))
                     .and_broadcast(view(&self.x, x))
                     .and_broadcast(view(&self.y, y))
-                    .for_each(|sum, &x, &y| *sum = sum.wrapping_add(x.wrapping_mul(y)));
+                    .for_each(|sum, &x, &y| *sum = sum.plus_product(x, y));
                 Ok(())
             }
             ProductKind::Matrix => self.add_matrices(multiplier, x, y, &shape, sum),
@@ -116,19 +148,20 @@ impl Product {
         }
     }
 
-    fn add_matrices(
+    fn add_matrices<T: Total>(
         &self,
         multiplier: Multiplier<'_>,
         x: &[u64],
         y: &[u64],
         shape: &[usize],
-        sum: &mut [u64],
+        sum: &mut [T],
     ) -> Result<(), Error> {
         let (batch, inner, columns) =
             (&shape[..shape.len() - 2], self.terms(), shape[shape.len() - 1]);
-        let multiply = |x: &[u64], y: &[u64], sum: &mut [u64]| {
+        let multiply = |x: &[u64], y: &[u64], sum: &mut [T]| {
             let rows = x.len() / inner;
-            multiplier.add_product(
+            T::add_matmul(
+                multiplier,
                 ArrayView2::from_shape((rows, inner), x).expect(CHECKED),
                 ArrayView2::from_shape((inner, columns), y).expect(CHECKED),
                 ArrayViewMut2::from_shape((rows, columns), sum).expect(CHECKED),

@@ -1,39 +1,44 @@
 //! Sums, products and quotients.
 
-use std::num::NonZeroU64;
 use std::ops::{Add, Div, Mul, Neg, Sub};
-use std::sync::Arc;
 
-use super::node::{Op, Public};
-use super::{Operand, Shared};
-use crate::kernel::SecretWords;
-use crate::mpc::algebra::{Linear, Product, ProductKind, broadcast};
-use crate::mpc::protocol::Order;
+use super::node::Op;
+use super::{Operand, Shared, Trust};
+use crate::mpc::algebra::{Linear, ProductKind, broadcast};
+use crate::mpc::fixed::SAFE_RANGE;
 use crate::mpc::{Conv2d, Error};
+use crate::tensor::Tensor;
 
 impl<'p> Shared<'p> {
-    /// Each value times itself, which opens half as much as another product.
+    /// Each value times itself, which opens less than another product.
     pub fn square(self) -> Result<Self, Error> {
-        let (x, shape) = (self.checked()?, self.shape());
-        let order = Order::Square { len: shape.iter().product() };
-        let square = self.program.push("a square", Op::Joint(order), &[x], shape, x.units().pow(2));
-        square?.truncate(self.program.frac_bits)
+        self.checked()?.product("a square", ProductKind::Elementwise, self)
     }
 
     /// The matrix product, by NumPy's rules: over the last two axes, with the others broadcast,
     /// and with a vector as a row on the left and as a column on the right.
     pub fn matmul(self, other: impl Operand<'p>) -> Result<Self, Error> {
         let [x, y] = self.and(other)?;
+        x.with_matrices(y, |x, y| x.product("a matrix product", ProductKind::Matrix, y))
+    }
+
+    pub(super) fn with_matrices(
+        self,
+        other: Self,
+        multiply: impl FnOnce(Self, Self) -> Result<Self, Error>,
+    ) -> Result<Self, Error> {
+        let (x, y) = (self, other);
         let (row, column) = (x.shape(), y.shape());
         let (is_row, is_column) = (row.len() == 1, column.len() == 1);
         let x = if is_row { x.reshape(&[1, row[0]])? } else { x };
         let y = if is_column { y.reshape(&[column[0], 1])? } else { y };
-        let product = x.product("a matrix product", ProductKind::Matrix, y)?;
+        let product = multiply(x, y)?;
 
-        let mut shape = product.shape();
-        let rank = shape.len();
-        shape.drain(rank - 1 - usize::from(is_row)..rank - 1 + usize::from(is_column));
-        product.rearrange(Linear::Reshape, shape)
+        // The product itself takes the shape, so that a bound can still be stated for it.
+        Ok(product.edit(|node| {
+            let rank = node.shape.len();
+            node.shape.drain(rank - 1 - usize::from(is_row)..rank - 1 + usize::from(is_column));
+        }))
     }
 
     /// PyTorch's `conv2d` of images `[batch, channels, height, width]` with filters
@@ -45,77 +50,64 @@ impl<'p> Shared<'p> {
 
     /// The sum over `axes`, which are dropped from the shape.
     pub fn sum(self, axes: impl IntoIterator<Item = usize>) -> Result<Self, Error> {
-        self.checked()?.falling_axes(axes)?.into_iter().try_fold(self, |x, axis| {
+        let axes = self.checked()?.falling_axes(axes)?;
+        if self.program.trust != Trust::Comparison
+            && self.units().saturating_mul(self.terms(&axes) as u128) >= SAFE_RANGE
+        {
+            return self.weighted_sum("a sum", axes, 1.0);
+        }
+        axes.into_iter().try_fold(self, |x, axis| {
             let mut shape = x.shape();
             let bound = x.units().saturating_mul(shape.remove(axis) as u128);
-            self.program.push("a sum", Op::Linear(Linear::Sum { axis }), &[x], shape, bound)
+            let sum =
+                self.program.push("a sum", Op::Linear(Linear::Sum { axis }), &[x], shape, bound)?;
+            Ok(if bound < SAFE_RANGE { sum } else { sum.confined() })
         })
     }
 
     /// The mean over `axes`, which are dropped from the shape.
     pub fn mean(self, axes: impl IntoIterator<Item = usize>) -> Result<Self, Error> {
-        let (axes, shape) = (self.falling_axes(axes)?, self.shape());
-        let count = axes.iter().map(|&axis| shape[axis] as u64).product();
-        let mean = self.sum(axes)?.divide(count)?;
-        Ok(Self { what: "a mean", divided_by: count, ..mean })
+        let axes = self.checked()?.falling_axes(axes)?;
+        match (self.terms(&axes), self.program.trust) {
+            (0, _) => Err(Error::DivisionByZero),
+            (count, Trust::Bounds) => self
+                .sum(axes)?
+                .edit(|node| node.what = "a mean")
+                .checked()?
+                .divide_words(count as u64),
+            (count, _) => self.weighted_sum("a mean", axes, 1.0 / count as f64),
+        }
+    }
+
+    fn terms(self, axes: &[usize]) -> usize {
+        let shape = self.shape();
+        axes.iter().map(|&axis| shape[axis]).product()
+    }
+
+    /// As a matrix product, which has room for a sum that would not fit a word.
+    fn weighted_sum(
+        self,
+        what: &'static str,
+        axes: Vec<usize>,
+        weight: f64,
+    ) -> Result<Self, Error> {
+        let (shape, terms) = (self.shape(), self.terms(&axes));
+        let kept = Vec::from_iter((0..shape.len()).filter(|axis| !axes.contains(axis)));
+        let columns =
+            self.permute(&[&axes[..], &kept].concat())?.reshape(&[terms, self.terms(&kept)])?;
+        let weights = self.program.public(&Tensor::new(&[1, terms], &vec![weight; terms])?)?;
+        let sums = weights.product(what, ProductKind::Matrix, columns)?;
+        Ok(sums.edit(|node| node.shape = kept.iter().map(|&axis| shape[axis]).collect()))
     }
 
     pub(super) fn combine(self, linear: Linear, other: Self) -> Result<Self, Error> {
         let what = if matches!(linear, Linear::Add) { "a sum" } else { "a difference" };
+        if self.units() + other.units() >= SAFE_RANGE {
+            _ = [self, other].map(Self::confined);
+        }
         let (shape, bound) =
             (broadcast(&self.shape(), &other.shape())?, self.units() + other.units());
         self.program.push(what, Op::Linear(linear), &[self, other], shape, bound)
-    }
-
-    fn product(self, what: &'static str, kind: ProductKind, other: Self) -> Result<Self, Error> {
-        let product = Product { kind, x: self.shape(), y: other.shape() };
-        let frac_bits = self.program.frac_bits;
-        let (secret, Public(factor), factor_first) = match (self.as_public(), other.as_public()) {
-            (_, Some(factor)) => (self, factor, false),
-            (Some(factor), None) => (other, factor, true),
-            (None, None) => {
-                let shape = product.shape()?;
-                let bound = (self.units() * other.units()).saturating_mul(product.terms() as u128);
-                let op = Op::Joint(Order::Product(product));
-                return self
-                    .program
-                    .push(what, op, &[self, other], shape, bound)?
-                    .truncate(frac_bits);
-            }
-        };
-        // Bits that are zero throughout need no truncation: an integer costs no round at all.
-        let spare = factor.iter().fold(1 << frac_bits, |bits, word| bits | word).trailing_zeros();
-        let mut factor = SecretWords::clone(&factor);
-        factor.iter_mut().for_each(|word| *word = (*word as i64 >> spare) as u64);
-        secret.scale(what, product, factor, factor_first)?.truncate(frac_bits - spare as u8)
-    }
-
-    /// The product with the integers `factor`.
-    pub(super) fn scale(
-        self,
-        what: &'static str,
-        product: Product,
-        factor: SecretWords,
-        factor_first: bool,
-    ) -> Result<Self, Error> {
-        let (shape, factor) = (product.shape()?, Public(Arc::new(factor)));
-        let bound = (self.units() * factor.peak()).saturating_mul(product.terms() as u128);
-        self.program.push(what, Op::Scale { product, factor, factor_first }, &[self], shape, bound)
-    }
-
-    fn truncate(self, bits: u8) -> Result<Self, Error> {
-        Ok(Self { divided_by: 1 << bits, ..self.divide(1 << bits)? })
-    }
-
-    fn divide(self, divisor: u64) -> Result<Self, Error> {
-        if divisor == 1 {
-            return Ok(self);
-        }
-        let (shape, divisor) =
-            (self.shape(), NonZeroU64::new(divisor).ok_or(Error::DivisionByZero)?);
-        let order = Order::Divide { len: shape.iter().product(), divisor };
-        let bound = self.units().div_ceil(divisor.get().into());
-        self.program.push(self.what, Op::Joint(order), &[self], shape, bound)
     }
 }
 
@@ -150,8 +142,11 @@ impl Div<i64> for Shared<'_> {
     type Output = Result<Self, Error>;
 
     fn div(self, divisor: i64) -> Self::Output {
+        if self.program.trust == Trust::Nothing && divisor != 0 {
+            return self * (1.0 / divisor as f64);
+        }
         let dividend = if divisor < 0 { self.neg()? } else { self.checked()? };
-        dividend.divide(divisor.unsigned_abs())
+        dividend.divide_words(divisor.unsigned_abs())
     }
 }
 

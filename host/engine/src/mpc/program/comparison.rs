@@ -2,20 +2,17 @@
 
 use super::node::Op;
 use super::{Operand, Shared};
-use crate::kernel::SecretWords;
+
 use crate::mpc::Error;
-use crate::mpc::algebra::{Linear, Product, ProductKind};
+use crate::mpc::algebra::{Linear, ProductKind};
 use crate::mpc::error::ensure_shape;
 use crate::mpc::protocol::{Comparison, Order, Outcome};
 
 impl<'p> Shared<'p> {
     /// 1 where `self < other`, and else 0.
     pub fn lt(self, other: impl Operand<'p>) -> Result<Self, Error> {
-        let negative = (self - other)?.compare(Outcome::IsNegative)?;
-        let product = Product { kind: ProductKind::Elementwise, x: negative.shape(), y: vec![] };
-        let mut one = SecretWords::zeros(1);
-        one[0] = 1 << self.program.frac_bits;
-        negative.scale(negative.what, product, one, false)
+        let negative = (self - other)?.checked()?.is_negative()?;
+        negative.times(ProductKind::Elementwise, &[], [1 << self.program.frac_bits])
     }
 
     /// 1 where `self > other`, and else 0.
@@ -42,19 +39,27 @@ impl<'p> Shared<'p> {
 
     /// Each value, or 0 if it is negative.
     pub fn relu(self) -> Result<Self, Error> {
-        self.compare(Outcome::Relu)
+        let x = self.checked()?.encoded()?;
+        let order = Order::Compare(Comparison::new(x.values(), x.units() as u64, Outcome::Relu));
+        self.program.push("a comparison", Op::Joint(order), &[x], x.shape(), x.units())
+    }
+
+    /// The magnitude of each value.
+    pub fn abs(self) -> Result<Self, Error> {
+        let positive = self.relu()?;
+        Ok(positive.plus(positive)?.minus(self)?.tighten(self.units()))
     }
 
     /// The larger of each two values.
     pub fn maximum(self, other: impl Operand<'p>) -> Result<Self, Error> {
         let [x, y] = self.and(other)?;
-        Ok(y.combine(Linear::Add, (x - y)?.relu()?)?.tighten(x.units().max(y.units())))
+        Ok(y.plus((x - y)?.relu()?)?.tighten(x.units().max(y.units())))
     }
 
     /// The smaller of each two values.
     pub fn minimum(self, other: impl Operand<'p>) -> Result<Self, Error> {
         let [x, y] = self.and(other)?;
-        Ok(x.combine(Linear::Subtract, (x - y)?.relu()?)?.tighten(x.units().max(y.units())))
+        Ok(x.minus((x - y)?.relu()?)?.tighten(x.units().max(y.units())))
     }
 
     /// The largest value over `axes`, which are dropped from the shape.
@@ -74,13 +79,6 @@ impl<'p> Shared<'p> {
             rivals = half;
         }
         field.reshape(&kept_shape)
-    }
-
-    fn compare(self, outcome: Outcome) -> Result<Self, Error> {
-        let (x, shape) = (self.checked()?, self.shape());
-        let comparison = Comparison::new(shape.iter().product(), x.units() as u64, outcome);
-        let bound = if outcome == Outcome::Relu { x.units() } else { 1 };
-        self.program.push("a comparison", Op::Joint(Order::Compare(comparison)), &[x], shape, bound)
     }
 
     /// `1 - self`, for zeros and ones.

@@ -1,6 +1,6 @@
 //! The steps that a program is made of.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use hushsum_core::Bound;
 use hushsum_core::wire::Digest;
@@ -9,6 +9,7 @@ use serde::{Serialize, Serializer};
 use crate::kernel::SecretWords;
 use crate::mpc::algebra::{Linear, Product};
 use crate::mpc::protocol::Order;
+use crate::mpc::verdict::Concern;
 
 #[derive(Clone, Serialize)]
 pub struct Node {
@@ -18,10 +19,21 @@ pub struct Node {
     pub shape: Vec<usize>,
     /// The largest magnitude, in ring units.
     pub bound: u128,
+    /// Whether its values are modulo 2^128.
+    pub is_wide: bool,
+    /// The party whose share is the whole tensor, if there is one.
+    pub owner: Option<usize>,
+    /// What must be shown when the program runs.
+    pub checks: Vec<Check>,
+    /// An earlier node that is 1 where this one was rounded before the program began, and else 0.
+    pub rounded: Option<usize>,
     /// The round in which its operands are ready.
     pub start: u32,
     #[serde(skip)]
     pub section: usize,
+    /// What errors call it.
+    #[serde(skip)]
+    pub what: &'static str,
 }
 
 impl Node {
@@ -29,29 +41,113 @@ impl Node {
     pub fn end(&self) -> u32 {
         self.start + if let Op::Joint(order) = &self.op { order.rounds() } else { 0 }
     }
+
+    pub fn values(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The bits that it drops from a wide operand, if it is the last step of a product.
+    pub fn narrowed_by(&self) -> Option<u8> {
+        match self.op {
+            Op::Joint(Order::Narrow { bits, .. }) | Op::Local(Local::Narrow(bits)) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// Its operands, and what its checks are made of.
+    pub fn needs(&self) -> impl Iterator<Item = usize> {
+        let counts = self.checks.iter().filter_map(|check| match check {
+            Check::Zero { count, .. } => Some(*count),
+            Check::Range { .. } => None,
+        });
+        self.operands.iter().copied().chain(self.rounded).chain(counts)
+    }
 }
 
 #[derive(Clone, Serialize)]
 pub enum Op {
-    /// A tensor that its owner holds whole, or without one, of which each party holds a share.
+    /// Of a tensor that its owner holds whole, or without one, of which each party holds a share.
     Input {
         name: String,
-        owner: Option<usize>,
-        clip: Bound,
+        part: Part,
     },
     Public(Public),
+    /// The bits of public `f64`s. They are encoded where they are used, since a factor can keep more of them
+    /// than a term.
+    Numbers(Public),
     Linear(Linear),
+    Local(Local),
     /// A product with a public factor, which needs no triple.
     Scale {
         product: Product,
         factor: Public,
         factor_first: bool,
+        /// 1 where the factor was rounded, in a program that checks its precision.
+        rounded: Option<Public>,
+        /// In a twin, what moves those.
+        noise: Option<Noise>,
     },
     Joint(Order),
+    /// Its operands are the tensor and then any hidden words.
     Output {
         name: String,
         audience: Audience,
+        tolerance: Tolerance,
     },
+}
+
+/// What a program takes from an input.
+#[derive(Clone, Copy, Serialize)]
+pub enum Part {
+    /// Its words, at this precision and within this bound.
+    Words {
+        frac_bits: u8,
+        clip: Bound,
+    },
+    /// 1 for each value that is not a multiple of the step, and else 0.
+    Rounded {
+        frac_bits: u8,
+    },
+    /// Its words, whatever their precision.
+    Mantissas {
+        bound: u128,
+    },
+    /// The power of two that a unit of those stands for.
+    Exponent,
+    Verdict,
+}
+
+/// What a party does to its share alone, beside the linear operations.
+#[derive(Clone, Serialize)]
+pub enum Local {
+    /// Widens what one party has whole.
+    Extend,
+    /// Divides by a power of two, and keeps a word. With two parties that rounds down or up; with more it can
+    /// be off by as many units.
+    Shift(u8),
+    /// The same as the last step of a product.
+    Narrow(u8),
+    /// Random sums of each block of so many values. Their terms are added or subtracted if it is `signed`,
+    /// and otherwise added or left out.
+    Project { block: usize, signed: bool },
+    /// Moves the first operand where the second is 1.
+    Jitter(Noise),
+}
+
+/// The noise at one place in a twin. Twins come in pairs with opposite noise.
+#[derive(Clone, Copy, Serialize)]
+pub struct Noise {
+    pub node: usize,
+    pub twin: usize,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub enum Check {
+    /// Magnitudes that might be up to `before` are at most `limit`. Unless it `is_exact`, large tensors can
+    /// fail well below that.
+    Range { before: u128, limit: u128, is_exact: bool },
+    /// The earlier node `count` is 0.
+    Zero { count: usize, concern: Concern },
 }
 
 /// Who learns an output.
@@ -63,18 +159,42 @@ pub enum Audience {
     Nobody,
 }
 
+/// What an output's error must be small beside, in a program that checks its precision.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum Tolerance {
+    Peak,
+    One,
+    /// The smaller of the two.
+    Both,
+    Any,
+}
+
 /// Words that all parties know. In a program's digest, their own digest stands for them.
 #[derive(Clone)]
-pub struct Public(pub Arc<SecretWords>);
+pub struct Public(Arc<(SecretWords, OnceLock<Digest>)>);
 
 impl Public {
+    pub fn new(words: SecretWords) -> Self {
+        Self(Arc::new((words, OnceLock::new())))
+    }
+
+    pub fn of(integers: impl ExactSizeIterator<Item = i64>) -> Self {
+        let mut words = SecretWords::zeros(integers.len());
+        words.iter_mut().zip(integers).for_each(|(word, integer)| *word = integer as u64);
+        Self::new(words)
+    }
+
+    pub fn words(&self) -> &SecretWords {
+        &self.0.0
+    }
+
     pub fn peak(&self) -> u128 {
-        self.0.iter().map(|&word| (word as i64).unsigned_abs()).max().unwrap_or(0).into()
+        self.words().iter().map(|&word| (word as i64).unsigned_abs()).max().unwrap_or(0).into()
     }
 }
 
 impl Serialize for Public {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Digest::of(self.0.bytes()).serialize(serializer)
+        self.0.1.get_or_init(|| Digest::of(self.words().bytes())).serialize(serializer)
     }
 }

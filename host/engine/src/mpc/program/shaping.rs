@@ -2,7 +2,6 @@
 
 use std::ops::{Bound, RangeBounds};
 use std::rc::Rc;
-use std::sync::Arc;
 
 use super::Shared;
 use super::node::{Op, Public};
@@ -91,13 +90,7 @@ impl<'p> Shared<'p> {
             shape[axis] += other[axis];
         }
         let bound = parts.iter().map(|part| part.units()).max().unwrap_or(0);
-        first.program.push(
-            first.what,
-            Op::Linear(Linear::Concatenate { axis }),
-            parts,
-            shape,
-            bound,
-        )
+        first.program.push("a value", Op::Linear(Linear::Concatenate { axis }), parts, shape, bound)
     }
 
     /// A public tensor is rearranged at once, so that it stays public.
@@ -106,13 +99,20 @@ impl<'p> Shared<'p> {
         if matches!(linear, Linear::Reshape) && shape == old {
             return Ok(self);
         }
-        if let Some(Public(words)) = self.as_public() {
-            let words = linear.apply(vec![(&old, Rc::new(SecretWords::clone(&words)))], &shape);
-            return self.program.push_public(Public(Arc::new(Rc::unwrap_or_clone(words))), shape);
+        let moved = |words: Public| {
+            let moved =
+                linear.apply(vec![(&old, Rc::new(SecretWords::clone(words.words())))], &shape);
+            Public::new(Rc::unwrap_or_clone(moved))
+        };
+        match self.op() {
+            Op::Public(words) => return self.program.push_public(moved(words), shape),
+            Op::Numbers(numbers) => return self.program.push_numbers(moved(numbers), shape),
+            _ => (),
         }
+        let owner = self.read(|node| node.owner);
         let moved =
-            self.program.push(self.what, Op::Linear(linear), &[self], shape, self.units())?;
-        Ok(Self { divided_by: self.divided_by, ..moved })
+            self.program.push("a value", Op::Linear(linear), &[self], shape, self.units())?;
+        Ok(Self { finer: self.finer, ..moved.edit(|node| node.owner = owner) })
     }
 
     /// Checks `axes`, and sorts them so that removing one does not move the next.

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use super::Program;
-use super::node::{Audience, Op, Public};
-use crate::mpc::fixed::{check_range, clip_at, real, units_of};
+use super::node::{Audience, Node, Op, Tolerance};
+use super::{Program, Trust};
+use crate::mpc::algebra::Linear;
+use crate::mpc::fixed::{check_range, real};
 use crate::mpc::{Error, Seat};
 use crate::tensor::Tensor;
 
@@ -13,13 +14,14 @@ use crate::tensor::Tensor;
 /// `+`, `-` and `*` take any [`Operand`] and broadcast as NumPy does; `/` takes a public integer.
 /// A product or a quotient is rounded down or up by under one unit, without bias. All else is exact.
 ///
-/// Each operation works out the worst case for its result. If that is out of range, the result is
-/// refused where it is used, unless [`within`](Self::within) has stated a tighter bound:
+/// Each operation works out the worst case for its result. If that is out of range, a
+/// [checked](Program::checked) program tests the real values as it runs. Any other refuses the result where it is
+/// used, unless [`within`](Self::within) has stated a tighter bound:
 ///
 /// ```
 /// # use hushsum_engine as hushsum;
 /// # let program = hushsum::mpc::Program::new(2, 16)?;
-/// let x = program.input("x", 0, &[1_000_000], 1000.0)?;
+/// let x = program.input("x", 0, &[1_000_000], 1e5)?;
 /// assert!(x.matmul(x)?.reveal("norm").is_err());
 /// x.matmul(x)?.within(1e9)?.reveal("norm")?;
 /// # Ok::<(), hushsum::mpc::Error>(())
@@ -29,9 +31,8 @@ use crate::tensor::Tensor;
 pub struct Shared<'p> {
     pub(super) program: &'p Program,
     pub(super) node: usize,
-    pub(super) what: &'static str,
-    /// The range must hold for what it was before its division, too.
-    pub(super) divided_by: u64,
+    /// The fractional bits that it has beyond the program's.
+    pub(super) finer: u8,
 }
 
 /// The other side of an operation: a [`Shared`] tensor, or a public [`Tensor`] or number. It is not
@@ -56,7 +57,7 @@ impl<'p> Operand<'p> for &Tensor {
 impl<'p> Operand<'p> for f64 {
     fn in_program(self, program: &'p Program) -> Result<Shared<'p>, Error> {
         let number = program.public(&Tensor::new(&[], &[self])?)?;
-        match self != 0.0 && number.units() == 0 {
+        match self != 0.0 && number.units() == 0 && program.trust == Trust::Bounds {
             true => Err(Error::NumberLost(self, program.frac_bits)),
             false => Ok(number),
         }
@@ -80,36 +81,81 @@ impl<'p> Shared<'p> {
         real(self.units(), self.program.frac_bits)
     }
 
-    /// States that no magnitude in it is above `bound`, with the rounding so far counted in. A tight
-    /// bound also makes comparisons cheaper. Nobody can check it: if it is false, results can be
-    /// wrong, though the messages still give nothing away.
-    pub fn within(self, bound: f64) -> Result<Self, Error> {
-        self.tighten(units_of(clip_at(bound)?, self.program.frac_bits)).checked()
-    }
-
     /// Gives it to all parties, as the output `name`.
     pub fn reveal(self, name: &str) -> Result<(), Error> {
-        self.output(name, Audience::All)
+        self.output(name, Audience::All, Tolerance::Peak)
     }
 
     /// Gives it to one party only, as the output `name`.
     pub fn reveal_to(self, party: usize, name: &str) -> Result<(), Error> {
         Seat::new(party, self.program.parties)?;
-        self.output(name, Audience::Party(party))
+        self.output(name, Audience::Party(party), Tolerance::Peak)
     }
 
     /// Gives each party its [`Share`](crate::mpc::Share) of a new sharing, as the output `name`.
+    /// If a check has failed, nobody learns that until those shares are joined or used.
     pub fn keep(self, name: &str) -> Result<(), Error> {
-        self.output(name, Audience::Nobody)
+        self.output(name, Audience::Nobody, Tolerance::Peak)
     }
 
-    fn output(self, name: &str, audience: Audience) -> Result<(), Error> {
-        let result = self.checked()?;
+    pub(crate) fn output(
+        self,
+        name: &str,
+        audience: Audience,
+        tolerance: Tolerance,
+    ) -> Result<(), Error> {
+        self.confined().checked()?.output_with(name, audience, tolerance, None)
+    }
+
+    pub(super) fn output_with(
+        self,
+        name: &str,
+        audience: Audience,
+        tolerance: Tolerance,
+        exponent: Option<Self>,
+    ) -> Result<(), Error> {
         if !self.program.graph().outputs.insert(name.into()) {
             return Err(Error::RepeatedName(name.into()));
         }
-        let op = Op::Output { name: name.into(), audience };
-        self.program.push(self.what, op, &[result], self.shape(), self.units()).map(drop)
+        let mut operands = vec![self];
+        if let Some(exponent) = exponent {
+            operands.extend([self.program.word(0)?, exponent]);
+        }
+        let op = Op::Output { name: name.into(), audience, tolerance };
+        self.program.push("an output", op, &operands, self.shape(), self.units()).map(drop)
+    }
+
+    /// The same shared input, which has been rounded if the word `flag` is 1.
+    pub(crate) fn rounded_if(self, flag: Self) -> Result<Self, Error> {
+        let same = self.program.push(
+            "a value",
+            Op::Linear(Linear::Reshape),
+            &[self],
+            self.shape(),
+            self.units(),
+        )?;
+        Ok(same.edit(|node| node.rounded = Some(flag.node)))
+    }
+
+    pub(super) fn read<T>(self, read: impl FnOnce(&Node) -> T) -> T {
+        read(&self.program.graph().nodes[self.node])
+    }
+
+    pub(super) fn edit(self, edit: impl FnOnce(&mut Node)) -> Self {
+        edit(&mut self.program.graph().nodes[self.node]);
+        self
+    }
+
+    pub(super) fn op(self) -> Op {
+        self.read(|node| node.op.clone())
+    }
+
+    pub(super) fn what(self) -> &'static str {
+        self.read(|node| node.what)
+    }
+
+    pub(super) fn values(self) -> usize {
+        self.read(Node::values)
     }
 
     pub(super) fn units(self) -> u128 {
@@ -123,19 +169,16 @@ impl<'p> Shared<'p> {
     }
 
     pub(super) fn checked(self) -> Result<Self, Error> {
-        check_range(self.what, self.units(), self.divided_by, self.program.frac_bits).map(|()| self)
+        // How large a public number may be depends on its use.
+        match self.read(|node| matches!(node.op, Op::Numbers(_))) {
+            true => Ok(self),
+            false => check_range(self.what(), self.units(), self.program.frac_bits).map(|()| self),
+        }
     }
 
     /// Both operands of an operation, in range.
     pub(super) fn and(self, other: impl Operand<'p>) -> Result<[Self; 2], Error> {
         Ok([self.checked()?, other.in_program(self.program)?.checked()?])
-    }
-
-    pub(super) fn as_public(self) -> Option<Public> {
-        match &self.program.graph().nodes[self.node].op {
-            Op::Public(words) => Some(words.clone()),
-            _ => None,
-        }
     }
 }
 

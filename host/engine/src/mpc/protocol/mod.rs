@@ -4,9 +4,12 @@ mod beaver;
 mod compare;
 mod divide;
 mod randomness;
+mod wide_product;
+mod width;
 
 use std::num::NonZeroU64;
 
+use hushsum_core::MAX_PARTIES;
 use hushsum_core::layout::MAX_VALUES;
 use hushsum_core::mpc::Divisor;
 use serde::{Deserialize, Serialize};
@@ -14,10 +17,14 @@ use serde::{Deserialize, Serialize};
 pub use self::compare::{Comparison, Outcome};
 use self::randomness::CHUNK;
 pub use self::randomness::{Corrections, Randomness, Supply};
+pub use self::wide_product::{Side, WideProduct};
 use super::Error;
 use super::algebra::Product;
 use super::exchange::Opening;
 use crate::kernel::SecretWords;
+
+/// The most bits that a narrowing drops. The low bits of four parties must add up within a word.
+pub const MAX_SHIFT: u8 = 62;
 
 /// An operation as the dealer learns of it: its kind and its size.
 #[derive(Clone, Serialize, Deserialize)]
@@ -26,6 +33,9 @@ pub enum Order {
     Square { len: usize },
     Divide { len: usize, divisor: NonZeroU64 },
     Compare(Comparison),
+    Widen { len: usize },
+    Narrow { len: usize, bits: u8 },
+    WideProduct(WideProduct),
 }
 
 /// How far a party has come in an operation.
@@ -60,8 +70,13 @@ impl Order {
     /// The values in its result.
     pub fn values(&self) -> usize {
         match *self {
-            Self::Product(ref product) => product.lengths()[2],
-            Self::Square { len } | Self::Divide { len, .. } => len,
+            Self::Product(ref product) | Self::WideProduct(WideProduct { ref product, .. }) => {
+                product.lengths()[2]
+            }
+            Self::Square { len }
+            | Self::Divide { len, .. }
+            | Self::Widen { len }
+            | Self::Narrow { len, .. } => len,
             Self::Compare(comparison) => comparison.len,
         }
     }
@@ -70,9 +85,21 @@ impl Order {
     pub fn is_valid(&self) -> bool {
         match self {
             Self::Product(product) => product.shape().is_ok(),
-            Self::Square { len } | Self::Divide { len, .. } => *len <= MAX_VALUES as usize,
+            Self::WideProduct(WideProduct { product, .. }) => {
+                product.shape().is_ok() && self.fits(MAX_PARTIES)
+            }
+            Self::Narrow { bits, .. } if !(1..=MAX_SHIFT).contains(bits) => false,
+            Self::Square { len }
+            | Self::Divide { len, .. }
+            | Self::Widen { len }
+            | Self::Narrow { len, .. } => *len <= MAX_VALUES as usize,
             Self::Compare(comparison) => comparison.is_valid(),
         }
+    }
+
+    /// Whether any party that it names is among so many.
+    pub fn fits(&self, parties: usize) -> bool {
+        !matches!(self, Self::WideProduct(WideProduct { owner: Some((_, owner)), .. }) if usize::from(*owner) >= parties)
     }
 
     /// As a party, masks the operands.
@@ -89,6 +116,11 @@ impl Order {
                 divide::divide(Divisor::new(*divisor), operands(), randomness, supply)
             }
             Self::Compare(comparison) => comparison.start(operands(), randomness),
+            Self::Widen { .. } => width::widen(operands(), randomness, supply),
+            Self::Narrow { bits, .. } => width::narrow(*bits, operands(), randomness),
+            Self::WideProduct(product) => {
+                product.start([operands(), operands()], randomness, supply)
+            }
         }
     }
 
@@ -106,6 +138,9 @@ impl Order {
                 divide::deal(Divisor::new(divisor), len, randomness, corrections)
             }
             Self::Compare(comparison) => comparison.deal(step, randomness, corrections),
+            Self::Widen { len } => width::deal_widening(len, randomness, corrections),
+            Self::Narrow { len, bits } => width::deal_narrowing(bits, len, randomness, corrections),
+            Self::WideProduct(ref product) => product.deal(randomness, corrections),
         }
     }
 }

@@ -28,6 +28,11 @@ impl<'a> Randomness<'a> {
         self.stream_of(&self.draws[..self.draws.len() - 1], index)
     }
 
+    /// For the dealer, each party's share by itself.
+    pub fn each(&self, index: u32) -> Vec<Stream<'a>> {
+        self.draws.chunks(1).map(|draw| self.stream_of(draw, index)).collect()
+    }
+
     fn stream_of(&self, draws: &[Draw], index: u32) -> Stream<'a> {
         let seeds = draws.iter().map(|draw| draw.stream(index)).collect();
         Stream { kernels: self.kernels, seeds, position: 0 }
@@ -175,7 +180,8 @@ impl<'a> Corrections<'a> {
         self.push(words)
     }
 
-    fn push(&mut self, mut words: &[u64]) -> Result<(), Failure> {
+    /// Sends the last party's share.
+    pub fn push(&mut self, mut words: &[u64]) -> Result<(), Failure> {
         while !words.is_empty() {
             let (part, rest) = words.split_at(words.len().min(MESSAGE_WORDS - self.len));
             self.buffer[self.len..][..part.len()].copy_from_slice(part);

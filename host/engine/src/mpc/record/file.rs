@@ -60,6 +60,10 @@ struct Entry {
     form: Form,
     /// The name of its tensor, and its form.
     gradient: Option<(String, Form)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    hidden: Vec<u8>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    gradient_hidden: Vec<u8>,
 }
 
 impl TryFrom<RecordFile> for TensorFile {
@@ -74,25 +78,37 @@ impl TryFrom<RecordFile> for TensorFile {
         let mut has_shares = false;
         let mut store = |name: &str, value: &Value| {
             has_shares |= matches!(value, Value::Share(_));
-            let Stored { form, shape, bytes } = Stored::of(value);
+            let (Stored { form, shape, bytes }, hidden) = Stored::apart(value);
             tensors
                 .insert(name.into(), Tensor::from_bytes(form.stored_as(), &shape, bytes.into())?);
-            Ok::<_, Error>(form)
+            Ok::<_, Error>((form, hidden.to_vec()))
         };
         for (name, Record { id, tags, description, requires_grad, value, gradient }) in records {
-            let form = store(&name, &value)?;
+            let (form, hidden) = store(&name, &value)?;
             let gradient = gradient.map(|gradient| {
                 let mut name = format!("{name}.grad");
                 while !taken.insert(name.clone()) {
                     name.push('_');
                 }
-                store(&name, &gradient).map(|form| (name, form))
+                store(&name, &gradient).map(|(form, hidden)| ((name, form), hidden))
             });
-            let gradient = gradient.transpose()?;
+            let (gradient, gradient_hidden) = gradient.transpose()?.unzip();
+            let gradient_hidden = gradient_hidden.unwrap_or_default();
             let bare = id.is_empty() && tags.is_empty() && description.is_empty() && !requires_grad;
             if !(bare && gradient.is_none() && matches!(value, Value::Plain(_))) {
-                entries
-                    .insert(name, Entry { id, tags, description, requires_grad, form, gradient });
+                entries.insert(
+                    name,
+                    Entry {
+                        id,
+                        tags,
+                        description,
+                        requires_grad,
+                        form,
+                        gradient,
+                        hidden,
+                        gradient_hidden,
+                    },
+                );
             }
         }
         let mut file = Self { tensors, metadata };
@@ -117,19 +133,34 @@ impl TryFrom<TensorFile> for RecordFile {
         }
         let (TensorFile { mut tensors, metadata }, entries) =
             (file, index.map(|index| index.records));
-        let mut load = |name: &str, form: Form| {
+        let mut load = |name: &str, form: Form, hidden: &[u8]| {
             let tensor = tensors.remove(name).filter(|tensor| tensor.dtype() == form.stored_as());
             let absent = || Error::Record(format!("it needs {} values here", form.stored_as()));
             let value = tensor.ok_or_else(absent).and_then(|tensor| {
-                Stored { form, shape: tensor.shape().into(), bytes: tensor.bytes() }.into_value()
+                let bytes = if hidden.is_empty() {
+                    tensor.bytes().into()
+                } else {
+                    [tensor.bytes(), hidden].concat().into()
+                };
+                Stored { form, shape: tensor.shape().into(), bytes }.into_value()
             });
             value.map_err(|error| error.in_tensor(name))
         };
         let mut records = BTreeMap::new();
         for (name, entry) in entries.unwrap_or_default() {
-            let Entry { id, tags, description, requires_grad, form, gradient } = entry;
-            let value = load(&name, form)?;
-            let gradient = gradient.map(|(name, form)| load(&name, form)).transpose()?;
+            let Entry {
+                id,
+                tags,
+                description,
+                requires_grad,
+                form,
+                gradient,
+                hidden,
+                gradient_hidden,
+            } = entry;
+            let value = load(&name, form, &hidden)?;
+            let gradient =
+                gradient.map(|(name, form)| load(&name, form, &gradient_hidden)).transpose()?;
             records.insert(name, Record { id, tags, description, requires_grad, value, gradient });
         }
         records.extend(tensors.into_iter().map(|(name, tensor)| (name, Record::new(tensor))));

@@ -1,5 +1,7 @@
 //! A value taken apart into its bytes and what they mean, for postcard and safetensors alike.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use crate::kernel::SecretWords;
@@ -11,8 +13,9 @@ use crate::tensor::{self, DType, Tensor};
 pub struct Stored<'a> {
     pub form: Form,
     pub shape: Vec<usize>,
-    #[serde(with = "serde_bytes")]
-    pub bytes: &'a [u8],
+    /// With any hidden words at the end.
+    #[serde(borrow, with = "serde_bytes")]
+    pub bytes: Cow<'a, [u8]>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,10 +59,32 @@ impl Form {
 
 impl<'a> Stored<'a> {
     pub fn of(value: &'a Value) -> Self {
+        let (mut stored, hidden) = Self::apart(value);
+        if !hidden.is_empty() {
+            stored.bytes = [&stored.bytes, hidden].concat().into();
+        }
+        stored
+    }
+
+    /// Without its hidden words, whose bytes come second.
+    pub fn apart(value: &'a Value) -> (Self, &'a [u8]) {
         let encoded = |Fixed { dtype, frac_bits, bound, words, .. }: &'a Fixed, share| {
             let fixed = Some(Precision { frac_bits: *frac_bits, bound: *bound });
             (Form { dtype: *dtype, fixed, share }, words.bytes())
         };
+        if let Value::Fixed(fixed) = value
+            && fixed.is_floating()
+        {
+            // Only a share can hide its step. A value that does not fit its type stays an f64.
+            let wide = || Fixed { dtype: DType::F64, ..fixed.clone() }.decode();
+            let tensor =
+                fixed.decode().or_else(|_| wide()).expect("an f64 holds any floating tensor");
+            let form = Form { dtype: tensor.dtype(), fixed: None, share: None };
+            return (
+                Self { form, shape: tensor.shape().into(), bytes: tensor.bytes().to_vec().into() },
+                &[],
+            );
+        }
         let (form, bytes) = match value {
             Value::Plain(tensor) => {
                 (Form { dtype: tensor.dtype(), fixed: None, share: None }, tensor.bytes())
@@ -70,7 +95,8 @@ impl<'a> Stored<'a> {
                 encoded(of, Some(Holder { sharing: *sharing, party, parties }))
             }
         };
-        Self { form, shape: value.shape().into(), bytes }
+        let hidden = if let Value::Share(share) = value { share.of.hidden.bytes() } else { &[] };
+        (Self { form, shape: value.shape().into(), bytes: bytes.into() }, hidden)
     }
 
     pub fn into_value(self) -> Result<Value, Error> {
@@ -84,12 +110,20 @@ impl<'a> Stored<'a> {
         if u128::from(bound) >= SAFE_RANGE {
             return Err(Error::Record("the bound is 2^62 units or more".into()));
         }
-        if bytes.len() / 8 != tensor::count(&shape)? || !bytes.len().is_multiple_of(8) {
+        let most_hidden = if share.is_some() { 16 } else { 0 };
+        let parts = bytes.split_at_checked(8 * tensor::count(&shape)?);
+        let Some((words, hidden)) = parts
+            .filter(|(_, hidden)| hidden.len() <= most_hidden && hidden.len().is_multiple_of(8))
+        else {
             return Err(tensor::Error::Shape(shape).into());
-        }
-        let mut words = SecretWords::zeros(bytes.len() / 8);
-        words.bytes_mut().copy_from_slice(bytes);
-        let fixed = Fixed { dtype, shape, frac_bits: check_frac_bits(frac_bits)?, bound, words };
+        };
+        let [words, hidden] = [words, hidden].map(|bytes| {
+            let mut words = SecretWords::zeros(bytes.len() / 8);
+            words.bytes_mut().copy_from_slice(bytes);
+            words
+        });
+        let fixed =
+            Fixed { dtype, shape, frac_bits: check_frac_bits(frac_bits)?, bound, words, hidden };
         Ok(match share {
             None => {
                 let bound = fixed.bound();

@@ -1,4 +1,4 @@
-//! Matrix products, normalisation, division and activations.
+//! Matrix products and normalisation.
 
 use crate::onnx::call::Call;
 use crate::onnx::error::{Result, require};
@@ -87,7 +87,7 @@ pub fn fold<'p>(
     bias: Option<Value<'p>>,
 ) -> Result<(Value<'p>, Option<Value<'p>>)> {
     let Some([scale, shift]) = call.folded.clone() else { return Ok((weights, bias)) };
-    let weights = call.multiply(&weights, &for_channels(&scale, &weights, axis)?)?;
+    let weights = call.multiply(&weights.unrounded(), &for_channels(&scale, &weights, axis)?)?;
     let bias = call.multiply(&scale.into(), &bias.unwrap_or(Known::scalar(0.0).into()))?;
     Ok((weights, Some(call.add(&bias, &shift.into())?)))
 }
@@ -99,41 +99,4 @@ fn for_channels<'p>(vector: &Known, of: &Value<'p>, axis: usize) -> Result<Value
         "{channels} channels do not fit the shape {shape:?}"
     );
     Value::from(vector.clone()).reshape(&shape_along(axis, shape.len(), channels))
-}
-
-pub fn divide<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
-    match (call.input(0)?, call.known(1)?) {
-        (Value::Known(x), y) => Ok(x.zip(y, |x, y| x / y)?.into()),
-        (x, y) => {
-            call.multiply(x, &Known { dtype: DType::F64, ..y.clone() }.map(f64::recip).into())
-        }
-    }
-}
-
-pub fn leaky_relu<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
-    let (x, positive) = (call.input(0)?, call.relu(call.input(0)?)?);
-    call.add(&positive, &call.times(&call.subtract(x, &positive)?, call.float("alpha", 0.01))?)
-}
-
-pub fn clip<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
-    let limit = |name, place, default| match call.setting(name, place)?.as_deref() {
-        None => Ok(default),
-        Some(&[limit]) if !limit.is_nan() => Ok(limit),
-        Some(_) => Err(crate::onnx::error::invalid!("its {name} must be one number")),
-    };
-    let (x, high) = (call.input(0)?, limit("max", 2, f64::INFINITY)?);
-    let low = limit("min", 1, f64::NEG_INFINITY)?.min(high);
-    if let Value::Known(x) = x {
-        return Ok(x.map(|x| x.clamp(low, high)).into());
-    }
-    // Both comparisons are of x itself, so they share their round trips.
-    let above = |limit: f64| call.relu(&call.subtract(x, &Known::scalar(limit).into())?);
-    let mut clipped = x.clone();
-    if low > -call.settings.bound {
-        clipped = call.add(&above(low)?, &Known::scalar(low).into())?;
-    }
-    if high < call.settings.bound {
-        clipped = call.subtract(&clipped, &above(high)?)?;
-    }
-    Ok(clipped)
 }

@@ -1,6 +1,6 @@
 //! Operators that run only in the clear: the arithmetic of shapes, and what a client applies last.
 
-use super::pooling::reduce;
+use super::reductions::reduce;
 use super::shaping::flatten_at;
 use crate::onnx::call::{self, Call};
 use crate::onnx::error::{Result, invalid, require};
@@ -55,16 +55,6 @@ pub fn product<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
     reduce(call, |x, axes| Ok(x.known()?.reduce(axes, 1.0, |x, y| x * y).into()))
 }
 
-pub fn select<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
-    let side = |place, is_taken: bool| {
-        call.known(place)?.zip(
-            call.known(0)?,
-            |x, condition| if (condition != 0.0) == is_taken { x } else { 0.0 },
-        )
-    };
-    Ok(side(1, true)?.zip(&side(2, false)?, |x, y| x + y)?.into())
-}
-
 pub fn remainder<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
     match call.int("fmod", 0) {
         0 => fold(call, |x, y| (x % y + y) % y),
@@ -83,11 +73,15 @@ pub fn fold<'p>(call: &Call<'_, 'p>, function: fn(f64, f64) -> f64) -> Result<Va
 }
 
 pub fn compare<'p>(call: &Call<'_, 'p>, holds: fn(&f64, &f64) -> bool) -> Result<Value<'p>> {
-    Ok(Known {
-        dtype: DType::Bool,
-        ..call.known(0)?.zip(call.known(1)?, |x, y| holds(&x, &y).into())?
-    }
-    .into())
+    let [x, y] = super::elementwise::operands(call)?;
+    Ok(Known { dtype: DType::Bool, ..x.known()?.zip(y.known()?, |x, y| holds(&x, &y).into())? }
+        .into())
+}
+
+/// `x` where it is positive, and else `alpha * (e^x - 1)`; all times `gamma`.
+pub fn elu<'p>(call: &Call<'_, 'p>, [alpha, gamma]: [f32; 2]) -> Result<Value<'p>> {
+    let (alpha, gamma) = (call.float("alpha", alpha), call.float("gamma", gamma));
+    Ok(call.known(0)?.map(|x| gamma * if x > 0.0 { x } else { alpha * libm::expm1(x) }).into())
 }
 
 pub fn log_softmax(call: &Call<'_, '_>) -> Result<Known> {

@@ -82,6 +82,10 @@ fn crops(call: &Call<'_, '_>, windows: &[Window]) -> Result<Vec<(i64, usize)>> {
             let [before, after] = window.padding.map(|padding| padding as i64);
             return Ok((before, size(whole - before - after)?));
         };
+        require!(
+            side.is_none() || whole >= size(len)? as i64,
+            "runtimes disagree on auto_pad with a stride above the kernel; state pads and output_padding"
+        );
         let excess = (whole - size(len)? as i64).max(0);
         Ok((if side == Some("SAME_UPPER") { excess / 2 } else { excess - excess / 2 }, size(len)?))
     };

@@ -1,18 +1,26 @@
 //! Every operator: what it takes, and how it is made of the builder's arithmetic.
 
+mod activations;
 mod arithmetic;
 mod constants;
 mod convolution;
+mod elementwise;
+mod moving;
 mod pooling;
+mod reductions;
 mod resize;
 mod shaping;
+mod table;
 mod window;
 
 pub use self::arithmetic::normalisation;
+pub use self::elementwise::within_type;
+use self::table::OPERATORS;
 use super::call::Call;
 use super::error::Result;
 use super::proto::{self, Node};
 use super::value::Value;
+use crate::mpc::Tolerance;
 
 type One = for<'p> fn(&Call<'_, 'p>) -> Result<Value<'p>>;
 type Many = for<'p> fn(&Call<'_, 'p>) -> Result<Vec<Value<'p>>>;
@@ -26,6 +34,24 @@ pub struct Operator {
     pub settings: &'static [usize],
     /// From this input on, none may be secret.
     constant_from: usize,
+    pub role: Role,
+}
+
+/// Where an operator may stand in a graph.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// The parties run it, and on integers it may leave their type's range.
+    Arithmetic,
+    /// The same, but it would round integers, so it is only for floats.
+    Fractional,
+    /// The parties run it, and its values are among those of its inputs.
+    Choosing,
+    /// It keeps all values, so after a curve the client can apply it.
+    Reshaping,
+    /// It drops values, so it may follow only a curve that keeps each value's relative error small.
+    Picking,
+    /// Only the client can apply it. Its input must be within this tolerance.
+    Curve(Tolerance),
 }
 
 enum Lower {
@@ -40,6 +66,7 @@ const fn shared(name: &'static str, lower: One, attributes: &'static str) -> Ope
         attributes,
         settings: &[],
         constant_from: usize::MAX,
+        role: Role::Arithmetic,
     }
 }
 
@@ -48,7 +75,20 @@ const fn clear(name: &'static str, lower: One, attributes: &'static str) -> Oper
     shared(name, lower, attributes).constant_from(0)
 }
 
+const fn curve(
+    name: &'static str,
+    lower: One,
+    attributes: &'static str,
+    tolerance: Tolerance,
+) -> Operator {
+    shared(name, lower, attributes).role(Role::Curve(tolerance))
+}
+
 impl Operator {
+    const fn role(self, role: Role) -> Self {
+        Self { role, ..self }
+    }
+
     const fn settings(self, settings: &'static [usize]) -> Self {
         Self { settings, ..self }
     }
@@ -61,86 +101,6 @@ impl Operator {
         Self { lower: Lower::Many(lower), ..self }
     }
 }
-
-macro_rules! window {
-    ($more:literal) => {
-        concat!(
-            "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations kernel_shape pads strides ",
-            $more
-        )
-    };
-}
-
-const RESIZE: &str = "antialias axes cubic_coeff_a exclude_outside extrapolation_value mode=nearest|linear \
-    coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric \
-    keep_aspect_ratio_policy=stretch|not_larger|not_smaller nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil";
-
-const REDUCE: &str = "axes keepdims noop_with_empty_axes";
-
-#[rustfmt::skip]
-static OPERATORS: &[Operator] = &[
-    shared("Conv", convolution::conv, window!("group")),
-    shared("ConvTranspose", convolution::transposed, window!("group output_padding output_shape")),
-    shared("MaxPool", pooling::max, window!("ceil_mode storage_order")),
-    shared("AveragePool", pooling::average, window!("ceil_mode count_include_pad")),
-    shared("GlobalAveragePool", pooling::global_average, ""),
-    shared("ReduceMean", pooling::mean, REDUCE).settings(&[1]),
-    shared("ReduceSum", pooling::sum, REDUCE).settings(&[1]),
-    shared("Resize", resize::resize, RESIZE).settings(&[1, 2, 3]),
-
-    shared("Gemm", arithmetic::gemm, "alpha beta transA transB"),
-    shared("MatMul", arithmetic::matmul, ""),
-    shared("BatchNormalization", arithmetic::batch_norm, "epsilon momentum spatial=1 training_mode=0").constant_from(1),
-    shared("Add", |call| call.add(call.input(0)?, call.input(1)?), ""),
-    shared("Sub", |call| call.subtract(call.input(0)?, call.input(1)?), ""),
-    shared("Mul", |call| call.multiply(call.input(0)?, call.input(1)?), ""),
-    shared("Div", arithmetic::divide, "").constant_from(1),
-    shared("Neg", |call| call.times(call.input(0)?, -1.0), ""),
-    shared("Relu", |call| call.relu(call.input(0)?), ""),
-    shared("LeakyRelu", arithmetic::leaky_relu, "alpha"),
-    shared("Clip", arithmetic::clip, "min max").settings(&[1, 2]),
-
-    shared("Identity", shaping::identity, ""),
-    shared("Dropout", shaping::dropout, "ratio seed").settings(&[1, 2]),
-    shared("Cast", shaping::cast, "to saturate round_mode"),
-    shared("CastLike", shaping::cast_like, "saturate round_mode"),
-    shared("Reshape", shaping::reshape, "allowzero").settings(&[1]),
-    shared("Flatten", shaping::flatten, "axis"),
-    shared("Squeeze", shaping::squeeze, "axes").settings(&[1]),
-    shared("Unsqueeze", shaping::unsqueeze, "axes").settings(&[1]),
-    shared("Transpose", shaping::transpose, "perm"),
-    shared("Concat", shaping::concat, "axis"),
-    shared("Split", shaping::identity, "axis num_outputs split").settings(&[1]).many(shaping::split),
-    shared("Slice", shaping::slice, "starts ends axes").settings(&[1, 2, 3, 4]),
-    shared("Pad", shaping::pad, "mode=constant|reflect|edge|wrap pads value").settings(&[1, 2, 3]),
-    shared("Gather", shaping::gather, "axis").settings(&[1]),
-    shared("Expand", shaping::expand, "").settings(&[1]),
-
-    clear("Shape", constants::shape, "start end"),
-    clear("Size", constants::size, ""),
-    clear("ConstantOfShape", constants::fill, "value").settings(&[0]),
-    clear("Range", constants::range, "stash_type").settings(&[0, 1, 2]),
-    clear("ReduceProd", constants::product, REDUCE).settings(&[1]),
-    clear("Where", constants::select, ""),
-    clear("Mod", constants::remainder, "fmod"),
-    clear("Abs", |call| constants::map(call, f64::abs), ""),
-    clear("Floor", |call| constants::map(call, f64::floor), ""),
-    clear("Ceil", |call| constants::map(call, f64::ceil), ""),
-    clear("Sqrt", |call| constants::map(call, f64::sqrt), ""),
-    clear("Reciprocal", |call| constants::map(call, f64::recip), ""),
-    clear("Not", |call| constants::map(call, |x| 1.0 - x), ""),
-    clear("Pow", |call| constants::fold(call, libm::pow), ""),
-    clear("Min", |call| constants::fold(call, f64::min), ""),
-    clear("Max", |call| constants::fold(call, f64::max), ""),
-    clear("And", |call| constants::fold(call, f64::min), ""),
-    clear("Or", |call| constants::fold(call, f64::max), ""),
-    clear("Equal", |call| constants::compare(call, f64::eq), ""),
-    clear("Less", |call| constants::compare(call, f64::lt), ""),
-    clear("Greater", |call| constants::compare(call, f64::gt), ""),
-    clear("Sigmoid", |call| constants::map(call, |x| 1.0 / (1.0 + libm::exp(-x))), ""),
-    clear("Softmax", |call| Ok(constants::log_softmax(call)?.map(libm::exp).into()), "axis"),
-    clear("LogSoftmax", |call| Ok(constants::log_softmax(call)?.into()), "axis"),
-];
 
 pub fn find(node: &Node) -> Option<&'static Operator> {
     OPERATORS
@@ -158,7 +118,12 @@ impl Operator {
 
     /// What is not supported about `node`, given the places of its `secret` inputs and of the last output
     /// that is used.
-    pub fn faults(&self, node: &Node, secret: &[usize], last_output: usize) -> Vec<String> {
+    pub fn faults(
+        &self,
+        (node, opset): (&Node, i64),
+        secret: &[usize],
+        last_output: usize,
+    ) -> Vec<String> {
         if self.constant_from == 0 && !secret.is_empty() {
             return vec!["the operator is supported only on constants".into()];
         }
@@ -195,11 +160,17 @@ impl Operator {
                 node.inputs[place]
             ));
         }
-        let target = node.attribute("to").and_then(|to| proto::dtype(to.int?));
         if self.name == "Cast"
-            && !target.is_some_and(|target| target.is_float() || secret.is_empty())
+            && node.attribute("to").and_then(|to| proto::dtype(to.int?)).is_none()
         {
             faults.push("the type that it casts to is not supported".into());
+        }
+        let is_test = opset >= 7
+            || node.attribute("is_test").is_some_and(|is_test| is_test.int.unwrap_or(0) != 0);
+        if self.name == "BatchNormalization"
+            && (!is_test || super::graph::named(&node.outputs).count() > 1)
+        {
+            faults.push("it is in training mode, so call eval() before the export".into());
         }
         if last_output != 0 && matches!(self.lower, Lower::One(_)) {
             faults.push(format!(

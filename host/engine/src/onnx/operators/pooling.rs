@@ -1,9 +1,10 @@
-//! Pools and reductions. A pool takes its axes one after another, which saves most of its comparisons.
+//! Pools. A pool takes its axes one after another, which saves most of its comparisons.
 
 use super::window::Window;
-use crate::onnx::call::{self, Call};
+use crate::onnx::call::Call;
 use crate::onnx::error::{Result, require};
 use crate::onnx::value::{Known, Value, sized};
+use crate::tensor::DType;
 
 fn windows(call: &Call<'_, '_>) -> Result<Vec<Window>> {
     let shape = call.input(0)?.shape();
@@ -31,14 +32,15 @@ fn unfold<'p>(
 
 pub fn max<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
     let mut x = call.input(0)?.clone();
-    for (axis, window) in (2..).zip(windows(call)?) {
+    for ((axis, window), is_open) in (2..).zip(windows(call)?).zip(unmasked(call)?) {
+        let place = |output, tap| window.place(output, tap).filter(|&place| is_open[place]);
         // In the padding, a tap repeats one that is not.
-        let inside = (0..window.outputs)
-            .map(|output| (0..window.taps).find_map(|tap| window.place(output, tap)));
+        let inside =
+            (0..window.outputs).map(|output| (0..window.taps).find_map(|tap| place(output, tap)));
         let inside = Vec::from_iter(inside);
         require!(!inside.contains(&None), "a window lies wholly in the padding");
         let mut field =
-            unfold(&x, axis, window, |output, tap| window.place(output, tap).or(inside[output]))?;
+            unfold(&x, axis, window, |output, tap| place(output, tap).or(inside[output]))?;
         while let rivals @ 2.. = field.shape()[axis + 1] {
             let part = |first: usize, len| field.take(axis + 1, len, |i| Some(first + i));
             let winners = call.maximum(&part(0, rivals / 2)?, &part(rivals / 2, rivals / 2)?)?;
@@ -57,7 +59,7 @@ pub fn average<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
     let (mut x, mut counts) = (call.input(0)?.clone(), Known::scalar(1.0));
     for (axis, window) in (2..).zip(windows(call)?) {
         let unfolded = unfold(&x, axis, window, |output, tap| window.place(output, tap))?;
-        x = call.sum(&unfolded, &[axis + 1])?.regroup(axis + 1..axis + 2, &[])?;
+        x = call.sum(&unfolded.unrounded(), &[axis + 1])?.regroup(axis + 1..axis + 2, &[])?;
         let is_counted = |output, tap| match call.int("count_include_pad", 0) {
             0 => window.place(output, tap).is_some(),
             _ => {
@@ -72,43 +74,32 @@ pub fn average<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
         )?;
     }
     require!(!counts.values.contains(&0.0), "a window lies wholly in the padding");
-    // A division is exact to the last bit, where a small reciprocal would keep few bits.
-    let most = counts.values.iter().copied().fold(1.0, f64::max);
-    let mean = call.divide(&x, most as usize)?;
-    match counts.values.iter().all(|&count| count == most) {
-        true => Ok(mean),
-        false => call.multiply(&mean, &counts.map(|count| most / count).into()),
-    }
+    call.multiply(&x, &counts.map(f64::recip).into())
 }
 
-pub fn global_average<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
-    let x = call.input(0)?;
-    mean_over(call, x, &Vec::from_iter(2..x.rank()))
-}
-
-pub fn mean<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
-    reduce(call, |x, axes| mean_over(call, x, axes))
-}
-
-pub fn sum<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
-    reduce(call, |x, axes| call.sum(x, axes))
-}
-
-fn mean_over<'p>(call: &Call<'_, 'p>, x: &Value<'p>, axes: &[usize]) -> Result<Value<'p>> {
-    call.divide(&call.sum(x, axes)?, axes.iter().map(|&axis| x.shape()[axis]).product())
-}
-
-/// `reduction` keeps its axes, with the size 1.
-pub fn reduce<'p>(
-    call: &Call<'_, 'p>,
-    reduction: impl FnOnce(&Value<'p>, &[usize]) -> Result<Value<'p>>,
-) -> Result<Value<'p>> {
-    let (x, given) = (call.input(0)?, call.ints("axes", 1)?.filter(|axes| !axes.is_empty()));
-    if given.is_none() && call.int("noop_with_empty_axes", 0) != 0 {
-        return Ok(x.clone());
-    }
-    let axes = call::axes(given, x.rank())?;
-    let (reduced, stays) =
-        (reduction(x, &axes)?, |axis: &usize| call.int("keepdims", 1) != 0 || !axes.contains(axis));
-    reduced.reshape(&Vec::from_iter((0..x.rank()).filter(stays).map(|axis| reduced.shape()[axis])))
+/// For each axis after the channels, which places are not under the mask that a `Pad` has left.
+fn unmasked(call: &Call<'_, '_>) -> Result<Vec<Vec<bool>>> {
+    let shape = call.input(0)?.shape();
+    let Some(mask) = call.mask.take() else {
+        return Ok(shape.iter().skip(2).map(|&len| vec![true; len]).collect());
+    };
+    let mask =
+        mask.zip(&Known::new(DType::F64, &shape, vec![0.0; sized(&shape)?]), |mask, _| mask)?;
+    let places = |axis: usize| {
+        let others = Vec::from_iter((0..shape.len()).filter(|&other| other != axis));
+        Vec::from_iter(
+            mask.reduce(&others, f64::NEG_INFINITY, f64::max)
+                .values
+                .iter()
+                .map(|&mask| mask == 0.0),
+        )
+    };
+    let places = Vec::from_iter((2..shape.len()).map(places));
+    let counts = places.iter().map(|places| places.iter().filter(|&&is_open| is_open).count());
+    require!(
+        shape.iter().copied().take(2).chain(counts).product::<usize>()
+            == mask.values.iter().filter(|&&mask| mask == 0.0).count(),
+        "its input may be masked only in whole rows and columns"
+    );
+    Ok(places)
 }

@@ -1,4 +1,4 @@
-//! `Resize`, one axis after another.
+//! `Resize` and the older `Upsample`, one axis after another.
 
 use crate::onnx::call::{self, Call};
 use crate::onnx::error::{Result, invalid, require};
@@ -22,6 +22,9 @@ pub fn resize<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
     {
         require!(stretch.old != 0 && stretch.new != 0, "axis {} is or becomes empty", stretch.axis);
         x = match call.text("mode") {
+            Some("linear") if !call.dtype().is_float() => {
+                return Err(invalid!("it cannot interpolate integers"));
+            }
             Some("linear") => linear(call, &x, stretch)?,
             _ => x.take(stretch.axis, stretch.new, |i| Some(nearest(call, stretch, i)))?,
         };
@@ -32,7 +35,10 @@ pub fn resize<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
 fn stretches(call: &Call<'_, '_>, shape: &[usize]) -> Result<Vec<Stretch>> {
     let axes = call::axes(call.ints("axes", usize::MAX)?, shape.len())?;
     let given = |place| {
-        Ok::<_, crate::onnx::Error>(call.setting("", place)?.filter(|values| !values.is_empty()))
+        Ok::<_, crate::onnx::Error>(
+            call.setting(if place == 1 { "scales" } else { "" }, place)?
+                .filter(|values| !values.is_empty()),
+        )
     };
     let (values, are_sizes) = match (given(if call.opset < 11 { 1 } else { 2 })?, given(3)?) {
         (Some(scales), None) => (scales, false),
@@ -117,5 +123,7 @@ fn linear<'p>(call: &Call<'_, 'p>, x: &Value<'p>, stretch: Stretch) -> Result<Va
     let unfolded =
         x.take(axis, new * taps, |i| Some(places[i]))?.regroup(axis..axis + 1, &[new, taps])?;
     let shape = [&[new, taps][..], &vec![1; x.rank() - axis - 1]].concat();
-    call.weighted_sum(&unfolded, Known::new(DType::F64, &shape, weights), axis + 1)
+    let terms =
+        call.multiply(&unfolded.unrounded(), &Known::new(DType::F64, &shape, weights).into())?;
+    call.sum(&terms, &[axis + 1])?.regroup(axis + 1..axis + 2, &[])
 }

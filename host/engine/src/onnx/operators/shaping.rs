@@ -1,11 +1,10 @@
 //! Operators that only move values, and so cost no message.
 
-use crate::mpc::broadcast;
+use super::elementwise::add_or_mask;
 use crate::onnx::call::{self, Call};
 use crate::onnx::error::{Result, invalid, require};
-use crate::onnx::proto;
+
 use crate::onnx::value::{Known, Value};
-use crate::tensor::DType;
 
 fn needed(call: &Call<'_, '_>, name: &str, place: usize) -> Result<Vec<i64>> {
     call.ints(name, place)?.ok_or_else(|| invalid!("it lacks its {name}"))
@@ -19,26 +18,11 @@ pub fn dropout<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
     let is_set =
         |setting: Option<Vec<f64>>, default| setting.map_or(default, |values| values != [0.0]);
     require!(
-        !is_set(call.setting("", 2)?, false) || !is_set(call.setting("ratio", 1)?, true),
+        !is_set(call.setting("", 2)?, call.opset < 7 && call.int("is_test", 0) == 0)
+            || !is_set(call.setting("ratio", 1)?, true),
         "it is in training mode; call eval() before the export"
     );
     identity(call)
-}
-
-pub fn cast<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
-    cast_to(call, proto::dtype(call.int("to", 0)).unwrap_or(DType::F64))
-}
-
-pub fn cast_like<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
-    cast_to(call, call.input(1)?.known().map_or(DType::F64, |like| like.dtype))
-}
-
-fn cast_to<'p>(call: &Call<'_, 'p>, dtype: DType) -> Result<Value<'p>> {
-    match call.input(0)? {
-        Value::Known(x) => Ok(Known { dtype, ..x.clone() }.map(|x| x).into()),
-        x if dtype.is_float() => Ok(x.clone()),
-        _ => Err(invalid!("a share cannot be cast to {dtype}")),
-    }
 }
 
 pub fn reshape<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
@@ -102,6 +86,10 @@ pub fn concat<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
 pub fn split<'p>(call: &Call<'_, 'p>) -> Result<Vec<Value<'p>>> {
     let (x, parts) = (call.input(0)?, call.node.outputs.len());
     let axis = call::axis(call.int("axis", 0), x.rank())?;
+    require!(
+        call.int("num_outputs", parts as i64) == parts as i64,
+        "num_outputs is not the number of its outputs"
+    );
     let (len, mut start) = (x.shape()[axis], 0);
     let lens: Vec<usize> = match call.ints("split", 1)? {
         Some(lens) => lens.into_iter().map(call::size).collect::<Result<_>>()?,
@@ -157,6 +145,7 @@ pub fn pad<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
         .setting("value", 2)?
         .and_then(|value| value.first().copied())
         .filter(|&value| value != 0.0 && mode == "constant");
+    let mut borders = Known::scalar(0.0);
     for (index, &axis) in axes.iter().enumerate() {
         // A negative pad cuts, and what is left is what gets mirrored or repeated.
         let (old, before, after) = (x.shape()[axis] as i64, pads[index], pads[axes.len() + index]);
@@ -182,32 +171,10 @@ pub fn pad<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
         x = x.take(axis, len, source)?;
         if let Some(filler) = filler {
             let border = (0..len).map(|i| if source(i).is_some() { 0.0 } else { filler });
-            x = call.add(&x, &Known::along(axis, rank, border.collect()).into())?;
+            borders = borders.zip(&Known::along(axis, rank, border.collect()), |old, new| {
+                if new == 0.0 { old } else { new }
+            })?;
         }
     }
-    Ok(x)
-}
-
-pub fn gather<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
-    let (x, indices) = (call.input(0)?, call.known(1)?);
-    let axis = call::axis(call.int("axis", 0), x.rank())?;
-    let len = x.shape()[axis];
-    let place = |&index: &f64| {
-        call::axis(index as i64, len).map_err(|_| invalid!("there is no index {index} among {len}"))
-    };
-    let places = indices.values.iter().map(place).collect::<Result<Vec<_>>>()?;
-    x.take(axis, places.len(), |i| Some(places[i]))?.regroup(axis..axis + 1, &indices.shape)
-}
-
-pub fn expand<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
-    let (x, wanted) = (
-        call.input(0)?,
-        needed(call, "shape", 1)?.into_iter().map(call::size).collect::<Result<Vec<_>>>()?,
-    );
-    let shape = broadcast(&x.shape(), &wanted)?;
-    let mut x = x.regroup(0..0, &vec![1; shape.len() - x.rank()])?;
-    for (axis, old) in x.shape().into_iter().enumerate() {
-        x = x.take(axis, shape[axis], |i| Some(i % old))?;
-    }
-    Ok(x)
+    if filler.is_some() { add_or_mask(call, &x, &borders.into()) } else { Ok(x) }
 }

@@ -11,13 +11,13 @@ use hushsum_core::ring::Ring;
 use hushsum_core::wire;
 use rand::RngExt;
 
-use super::{Message, PIECE, Request, describe, garbled};
+use super::{Message, PIECE, Request, describe, garbled, upload_len};
 use crate::kernel::{Kernels, SecretWords};
-use crate::mpc::{self, Channel, Cost, Fixed, MAX_MESSAGE};
+use crate::mpc::{self, Channel, Cost, Finding, Fixed, MAX_MESSAGE};
 use crate::onnx::error::{Error, Result, require};
-use crate::onnx::plan::{Plan, ordered};
+use crate::onnx::plan::{Kept, Plan, ordered};
 use crate::onnx::value::Known;
-use crate::tensor::{DType, Tensors};
+use crate::tensor::{DType, Tensor, Tensors};
 
 /// What a client gets.
 #[non_exhaustive]
@@ -30,8 +30,8 @@ pub struct Answer {
     pub upload_bytes: u64,
     /// And of their shares of the outputs.
     pub download_bytes: u64,
-    /// In a traced plan, each result of each layer.
-    pub(in crate::onnx) traces: Vec<Vec<f64>>,
+    /// The outputs before they are rounded to those types, and in a traced plan then each layer's results.
+    pub(in crate::onnx) numbers: Vec<Known>,
 }
 
 impl std::fmt::Debug for Answer {
@@ -51,7 +51,7 @@ pub fn ask<C: Channel>(
     connect: impl FnOnce() -> Result<Vec<C>>,
     progress: impl Fn(usize, Cost) + Sync,
 ) -> Result<Answer> {
-    Upload::new(plan, inputs, kernels)?.send(plan, &connect()?, &progress)
+    Upload::new(plan, inputs, kernels)?.send(plan, inputs, &connect()?, &progress)
 }
 
 /// The first party's share of all inputs, and the others' seeds.
@@ -65,21 +65,33 @@ impl Upload {
     pub fn new(plan: &Plan, inputs: &Tensors, kernels: &Kernels) -> Result<Self> {
         let (settings, rng) = (plan.settings, &mut rand::rng());
         let (mut words, mut filled) =
-            (SecretWords::zeros(plan.model.check_shapes(&plan.shapes)?), 0);
-        for ((name, tensor), shape) in
-            plan.model.inputs().zip(ordered(&plan.model, inputs)?).zip(&plan.shapes)
+            (SecretWords::zeros(upload_len(&plan.input_shapes, settings)), 0);
+        for ((port, tensor), shape) in plan
+            .model
+            .graph
+            .inputs
+            .iter()
+            .zip(ordered(&plan.model, inputs)?)
+            .zip(&plan.input_shapes)
         {
-            let fail = |fault| Error::Input { name: name.into(), fault };
+            let fail = |fault| Error::Input { name: port.name.clone(), fault };
             if tensor.shape() != shape {
                 return Err(fail(format!(
                     "has the shape {:?}, and the plan is for {shape:?}",
                     tensor.shape()
                 )));
             }
-            let fixed = Fixed::encode(tensor, settings.frac_bits, settings.bound, kernels)
-                .map_err(|error| fail(format!("is refused: {error}")))?;
+            let fixed = encode(tensor, port.dtype(), (plan.window.frac_bits, plan.widest), kernels)
+                .map_err(fail)?;
             words[filled..][..fixed.words().len()].copy_from_slice(fixed.words());
             filled += fixed.words().len();
+            if settings.owner.is_some() {
+                let pairs = tensor.values().zip(fixed.words());
+                words[filled] = pairs.fold(0, |any, (x, &word)| {
+                    any | u64::from(x != word as i64 as f64 * plan.step())
+                });
+                filled += 1;
+            }
         }
         let seeds = Vec::from_iter((1..settings.parties).map(|_| Seed::random(rng)));
         kernels.mask(Ring::Z64, &seeds, words.bytes_mut()).map_err(mpc::Error::from)?;
@@ -100,12 +112,14 @@ impl Upload {
     pub fn send(
         self,
         plan: &Plan,
+        inputs: &Tensors,
         channels: &[impl Channel],
         progress: Progress<'_>,
     ) -> Result<Answer> {
         require!(channels.len() == plan.settings.parties, "each party needs a channel");
         let (len, failure) = (
-            plan.kept.iter().map(|kept| kept.shape.iter().product::<usize>()).sum(),
+            plan.kept.iter().map(|kept| kept.shape.iter().product::<usize>()).sum::<usize>()
+                + usize::from(plan.settings.owner.is_some()),
             OnceLock::new(),
         );
         let upload_bytes = AtomicU64::new(0);
@@ -150,10 +164,20 @@ impl Upload {
 
         let mut sum = SecretWords::zeros(len);
         replies.iter().for_each(|(share, ..)| Ring::Z64.add(sum.bytes_mut(), share.bytes()));
-        let (outputs, traces) = decode(plan, &sum)?;
+        let numbers = decode(plan, &sum)?;
         let (upload_bytes, download_bytes) =
             (upload_bytes.into_inner(), (replies.len() * sum.bytes().len()) as u64);
-        Ok(Answer { outputs, costs: replies[0].1.clone(), upload_bytes, download_bytes, traces })
+        let answer = Answer {
+            outputs: Tensors::new(),
+            costs: replies[0].1.clone(),
+            upload_bytes,
+            download_bytes,
+            numbers,
+        };
+        if plan.settings.owner.is_none() && !plan.is_traced {
+            answer.verify(plan, inputs)?;
+        }
+        Ok(Answer { outputs: typed(plan, &answer.numbers, &sum)?, ..answer })
     }
 }
 
@@ -198,24 +222,77 @@ fn unexpected(party: usize, message: Option<Message<'_>>) -> Error {
     }
 }
 
-fn decode(plan: &Plan, mut words: &[u64]) -> Result<(Tensors, Vec<Vec<f64>>)> {
-    let (unit, mut outputs, mut traces) =
-        (libm::ldexp(1.0, -i32::from(plan.settings.frac_bits)), Tensors::new(), Vec::new());
-    for (index, kept) in plan.kept.iter().enumerate() {
-        let own;
-        (own, words) = words.split_at(kept.shape.iter().product());
-        let values = Vec::from_iter(own.iter().map(|&word| word as i64 as f64 * unit));
-        if index >= plan.model.outputs().len() {
-            traces.push(values);
-        } else if plan.is_traced || values.iter().all(|value| value.abs() <= kept.bound) {
-            // In a traced run, the comparison says more than this error could.
-            outputs.insert(
-                kept.name.clone(),
-                plan.finish(index, Known::new(DType::F64, &kept.shape, values))?,
-            );
-        } else {
-            return Err(Error::BeyondBound(kept.name.clone()));
+/// An error is what is wrong with the input.
+fn encode(
+    tensor: &Tensor,
+    dtype: Option<DType>,
+    (frac_bits, bound): (u8, f64),
+    kernels: &Kernels,
+) -> std::result::Result<Fixed, String> {
+    if let Some(dtype) = dtype.filter(|&dtype| !dtype.is_float() && dtype != tensor.dtype()) {
+        let typed = Tensor::from_f64(dtype, tensor.shape(), tensor.values());
+        if !typed.is_ok_and(|typed| typed.values().eq(tensor.values())) {
+            return Err(format!("holds a value that is no {dtype}, as the model wants"));
         }
     }
-    Ok((outputs, traces))
+    Fixed::encode(tensor, frac_bits, bound, kernels).map_err(|error| match error {
+        mpc::Error::BeyondBound(_) if frac_bits != 0 => {
+            format!("is refused: {error}; state a larger option `bound`")
+        }
+        _ => format!("is refused: {error}"),
+    })
+}
+
+/// Each tensor's words, and then any verdict.
+fn split<'w>(plan: &Plan, mut words: &'w [u64]) -> (Vec<&'w [u64]>, Option<Finding>) {
+    let tensors = Vec::from_iter(
+        plan.kept.iter().filter_map(|kept| words.split_off(..kept.shape.iter().product())),
+    );
+    (tensors, words.first().copied().and_then(Finding::of))
+}
+
+fn decode(plan: &Plan, words: &[u64]) -> Result<Vec<Known>> {
+    let (tensors, finding) = split(plan, words);
+    finding.map_or(Ok(()), |Finding { concern, node }| {
+        Err(plan.blame(concern, plan.program.name_of(node)))
+    })?;
+    let decode = |(kept, words): (&Kept, &[u64])| {
+        let numbers = Known::new(
+            DType::F64,
+            &kept.shape,
+            words.iter().map(|&word| word as i64 as f64 * plan.step()),
+        );
+        // With public weights, the run in the clear says more than this could.
+        if plan.settings.owner.is_some() && numbers.peak() > kept.bound {
+            return Err(Error::BeyondBound(kept.name.clone()));
+        }
+        match &kept.ending {
+            Some(ending) => ending.apply(&plan.model.graph, &plan.clear_builder(), numbers),
+            None => Ok(numbers),
+        }
+    };
+    plan.kept.iter().zip(tensors).map(decode).collect()
+}
+
+/// The outputs in the types that the model declares.
+fn typed(plan: &Plan, numbers: &[Known], words: &[u64]) -> Result<Tensors> {
+    let outputs = plan.model.graph.outputs.iter().zip(numbers).zip(split(plan, words).0).map(
+        |((port, numbers), words)| {
+            let dtype = port.dtype().unwrap_or(DType::F32);
+            let tensor = match plan.window.frac_bits == 0
+                && !dtype.is_float()
+                && words.len() == numbers.values.len()
+            {
+                // An f64 would round large integers.
+                true => Tensor::from_integers(
+                    dtype,
+                    &numbers.shape,
+                    words.iter().map(|&word| (word as i64).into()),
+                ),
+                false => Tensor::from_f64(dtype, &numbers.shape, numbers.values.iter().copied()),
+            };
+            Ok((port.name.clone(), tensor.map_err(|error| error.in_tensor(&port.name))?))
+        },
+    );
+    outputs.collect()
 }

@@ -55,6 +55,14 @@ impl Message<'_> {
     }
 }
 
+/// The words of a request's inputs. With private weights, each has a flag that says whether it was rounded.
+fn upload_len(shapes: &[Vec<usize>], settings: Settings) -> usize {
+    shapes
+        .iter()
+        .map(|shape| shape.iter().product::<usize>() + usize::from(settings.owner.is_some()))
+        .sum()
+}
+
 fn garbled() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "it broke the protocol")
 }
@@ -92,7 +100,7 @@ pub fn in_memory(
     let upload = client::Upload::new(&plan, inputs, kernels)?;
     let owners_error = OnceLock::new();
     let answer = thread::scope(|scope| {
-        let client = scope.spawn(|| upload.send(&plan, &near, &|_, _| ()));
+        let client = scope.spawn(|| upload.send(&plan, inputs, &near, &|_, _| ()));
         let attend = |(server, far): (_, _)| {
             scope.spawn(move || Server::attend(server, far as &MemoryChannel))
         };
@@ -111,5 +119,6 @@ pub fn in_memory(
             .for_each(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
         served.map_err(Into::into).and(answer)
     });
-    owners_error.into_inner().map_or(answer, Err)
+    let answer = owners_error.into_inner().map_or(answer, Err)?;
+    settings.owner.map_or(Ok(()), |_| answer.verify(&plan, inputs)).map(|()| answer)
 }

@@ -10,12 +10,12 @@ use hushsum_core::ring::Ring;
 use hushsum_core::wire;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::{Message, PIECE, Request, describe, garbled};
+use super::{Message, PIECE, Request, describe, garbled, upload_len};
 use crate::kernel::{Kernels, SecretBytes, SecretWords};
 use crate::mpc::{self, Channel, Cost, Party, Seat, Share, Value, Values};
 use crate::onnx::error::{Error, Result, invalid, require};
-use crate::onnx::plan::{Plan, Settings, input_name};
-use crate::onnx::{MAX_VALUES, Model};
+use crate::onnx::plan::{Plan, input_names, requested};
+use crate::onnx::{MAX_VALUES, Model, Settings};
 
 /// What a party first tells the others of a request. The program's digest follows, or else the cause.
 const READY: u8 = 1;
@@ -158,8 +158,9 @@ impl Server {
             self.allows_traces || !request.is_traced,
             "the weights are private, so it shows no layer but the last"
         );
-        let (mut share, mut filled) =
-            (SecretWords::zeros(self.check_size(self.model.check_shapes(&request.shapes)?)?), 0);
+        let (_, shapes) = requested(&self.model, &request.shapes, self.settings)?;
+        self.check_size(shapes.iter().map(|shape| shape.iter().product::<usize>()).sum())?;
+        let (mut share, mut filled) = (SecretWords::zeros(upload_len(&shapes, self.settings)), 0);
         while !self.seat.is_first() || filled < share.bytes().len() {
             match wire::decode(&receive()?) {
                 Ok(Message::Words(bytes)) if self.seat.is_first() && !bytes.is_empty() => {
@@ -233,7 +234,7 @@ impl Server {
             limit = limit.map(|left| left.saturating_sub(1));
             let (started, waiting) = (Instant::now(), next.or_else(|| self.find(&id)));
             let plan = waiting.as_ref().ok_or_else(|| invalid!("the request has not reached it"));
-            let plan = plan.and_then(|waiting| self.plan(&waiting.request, &mut cached, party));
+            let plan = plan.and_then(|waiting| self.plan(&waiting.request, &mut cached));
             let plan = plan.map_err(|error| {
                 let shown = for_others(&error);
                 log(Err(error));
@@ -284,26 +285,20 @@ impl Server {
     }
 
     /// The last one serves again while the shapes stay.
-    fn plan<'c>(
-        &self,
-        request: &Request,
-        cached: &'c mut Option<Plan>,
-        party: &Party<'_>,
-    ) -> Result<&'c Plan> {
+    fn plan<'c>(&self, request: &Request, cached: &'c mut Option<Plan>) -> Result<&'c Plan> {
         let plan = match cached
             .take()
             .filter(|plan| (&plan.shapes, plan.is_traced) == (&request.shapes, request.is_traced))
         {
             Some(plan) => plan,
             None => {
-                let encoder =
-                    (self.settings.owner == Some(self.seat.index())).then(|| party.kernels());
+                let is_owner = self.settings.owner == Some(self.seat.index());
                 Plan::for_shapes(
                     &self.model,
                     request.shapes.clone(),
                     self.settings,
                     request.is_traced,
-                    encoder,
+                    is_owner,
                 )?
             }
         };
@@ -327,16 +322,20 @@ fn answer(
     outbox: &Sender<SecretBytes>,
 ) -> std::result::Result<(), mpc::Error> {
     let mut inputs = Values::from_iter(
-        plan.weights.iter().map(|(name, fixed)| (name.clone(), fixed.clone().into())),
+        plan.weights.iter().map(|(name, tensor)| (name.clone(), tensor.clone().into())),
     );
-    let (mut words, Settings { frac_bits, bound, .. }) = (&share[..], plan.settings);
-    for (index, shape) in plan.shapes.iter().enumerate() {
-        let own;
-        (own, words) = words.split_at(shape.iter().product());
-        inputs.insert(
-            input_name(index),
-            Share::from_words(id, party.seat(), shape, (frac_bits, bound), own)?.into(),
-        );
+    let (mut words, frac_bits, bound) = (&share[..], plan.window.frac_bits, plan.widest);
+    for (index, shape) in plan.input_shapes.iter().enumerate() {
+        let parts =
+            [(&shape[..], bound)].into_iter().chain(plan.settings.owner.map(|_| (&[][..], 1.0)));
+        for (name, (shape, bound)) in input_names(index).into_iter().zip(parts) {
+            let own;
+            (own, words) = words.split_at(shape.iter().product());
+            inputs.insert(
+                name,
+                Share::from_words(id, party.seat(), shape, (frac_bits, bound), own)?.into(),
+            );
+        }
     }
     drop(share);
     // A client that has gone changes nothing for the other parties.
@@ -351,12 +350,15 @@ fn answer(
             }
         },
     )?;
+    let mut verdict = None;
     for index in 0..plan.kept.len() {
         let Some(Value::Share(share)) = outputs.remove(&index.to_string()) else {
             unreachable!("the plan keeps it")
         };
         bytemuck::cast_slice(share.expose()).chunks(PIECE).map(Message::Words).for_each(send);
+        verdict = share.verdict();
     }
+    verdict.iter().for_each(|word| send(Message::Words(&word.to_le_bytes())));
     send(Message::Done);
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::job::{Job, Operand, Operation, Outline, Reveal};
+use super::job::{Job, MOST_BITS, Operand, Operation, Outline, Reveal};
 use super::{ShareOptions, files};
 use crate::kernel::Kernels;
 use crate::mpc::{Record, RecordFile, Values};
@@ -39,33 +39,37 @@ impl<'a> Computation<'a> {
             "option `bound` has more numbers than there are files"
         );
 
-        let (mut operands, mut inputs, mut warnings, mut kept) =
+        let (mut operands, mut tensors, mut warnings, mut kept) =
             (Vec::new(), Vec::new(), Vec::new(), None);
         for (index, path) in paths.iter().enumerate() {
-            let label = path.display().to_string();
-            let mut operand = Operand { label, owner: Some(index), tensors: BTreeMap::new() };
-            let (RecordFile { records, metadata }, mut own) =
-                (files::read_records(path)?, Values::new());
+            let mut operand = Operand {
+                label: path.display().to_string(),
+                owner: Some(index),
+                tensors: BTreeMap::new(),
+            };
+            let RecordFile { records, metadata } = files::read_records(path)?;
             kept.get_or_insert(metadata);
             for (name, Record { value, .. }) in records {
-                let place = files::place(path, &name);
-                let tensor = value.to_tensor().at(&place)?;
-                let fixed = files::encode(
-                    &tensor,
-                    &place,
-                    options.precision(index),
-                    kernels,
-                    &mut warnings,
-                )?;
-                let (dtype, shape, bound) = (fixed.dtype(), fixed.shape().into(), fixed.bound());
-                own.insert(Job::input_name(index, &name), fixed.into());
-                operand.tensors.insert(name, Outline { dtype, shape, bound });
+                let tensor = value.to_tensor().at(files::place(path, &name))?;
+                let form = options.precision(index).form(tensor.dtype(), MOST_BITS);
+                operand.tensors.insert(
+                    name.clone(),
+                    Outline { dtype: tensor.dtype(), shape: tensor.shape().into(), form },
+                );
+                tensors.push((index, name, tensor));
             }
             operands.push(operand);
-            inputs.push(own);
         }
         let (parties, frac_bits) = (options.parties.into(), options.frac_bits);
-        let job = Job { operation, parties, frac_bits, reveal: Reveal::To(0), operands };
+        let job = Job::new(operation, parties, frac_bits, Reveal::To(0), operands)?;
+        let mut inputs = vec![Values::new(); paths.len()];
+        for (index, name, tensor) in tensors {
+            let (place, form) =
+                (files::place(&paths[index], &name), job.operands[index].tensors[&name].form);
+            let value =
+                options.precision(index).encode(tensor, form, &place, kernels, &mut warnings)?;
+            inputs[index].insert(Job::input_name(index, &name), value);
+        }
         let plan = job.plan()?;
         crate::files::check_out_tensors(out, paths)?;
         plan.check_writable(out)?;

@@ -5,10 +5,9 @@ use std::path::Path;
 
 use zeroize::Zeroizing;
 
-use crate::kernel::Kernels;
-use crate::mpc::{Fixed, Record, RecordFile, Value, Values};
-use crate::tensor::{OutputFile, Tensor, TensorFile};
-use crate::{Context, Result, Warning, ensure};
+use crate::mpc::{Record, RecordFile, Value, Values};
+use crate::tensor::{OutputFile, TensorFile};
+use crate::{Context, Result, ensure};
 
 pub fn read_records(path: &Path) -> Result<RecordFile> {
     let file = RecordFile::try_from(TensorFile::read(path)?);
@@ -20,32 +19,6 @@ pub fn read_records(path: &Path) -> Result<RecordFile> {
 /// Says where an error is.
 pub fn place(path: &Path, name: &str) -> String {
     format!("{}: tensor {name:?}", path.display())
-}
-
-/// Encodes within `bound`, or else within the default one. Warns if that loses most of the tensor.
-pub fn encode(
-    tensor: &Tensor,
-    place: &str,
-    (frac_bits, bound): (u8, Option<f64>),
-    kernels: &Kernels,
-    warnings: &mut Vec<Warning>,
-) -> Result<Fixed> {
-    let bound = bound.map_or_else(|| Fixed::bound_for(tensor), Ok);
-    let fixed = bound.and_then(|bound| Fixed::encode(tensor, frac_bits, bound, kernels));
-    let fixed = fixed.at(place)?;
-    let half_unit = 0.5f64.powi(i32::from(frac_bits) + 1);
-    let (nonzero, kept) = tensor.values().fold((0, 0), |(nonzero, kept), x| {
-        (nonzero + u64::from(x != 0.0), kept + u64::from(x.abs() > half_unit))
-    });
-    if 2 * kept < nonzero {
-        warnings.push(Warning::RoundedToZero {
-            place: place.into(),
-            lost: nonzero - kept,
-            nonzero,
-            frac_bits,
-        });
-    }
-    Ok(fixed)
 }
 
 /// A file of shares, which only its owner can read. Nothing is in place until it is committed.

@@ -5,10 +5,15 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::mpc::{self, Party, Program, Traffic, Values};
+use super::encoding::Form;
+use super::results::Reading;
+use crate::mpc::{self, Audience, Floating, Party, Program, Tolerance, Traffic, Values};
 use crate::tensor::{DType, Tensor, TensorFile, Tensors, UNNAMED};
 use crate::text::name_of;
 use crate::{Context, Result, Warning, bail};
+
+/// Of a floating operand that one party has, until the job knows how many fit.
+pub const MOST_BITS: u8 = 61;
 
 /// What is computed of the operands A and B.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,7 +54,7 @@ pub enum Reveal {
 pub struct Outline {
     pub dtype: DType,
     pub shape: Vec<usize>,
-    pub bound: f64,
+    pub form: Form,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -66,7 +71,7 @@ pub struct Operand {
 pub struct Job {
     pub(super) operation: Operation,
     pub(super) parties: usize,
-    pub(super) frac_bits: u8,
+    pub(super) frac_bits: Option<u8>,
     pub(super) reveal: Reveal,
     pub(super) operands: Vec<Operand>,
 }
@@ -74,10 +79,66 @@ pub struct Job {
 /// A job that has passed its checks.
 pub struct Plan {
     program: Program,
-    results: BTreeMap<String, Outline>,
+    results: BTreeMap<String, (DType, Reading)>,
 }
 
 impl Job {
+    /// Settles the form of each tensor that a party has whole.
+    pub(super) fn new(
+        operation: Operation,
+        parties: usize,
+        frac_bits: Option<u8>,
+        reveal: Reveal,
+        operands: Vec<Operand>,
+    ) -> Result<Self> {
+        let mut job = Self { operation, parties, frac_bits, reveal, operands };
+        let matches = Vec::from_iter(
+            job.matches()?
+                .into_iter()
+                .map(|names| Vec::from_iter(names.into_iter().map(String::from))),
+        );
+        for names in matches {
+            let outlines = job.outlines(&names);
+            let (floats, bits) = (job.floats(&outlines), Floating::bits_for(job.terms(&outlines)));
+            for (operand, name) in job
+                .operands
+                .iter_mut()
+                .zip(&names)
+                .filter(|(operand, _)| floats && operand.owner.is_some())
+            {
+                let outline = operand.tensors.get_mut(name).expect("the names match");
+                outline.form = Form::Floating(bits);
+            }
+        }
+        Ok(job)
+    }
+
+    fn outlines(&self, names: &[impl AsRef<str>]) -> Vec<&Outline> {
+        self.operands
+            .iter()
+            .zip(names)
+            .map(|(operand, name)| &operand.tensors[name.as_ref()])
+            .collect()
+    }
+
+    /// How many products are added up in each value of the result.
+    fn terms(&self, outlines: &[&Outline]) -> usize {
+        outlines[0]
+            .shape
+            .last()
+            .copied()
+            .filter(|_| self.operation == Operation::Matmul)
+            .unwrap_or(1)
+    }
+
+    /// Whether the result's step follows its values.
+    fn floats(&self, outlines: &[&Outline]) -> bool {
+        let is_whole =
+            outlines.iter().all(|outline| matches!(outline.form, Form::Fixed { frac_bits: 0, .. }));
+        let has_floating = outlines.iter().any(|outline| matches!(outline.form, Form::Floating(_)));
+        self.frac_bits.is_none() && (has_floating || self.reveal == Reveal::None && !is_whole)
+    }
+
     /// The name of a tensor among the program's inputs.
     pub(super) fn input_name(operand: usize, tensor: &str) -> String {
         format!("{}/{tensor}", ["a", "b"][operand])
@@ -85,7 +146,8 @@ impl Job {
 
     /// Checks all shapes and ranges.
     pub fn plan(&self) -> Result<Plan> {
-        let (program, mut results) = (Program::new(self.parties, self.frac_bits)?, BTreeMap::new());
+        let (program, mut results) =
+            (Program::new(self.parties, self.frac_bits.unwrap_or(0))?, BTreeMap::new());
         for names in self.matches()? {
             let named = names.iter().find(|name| **name != UNNAMED).unwrap_or(&names[0]);
             let labels: Vec<_> = self.operands.iter().map(|operand| &*operand.label).collect();
@@ -93,6 +155,7 @@ impl Job {
                 UNNAMED => labels.join(" and "),
                 name => format!("{}: tensor {name:?}", labels.join(" and ")),
             })?;
+            program.name_latest(format!("result {named:?}"));
             results.insert(named.to_string(), outline);
         }
         Ok(Plan { program, results })
@@ -117,48 +180,101 @@ impl Job {
         Ok(self.operands[0].tensors.keys().map(|name| vec![&**name; self.operands.len()]).collect())
     }
 
-    /// Adds one result to the program, and outlines it.
-    fn add(&self, program: &Program, names: &[&str], result: &str) -> Result<Outline> {
-        let (mut inputs, mut dtypes) = (Vec::new(), Vec::new());
-        for (index, (operand, name)) in self.operands.iter().zip(names).enumerate() {
-            let (Outline { dtype, shape, bound }, name) =
-                (&operand.tensors[*name], Self::input_name(index, name));
-            inputs.push(match operand.owner {
-                Some(owner) => program.input(&name, owner, shape, *bound)?,
-                None => program.shared_input(&name, shape, *bound)?,
-            });
-            dtypes.push(*dtype);
-        }
-        let output = match self.operation {
-            Operation::Matmul => inputs[0].matmul(inputs[1]),
-            Operation::Mul => inputs[0] * inputs[1],
-            Operation::Relu => inputs[0].relu(),
-        }?;
-        match self.reveal {
-            Reveal::All => output.reveal(result),
-            Reveal::To(party) => output.reveal_to(party, result),
-            Reveal::None => output.keep(result),
-        }
-        .at({
-            let bounds: Vec<_> =
-                inputs.iter().map(|input| (input.bound() as f32).to_string()).collect();
-            format!("with the bounds {}", bounds.join(" and "))
-        })?;
+    /// Adds one result to the program. Returns its type, and how it is read.
+    fn add(&self, program: &Program, names: &[&str], result: &str) -> Result<(DType, Reading)> {
+        let outlines = self.outlines(names);
+        let audience = match self.reveal {
+            Reveal::All => Audience::All,
+            Reveal::To(party) => Audience::Party(mpc::Seat::new(party, self.parties)?.index()),
+            Reveal::None => Audience::Nobody,
+        };
+        let inputs = self.operands.iter().zip(names).zip(&outlines).enumerate();
+        let inputs = inputs.map(|(index, ((operand, name), outline))| {
+            (Self::input_name(index, name), operand.owner, *outline)
+        });
+        let reading = match self.frac_bits {
+            Some(frac_bits) => self.add_fixed(program, inputs, frac_bits, (result, audience))?,
+            None => {
+                let input = |(name, owner, outline): Input<'_>| {
+                    Floating::input(program, &name, owner, &outline.shape, outline.form.units())
+                };
+                self.add_exact(
+                    &inputs.map(input).collect::<Result<Vec<_>, _>>()?,
+                    &outlines,
+                    (result, audience),
+                )?
+            }
+        };
         // A product may not fit the narrow types of its factors.
-        let dtype = match dtypes[..] {
-            [dtype] => dtype,
-            _ if dtypes.contains(&DType::F64) => DType::F64,
-            _ if dtypes.iter().any(|dtype| dtype.is_float()) => DType::F32,
+        let dtype = match outlines[..] {
+            [only] => only.dtype,
+            _ if outlines.iter().any(|outline| outline.dtype == DType::F64) => DType::F64,
+            _ if outlines.iter().any(|outline| outline.dtype.is_float()) => DType::F32,
             _ => DType::I64,
         };
-        Ok(Outline { dtype, shape: output.shape(), bound: output.bound() })
+        Ok((dtype, reading))
+    }
+
+    /// At the precision that is stated.
+    fn add_fixed<'a>(
+        &self,
+        program: &Program,
+        inputs: impl Iterator<Item = Input<'a>>,
+        frac_bits: u8,
+        (result, audience): (&str, Audience),
+    ) -> Result<Reading, mpc::Error> {
+        let input = |(name, owner, Outline { shape, form, .. }): Input<'_>| {
+            let bound =
+                if let Form::Fixed { bound, .. } = *form { bound } else { program.widest() };
+            program.declare(&name, owner, shape, (frac_bits, bound))
+        };
+        let inputs: Vec<_> = inputs.map(input).collect::<Result<_, _>>()?;
+        let output = match self.operation {
+            Operation::Matmul => inputs[0].matmul(inputs[1])?.within(program.widest()),
+            Operation::Mul => (inputs[0] * inputs[1])?.within(program.widest()),
+            Operation::Relu => inputs[0].relu(),
+        }?;
+        output.output(result, audience, Tolerance::Any)?;
+        Ok(Reading::Stated { bound: output.bound() })
+    }
+
+    /// Without rounding more than the operands are.
+    fn add_exact(
+        &self,
+        inputs: &[Floating<'_>],
+        outlines: &[&Outline],
+        (result, audience): (&str, Audience),
+    ) -> Result<Reading, mpc::Error> {
+        let is_matrix = self.operation == Operation::Matmul;
+        if self.floats(outlines) {
+            let filled = |index: usize| match outlines[index].form {
+                Form::Floating(_) => Ok(inputs[index]),
+                Form::Fixed { .. } => inputs[index].filled(),
+            };
+            let output = if self.operation == Operation::Relu {
+                filled(0)?.relu()
+            } else {
+                filled(0)?.times(filled(1)?, is_matrix)
+            };
+            return output?.output(result, audience).map(|()| Reading::Floating);
+        }
+        let output = match self.operation {
+            Operation::Relu => inputs[0].mantissas().relu(),
+            _ => inputs[0].mantissas().exact_product(inputs[1].mantissas(), is_matrix),
+        };
+        output?
+            .output_exactly(result, audience)
+            .map(|()| Reading::exact(outlines, self.terms(outlines)))
     }
 }
+
+/// An input's name, its owner and its outline.
+type Input<'a> = (String, Option<usize>, &'a Outline);
 
 impl Plan {
     /// Checks, before any work is spent, that the revealed results could be written.
     pub fn check_writable(&self, path: &Path) -> Result<()> {
-        let empty = |(name, &Outline { dtype, .. }): (&String, _)| {
+        let empty = |(name, &(dtype, _)): (&String, _)| {
             Tensor::from_bytes(dtype, &[0], Vec::new()).map(|tensor| (name.clone(), tensor))
         };
         let tensors: Tensors = self.results.iter().map(empty).collect::<Result<_, _>>()?;
@@ -168,23 +284,47 @@ impl Plan {
     /// The results that keep hardly any precision.
     pub fn warnings(&self) -> impl Iterator<Item = Warning> {
         let frac_bits = self.program.frac_bits();
-        self.results.iter().filter_map(move |(name, &Outline { dtype, bound, .. })| {
+        self.results.iter().filter_map(move |(name, &(dtype, reading))| {
+            let Reading::Stated { bound } = reading else { return None };
             let is_coarse =
                 dtype.is_float() && frac_bits > 0 && bound * 2f64.powi(frac_bits.into()) < 16.0;
             is_coarse.then(|| Warning::CoarseResult { tensor: name.clone(), bound, frac_bits })
         })
     }
 
-    /// Runs the whole session as `party`.
+    /// Runs the whole session as `party`. The other hosts do not learn whether its result is refused.
     pub fn run(
         &self,
         mut party: Party<'_>,
         inputs: Values,
-    ) -> Result<(Values, Traffic), mpc::Error> {
-        let outputs = party.run(&self.program, inputs)?.into_iter().map(|(name, value)| {
-            let dtype = self.results[&name].dtype;
-            (name, value.decoding_to(dtype))
-        });
-        Ok((outputs.collect(), party.finish()?))
+    ) -> Result<(Result<Values>, Traffic), mpc::Error> {
+        let outputs = match party.run(&self.program, inputs) {
+            Err(error) if !error.is_verdict() => return Err(error),
+            outputs => outputs,
+        };
+        let read = |(name, value): (String, _)| {
+            let (dtype, reading) = self.results[&name];
+            reading.read(value, dtype).at(format!("result {name:?}")).map(|value| (name, value))
+        };
+        let traffic = party.finish()?;
+        Ok((
+            outputs
+                .map_err(|error| self.explain(error))
+                .and_then(|outputs| outputs.into_iter().map(read).collect()),
+            traffic,
+        ))
+    }
+
+    fn explain(&self, verdict: mpc::Error) -> crate::Error {
+        let message = match verdict {
+            mpc::Error::Overflow { what, limit } => format!(
+                "{what} overflows the range of {limit:.1e}; leave out any option `frac_bits`, and give integers as floats"
+            ),
+            mpc::Error::Vanished { what, .. } => format!(
+                "{what} is too small beside its operands' largest values to be right; treat their small and large values apart"
+            ),
+            other => return other.into(),
+        };
+        crate::Error::new(crate::ErrorKind::Input, message)
     }
 }

@@ -2,14 +2,17 @@
 //! [`mpc::Program`](crate::mpc::Program).
 
 mod compute;
+mod encoding;
 pub(super) mod files;
 mod job;
 mod party;
+mod results;
 mod splitting;
 
 use smart_default::SmartDefault;
 
 pub use self::compute::Computation;
+use self::encoding::Stated;
 pub use self::job::{Job, Operation, Plan, Reveal};
 pub use self::party::{OperandConfig, OperationConfig, Part, Private};
 pub use self::splitting::{Split, reveal, share};
@@ -21,19 +24,21 @@ pub struct ShareOptions {
     /// 2 to 4; by default 2.
     #[default(2)]
     pub parties: u8,
-    /// The fractional bits of the fixed-point numbers; by default 16.
-    #[default(16)]
-    pub frac_bits: u8,
-    /// A public bound on magnitudes: one, or one for each file. By default the next power of two above each
-    /// tensor.
+    /// The fractional bits of fixed-point numbers. By default the precision follows the bound, or without one
+    /// the values.
+    pub frac_bits: Option<u8>,
+    /// A public bound on magnitudes: one, or one for each file. It makes an operation cheaper.
     pub bound: Vec<f32>,
     /// Who is told how far it has come.
     pub progress: Progress,
 }
 
 impl ShareOptions {
-    /// The fractional bits and the bound of file number `index`.
-    fn precision(&self, index: usize) -> (u8, Option<f64>) {
-        (self.frac_bits, self.bound.get(index).or(self.bound.first()).map(|&bound| bound.into()))
+    /// What is stated of file number `index`.
+    fn precision(&self, index: usize) -> Stated {
+        Stated {
+            frac_bits: self.frac_bits,
+            bound: self.bound.get(index).or(self.bound.first()).map(|&bound| bound.into()),
+        }
     }
 }

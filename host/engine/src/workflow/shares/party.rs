@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use super::encoding::{Form, Stated};
 use super::files::{self, ShareFile};
-use super::job::{Job, Operand, Operation, Outline, Plan, Reveal};
+use super::job::{Job, MOST_BITS, Operand, Operation, Outline, Plan, Reveal};
 use crate::kernel::Kernels;
 use crate::mpc::{self, Seat, Value, Values};
-use crate::tensor::{DType, UNNAMED};
+use crate::tensor::{DType, Tensor, UNNAMED};
 use crate::text::count;
 use crate::{Context, Result, Warning, bail, ensure};
 
@@ -15,7 +16,7 @@ use crate::{Context, Result, Warning, bail, ensure};
 #[allow(missing_docs, reason = "docs/computing.md has the config")]
 pub struct OperationConfig {
     pub operation: Operation,
-    pub frac_bits: u8,
+    pub frac_bits: Option<u8>,
     pub reveal: Reveal,
     pub operands: Vec<OperandConfig>,
 }
@@ -35,7 +36,7 @@ pub struct OperandConfig {
 pub struct Private {
     pub owner: usize,
     pub shape: Vec<usize>,
-    pub bound: f64,
+    pub bound: Option<f64>,
 }
 
 /// A party that has read and checked its files, and has yet to connect.
@@ -63,8 +64,14 @@ impl<'a> Part<'a> {
     ) -> Result<Self> {
         let wanted = config.operation.operands();
         ensure!(Options, config.operands.len() == wanted, "it takes {}", count(wanted, "operand"));
-        let mut loader =
-            Loader { config, seat, kernels, warnings: Vec::new(), inputs: Values::new() };
+        let mut loader = Loader {
+            config,
+            seat,
+            kernels,
+            warnings: Vec::new(),
+            inputs: Values::new(),
+            own: Vec::new(),
+        };
         let plan = loader.job(paths)?.plan().at(place.display())?;
         let (Loader { inputs, mut warnings, .. }, party, mut share_file) =
             (loader, seat.index(), None);
@@ -101,6 +108,8 @@ struct Loader<'a> {
     kernels: &'a Kernels,
     warnings: Vec<Warning>,
     inputs: Values,
+    /// The tensors that it has whole: their operands, names and places.
+    own: Vec<(usize, String, String, Tensor)>,
 }
 
 impl Loader<'_> {
@@ -119,7 +128,16 @@ impl Loader<'_> {
             self.operand(index, operand, path.map(PathBuf::as_path))
         });
         let operands = operands.collect::<Result<_, _>>()?;
-        Ok(Job { operation, parties: self.seat.parties(), frac_bits, reveal, operands })
+        let job = Job::new(operation, self.seat.parties(), frac_bits, reveal, operands)?;
+        for (index, name, place, tensor) in std::mem::take(&mut self.own) {
+            let (stated, form) = (
+                self.stated(&self.config.operands[index]),
+                job.operands[index].tensors[&name].form,
+            );
+            let value = stated.encode(tensor, form, &place, self.kernels, &mut self.warnings)?;
+            self.inputs.insert(Job::input_name(index, &name), value);
+        }
+        Ok(job)
     }
 
     fn operand(
@@ -132,44 +150,47 @@ impl Loader<'_> {
             (["[a]", "[b]"][index].into(), config.private.as_ref().map(|p| p.owner));
         let mut operand = Operand { label, owner, tensors: Default::default() };
         let public_name = config.tensor.as_deref().unwrap_or(UNNAMED);
-        if let Some(Private { shape, bound, .. }) = &config.private {
+        if let Some(Private { shape, .. }) = &config.private {
             // The others do not know its type, and f64 loses nothing.
-            let outline = Outline { dtype: DType::F64, shape: shape.clone(), bound: *bound };
+            let outline = Outline {
+                dtype: DType::F64,
+                shape: shape.clone(),
+                form: self.stated(config).form(DType::F64, MOST_BITS),
+            };
             operand.tensors.insert(public_name.into(), outline);
         }
         let Some(path) = path else { return Ok(operand) };
 
         for (name, value) in pick(path, config)? {
             let place = files::place(path, &name);
-            let (name, value) = match &config.private {
-                Some(private) => (public_name, self.encode(&value, private, &place)?),
-                None => {
-                    let outline = self.check_share(&value).at(place)?;
-                    operand.tensors.insert(name.clone(), outline);
-                    (&*name, value)
-                }
-            };
-            self.inputs.insert(Job::input_name(index, name), value);
+            if let Some(Private { shape: wanted, .. }) = &config.private {
+                let tensor = value.to_tensor().at(&place)?;
+                let shape = tensor.shape();
+                ensure!(
+                    Input,
+                    shape == wanted,
+                    "{place}: its shape is {shape:?}, but the session's is {wanted:?}"
+                );
+                self.own.push((index, public_name.into(), place, tensor));
+            } else {
+                operand.tensors.insert(name.clone(), self.check_share(&value).at(place)?);
+                self.inputs.insert(Job::input_name(index, &name), value);
+            }
         }
         Ok(operand)
     }
 
-    fn encode(&mut self, value: &Value, private: &Private, place: &str) -> Result<Value> {
-        let (tensor, wanted) = (value.to_tensor().at(place)?, &private.shape);
-        let shape = tensor.shape();
-        ensure!(
-            Input,
-            shape == wanted,
-            "{place}: its shape is {shape:?}, but the session's is {wanted:?}"
-        );
-        let precision = (self.config.frac_bits, Some(private.bound));
-        files::encode(&tensor, place, precision, self.kernels, &mut self.warnings).map(Value::from)
+    fn stated(&self, operand: &OperandConfig) -> Stated {
+        Stated {
+            frac_bits: self.config.frac_bits,
+            bound: operand.private.as_ref().and_then(|private| private.bound),
+        }
     }
 
     fn check_share(&self, value: &Value) -> Result<Outline, mpc::Error> {
         let Value::Share(share) = value else { return Err(mpc::Error::NotShare) };
-        share.check_fits(self.seat, self.config.frac_bits)?;
-        Ok(Outline { dtype: share.dtype(), shape: share.shape().into(), bound: share.bound() })
+        share.check_fits(self.seat, self.config.frac_bits.unwrap_or(share.frac_bits()))?;
+        Ok(Outline { dtype: share.dtype(), shape: share.shape().into(), form: Form::of(share) })
     }
 }
 

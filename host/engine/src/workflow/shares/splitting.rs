@@ -7,7 +7,7 @@ use hushsum_core::MAX_PARTIES;
 use super::ShareOptions;
 use super::files::{self, ShareFile};
 use crate::kernel::Kernels;
-use crate::mpc::{self, RecordFile, Share, Value};
+use crate::mpc::{self, Fixed, RecordFile, SHARE_BITS, Share, Value};
 use crate::workflow::Progress;
 use crate::{Context, Error, Result, Warning, bail, ensure};
 
@@ -41,7 +41,17 @@ pub fn share(input: &Path, out: &Path, options: &ShareOptions, kernels: &Kernels
     let (tensors, mut max_error) = (records.len(), 0f64);
     let mut split = |value: &Value, place: String| {
         let tensor = value.to_tensor().at(&place)?;
-        let fixed = files::encode(&tensor, &place, options.precision(0), kernels, &mut warnings)?;
+        let stated = options.precision(0);
+        let fixed = match stated.encode(
+            tensor.clone(),
+            stated.form(tensor.dtype(), SHARE_BITS),
+            &place,
+            kernels,
+            &mut warnings,
+        )? {
+            Value::Fixed(fixed) => fixed,
+            _ => Fixed::floating(&tensor)?,
+        };
         let decoded = fixed.decode().at(place)?;
         let errors = tensor.values().zip(decoded.values()).map(|(x, y)| (x - y).abs());
         max_error = errors.fold(max_error, f64::max);

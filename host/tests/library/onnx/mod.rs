@@ -1,12 +1,51 @@
 //! Models through the library. The commands' tests and `.ci/run onnx` cover the rest.
 
+mod cases;
+#[path = "../../common/graph.rs"]
+mod graph;
+mod random;
+
+use std::thread;
+
 use hushsum::kernel::{Kernels, SecretBytes};
-use hushsum::mpc::{Channel, MemoryChannel};
-use hushsum::onnx::{self, Error, Model, Plan, Settings};
-use hushsum::tensor::{Tensor, TensorFile, Tensors};
+use hushsum::mpc::{self, Channel, MemoryChannel, Seat};
+use hushsum::onnx::{self, Error, Model, Plan, Server, Settings};
+use hushsum::tensor::{DType, Tensor, TensorFile, Tensors};
+
+use self::graph::{Attribute, Graph};
 
 fn file(name: &str) -> String {
     format!("{}/tests/files/models/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The output, for a client that has no private weights and so cannot compare. No party may notice a refusal.
+fn ask(graph: &Graph, dtype: DType, settings: Settings) -> Result<Tensor, Error> {
+    let (model, kernels) = (Model::from_bytes(graph.to_bytes(dtype))?, &Kernels::default());
+    let shown = if settings.owner.is_some() { model.without_weights() } else { model.clone() };
+    let plan = Plan::new(&shown, &graph.inputs, settings)?;
+    let server = |seat| {
+        let model = if settings.owner == Some(seat) { &model } else { &shown };
+        Server::new(model.clone(), settings, Seat::new(seat, settings.parties).unwrap()).unwrap()
+    };
+    let servers = &Vec::from_iter((0..settings.parties).map(server));
+    thread::scope(|scope| {
+        let connect = || {
+            let attend = |server| {
+                let [near, far] = MemoryChannel::pair();
+                scope.spawn(move || Server::attend(server, &far));
+                near
+            };
+            let serve = |party: &mut mpc::Party<'_>| {
+                servers[party.seat().index()].run(party, Some(1), &mut drop)
+            };
+            scope.spawn(move || mpc::in_memory(settings.parties, kernels, serve).unwrap());
+            Ok(servers.iter().map(attend).collect())
+        };
+        Ok(onnx::ask(&plan, &graph.inputs, kernels, connect, |_, _| ())?
+            .outputs
+            .remove("y")
+            .unwrap())
+    })
 }
 
 fn growing(value: f32) -> (Model, Tensors) {

@@ -1,0 +1,212 @@
+//! A walk through a graph that adds each node to a program.
+
+use std::collections::HashMap;
+
+use super::builder::Builder;
+use super::call::Call;
+use super::error::{Result, in_node, invalid, require};
+use super::graph::{Graph, Step, named};
+use super::operators::{self, Role, normalisation, within_type};
+use super::proto::Node;
+use super::value::{Known, Value};
+use crate::mpc::{Shared, Tolerance};
+use crate::tensor::DType;
+
+/// A value, and what travels with it.
+#[derive(Clone)]
+pub struct Slot<'p> {
+    /// After a curve, only its shape is right.
+    pub value: Value<'p>,
+    pub dtype: DType,
+    mask: Option<Known>,
+    /// After a curve: what the client is sent, and what it does to that.
+    pub last: Option<(Shared<'p>, Ending)>,
+}
+
+/// What the client does to an output.
+#[derive(Clone)]
+pub struct Ending {
+    pub tolerance: Tolerance,
+    /// It adds this first.
+    mask: Option<Known>,
+    /// Nodes, each with its further inputs.
+    nodes: Vec<(usize, Vec<Option<Known>>)>,
+}
+
+impl<'p> Slot<'p> {
+    pub fn new(value: Value<'p>, dtype: DType) -> Self {
+        Self {
+            dtype: value.known().map_or(dtype, |known| known.dtype),
+            value,
+            mask: None,
+            last: None,
+        }
+    }
+
+    pub fn is_masked(&self) -> bool {
+        self.mask.is_some()
+    }
+}
+
+impl Ending {
+    pub fn apply(&self, graph: &Graph, builder: &Builder<'_>, result: Known) -> Result<Known> {
+        let masked = self
+            .mask
+            .as_ref()
+            .map_or(Ok(result.clone()), |mask| result.zip(mask, |x, mask| x + mask))?;
+        self.nodes.iter().try_fold(masked, |x, (node, further)| {
+            let (node, x) = (&graph.nodes[*node], Known { dtype: DType::F64, ..x });
+            let inputs = [Some(x)]
+                .iter()
+                .chain(further)
+                .map(|input| input.clone().map(Value::from))
+                .collect();
+            Ok(in_node(node, operator(node).lower(&Call::new(builder, graph.opset, node, inputs)))?
+                [0]
+            .known()?
+            .clone())
+        })
+    }
+}
+
+const NO_MASK: &str = "a constant that is too negative for the bound may come only just before MaxPool or a final Softmax";
+
+fn operator(node: &Node) -> &'static operators::Operator {
+    operators::find(node).expect("a model has only operators that are supported")
+}
+
+/// Takes every step, shows `observer` its results, and returns the outputs.
+pub fn lower<'p>(
+    graph: &Graph,
+    builder: &Builder<'p>,
+    inputs: Vec<Slot<'p>>,
+    mut observer: impl FnMut(Step, &[(&str, Slot<'p>)]),
+) -> Result<Vec<Slot<'p>>> {
+    let nodes =
+        |step: &Step| [step.node].into_iter().chain(step.folded).map(|index| &graph.nodes[index]);
+    let mut last_uses = HashMap::new();
+    for (place, step) in graph.steps.iter().enumerate() {
+        last_uses.extend(
+            nodes(step).flat_map(|node| named(&node.inputs)).map(|(_, name)| (name, place)),
+        );
+    }
+    let read = last_uses.clone();
+    last_uses.extend(graph.outputs.iter().map(|output| (&*output.name, usize::MAX)));
+    let mut slots = HashMap::<&str, Slot<'p>>::from_iter(
+        graph.inputs.iter().map(|input| &*input.name).zip(inputs),
+    );
+    // Constants are read where they are used, so that few are in memory as f64 at once.
+    let find = |slots: &HashMap<&str, Slot<'p>>, name: &str| match graph.constants.get(name) {
+        None => Ok(slots.get(name).filter(|_| !name.is_empty()).cloned()),
+        Some(constant) => {
+            let tensor = constant.read().map_err(|error| invalid!("constant {name:?}: {error}"))?;
+            let is_private = builder.owner.is_some() && graph.weights.contains(name);
+            Ok(Some(Slot::new(Known { is_private, ..Known::from(&tensor) }.into(), tensor.dtype())))
+        }
+    };
+    for (place, step) in graph.steps.iter().enumerate() {
+        let call = |index: usize| -> Result<(Call<'_, 'p>, Vec<Option<Slot<'p>>>)> {
+            let node = &graph.nodes[index];
+            let inputs: Vec<_> =
+                node.inputs.iter().map(|name| find(&slots, name)).collect::<Result<_>>()?;
+            let values = inputs.iter().map(|slot| Some(slot.as_ref()?.value.clone())).collect();
+            let dtypes = inputs
+                .iter()
+                .map(|slot| slot.as_ref().map_or(DType::F64, |slot| slot.dtype))
+                .collect();
+            Ok((Call { dtypes, ..Call::new(builder, graph.opset, node, values) }, inputs))
+        };
+        let (node, norm) = (&graph.nodes[step.node], step.folded.map(|index| &graph.nodes[index]));
+        let fold = |index| {
+            in_node(&graph.nodes[index], call(index).and_then(|(call, _)| normalisation(&call)))
+        };
+        let (folded, outputs) = (step.folded.map(fold).transpose()?, &norm.unwrap_or(node).outputs);
+        let is_read = outputs.iter().any(|name| read.contains_key(&**name));
+        let results = call(step.node).and_then(|(call, inputs)| {
+            take_step(Call { folded, ..call }, step.node, &inputs, is_read)
+        });
+        let results = outputs.iter().map(String::as_str).zip(in_node(node, results)?);
+        let results = Vec::from_iter(results.filter(|(name, _)| last_uses.contains_key(name)));
+        observer(*step, &results);
+        for (_, name) in nodes(step)
+            .flat_map(|node| named(&node.inputs))
+            .filter(|(_, name)| last_uses[name] == place)
+        {
+            slots.remove(name);
+        }
+        slots.extend(results);
+    }
+    let output = |name: &str| {
+        let slot = find(&slots, name)?.ok_or_else(|| invalid!("nothing makes {name:?}"))?;
+        require!(slot.mask.is_none(), "output {name:?}: {NO_MASK}");
+        Ok(slot)
+    };
+    graph.outputs.iter().map(|port| output(&port.name)).collect()
+}
+
+/// A result that no other node reads is only an output.
+fn take_step<'p>(
+    call: Call<'_, 'p>,
+    index: usize,
+    inputs: &[Option<Slot<'p>>],
+    is_read: bool,
+) -> Result<Vec<Slot<'p>>> {
+    let (name, operator, dtype) = (&*call.node.operator, operator(call.node), call.dtype());
+    let is_cast = name.starts_with("Cast");
+    let first = inputs.first().cloned().flatten().filter(|_| !["Shape", "Size"].contains(&name));
+    if let Some(Slot { value: value @ Value::Secret(shared), mask, last, .. }) = &first {
+        let start =
+            |tolerance| (*shared, Ending { tolerance, mask: mask.clone(), nodes: Vec::new() });
+        let ending = match (last.clone(), operator.role) {
+            (None, Role::Curve(tolerance)) => Some(start(tolerance)),
+            (last, _) => last,
+        };
+        if let Some((source, mut ending)) = ending {
+            require!(
+                !is_cast || dtype.is_float(),
+                "the result of a curve cannot be cast to {dtype}"
+            );
+            let like = |place| Known::new(call.dtypes[place], &[], [0.0]);
+            let further = (1..inputs.len())
+                .map(|place| Some(call.optional(place)?.known().map_or(like(place), Known::clone)));
+            ending.nodes.push((index, further.collect()));
+            let is_moved = matches!(operator.role, Role::Reshaping | Role::Picking);
+            let value = if is_moved { operator.lower(&call)?.remove(0) } else { value.clone() };
+            return Ok(vec![Slot { value, dtype, mask: None, last: Some((source, ending)) }]);
+        }
+        // The client rounds an output to its type anyway.
+        if ["Identity", "Dropout"].contains(&name)
+            || is_cast && dtype.is_float() && (!is_read || dtype.bytes() >= 4)
+        {
+            if !is_cast {
+                operator.lower(&call)?;
+            }
+            return Ok(vec![Slot { value: value.clone(), dtype, mask: mask.clone(), last: None }]);
+        }
+    }
+    let mut masks =
+        inputs.iter().flatten().filter_map(|slot| slot.mask.clone()).filter(|_| first.is_some());
+    let mask = masks.next();
+    require!(
+        masks.next().is_none() && (mask.is_none() || ["Add", "MaxPool"].contains(&name)),
+        "{NO_MASK}"
+    );
+    call.mask.set(mask);
+    let finish = |value| {
+        let Value::Secret(mut shared) = value else { return Ok(Slot::new(value, dtype)) };
+        require!(
+            dtype.is_float() || operator.role != Role::Fractional,
+            "on shares it is only for floats, and not for {dtype}"
+        );
+        match call.owner {
+            // The client's run in the clear shows if that is false.
+            None => shared = shared.confined(),
+            Some(_) if !dtype.is_float() && operator.role == Role::Arithmetic => {
+                shared = within_type(shared, dtype, call.program.widest())?
+            }
+            Some(_) => (),
+        }
+        Ok(Slot { mask: call.mask.take(), ..Slot::new(Value::Secret(shared), dtype) })
+    };
+    operator.lower(&call)?.into_iter().map(finish).collect()
+}
