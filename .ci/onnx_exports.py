@@ -1,4 +1,4 @@
-"""Export vision networks with both of PyTorch's exporters, and compare runs on shares with PyTorch's.
+"""Compare vision networks on shares with PyTorch, from both of its exporters.
 
 Then plant an overflow in each layer of a ResNet-18 with private weights, and see it caught.
 """
@@ -32,7 +32,7 @@ SIDE = 64
 
 
 def build(library: str, name: str) -> Any:
-    """With random weights, and batch norms that have seen data as those of a trained network have."""
+    """With random weights, and batch norms that have seen data."""
     torch.manual_seed(0)
     if library == "segmentation":
         kind = getattr(segmentation, name)
@@ -67,16 +67,16 @@ def check_network(binary: str, library: str, name: str) -> None:
 
 
 def planted(model: ModelProto, layer: int) -> ModelProto:
-    """One channel of the layer is 1e5 times as large, after an input that is too; and then as it was."""
+    """One channel of the layer overflows, though its input fits and its result is scaled back."""
     copy = ModelProto()
     copy.CopyFrom(model)
-    node, gain = copy.graph.node[layer], np.float32(1e5)
+    node, gain = copy.graph.node[layer], np.array(1e5, "f4")
     weights = next(tensor for tensor in copy.graph.initializer if tensor.name == node.input[1])
     values = numpy_helper.to_array(weights).copy()
     values[0] *= np.float32(2e4) / np.abs(values[0]).max()
     weights.CopyFrom(numpy_helper.from_array(values, weights.name))
     copy.graph.initializer.extend(
-        [numpy_helper.from_array(gain, "gain"), numpy_helper.from_array(1 / gain, "loss")]
+        [numpy_helper.from_array(gain, "gain"), numpy_helper.from_array(np.array(1 / gain), "loss")]
     )
     nodes = list(copy.graph.node)
     before = helper.make_node("Mul", [node.input[0], "gain"], ["large"])
@@ -84,7 +84,9 @@ def planted(model: ModelProto, layer: int) -> ModelProto:
     node.input[0], node.output[0] = "large", "larger"
     nodes[layer : layer + 1] = [before, node, after]
     copy.graph.CopyFrom(
-        helper.make_graph(nodes, "planted", copy.graph.input, copy.graph.output, copy.graph.initializer)
+        helper.make_graph(
+            nodes, "planted", copy.graph.input, copy.graph.output, copy.graph.initializer
+        )
     )
     return copy
 
@@ -94,10 +96,10 @@ def check_overflows(binary: str, step: int) -> None:
     model = export(build("torchvision", "resnet18"), image, dynamo=False)
     layers = [i for i, node in enumerate(model.graph.node) if node.op_type in ("Conv", "Gemm")]
     for layer in layers[::step]:
-        # The check on shares speaks before the client's own run in the clear could.
         got = infer(binary, planted(model, layer), {"x": image.numpy()}, ["--private-weights"])
         name = model.graph.node[layer].name
-        if not isinstance(got, str) or f'node "{name}"' not in got or "overflows" not in got:
+        # Only the client's own run in the clear could say what the layer reaches.
+        if f'node "{name}"' not in got or "overflows" not in got or "reaches" in got:
             sys.exit(f"an overflow in {name} gave: {got}")
     print(f"an overflow is caught in each of {len(layers[::step])} layers of ResNet-18")
 

@@ -16,9 +16,10 @@ WHOLE_WORD = 7e13
 HERE = Path(__file__).parent
 
 
-def ours(binary: Path, operation: str, files: list[Path], *options: object) -> Any:
+def ours(binary: Path, operation: str, files: list[Path], bound: float | None) -> Any:
     """Compute on one thread for each host, and check the result against NumPy's."""
     out = files[0].with_name("result.npy")
+    options = ["--bound", bound] if bound else []
     command = [binary, "compute", operation, *files, "-o", out, "--json", *options]
     report = json.loads(output([*command, "--backend", "cpu", "--threads", 1]))
     inputs = [np.load(file) for file in files]
@@ -52,19 +53,21 @@ def main() -> None:
             [(a, (side, side)), (b, (side, side)), (x, (values,))]
         ):
             np.save(file, np.random.default_rng(seed).standard_normal(shape).astype(np.float32))
-        for operation, files, bounds in [
-            ("matmul", [a, b], [8.0]),
-            ("relu", [x], [8.0, WHOLE_WORD]),
-        ]:
+        work: list[tuple[str, list[Path], list[float | None]]] = [
+            ("matmul", [a, b], [8.0, None]),
+            ("relu", [x], [8.0, WHOLE_WORD, None]),
+        ]
+        for operation, files, bounds in work:
             runs = [
                 (
-                    [ours(arguments.binary, operation, files, "--bound", c) for c in bounds],
+                    [ours(arguments.binary, operation, files, bound) for bound in bounds],
                     [json.loads(output([*peer, operation, *files])) for _, peer in peers],
                 )
                 for _ in range(turns)
             ]
             for i, bound in enumerate(bounds):
-                label = f"{operation} within {bound:g}, {runs[0][0][i]['round_trips']} round trips"
+                within = f"within {bound:g}" if bound else "with no bound"
+                label = f"{operation} {within}, {runs[0][0][i]['round_trips']} round trips"
                 if not peers:
                     print(f"| {label} | {1e3 * runs[0][0][i]['cpu_seconds']:.4g} ms | | |")
                 for j, (name, _) in enumerate(peers):

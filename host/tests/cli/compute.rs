@@ -83,6 +83,8 @@ fn precision_follows_the_data() {
         ("mul", &[0.1, 0.0], &[0.0, 0.3], &[0.0, 0.0]),
         ("matmul", &[1e100, 2e100], &[3e50, -1e50], &[1e150]),
         ("matmul", &[1e6, 1e-5], &[1e-5, 1e6], &[20.0]),
+        ("matmul", &[1.5, -1.5], &[3.0, 3.0], &[0.0]),
+        ("matmul", &[0.1, 1e-30], &[0.0, 0.0], &[0.0]),
         ("relu", &[-1e6, 1e-5], &[], &[0.0, 1e-5]),
         ("relu", &[-0.1], &[], &[0.0]),
     ] {
@@ -101,6 +103,16 @@ fn precision_follows_the_data() {
         &["result \"x\" is too small beside"],
     );
     folder.refuses(&compute("relu", &[-1.0, 1e-30], &[]), &["too small beside"]);
+    folder.refuses(
+        &compute("matmul", &[1.0, 1e-20, -3e-20], &[0.0, 1.0, 1.0]),
+        &["too small beside"],
+    );
+    for operation in ["mul", "matmul"] {
+        folder.refuses(
+            &(compute(operation, &[1.0, 1e-9], &[0.0, 1.0]) + " --bound 1"),
+            &["too small for the bounds"],
+        );
+    }
     for size in [1e200, 1e-200] {
         folder.refuses(
             &compute("mul", &[size], &[size]),

@@ -141,6 +141,79 @@ fn share_files_go_in_and_come_out() {
     session.folder.refuses(&format!("{party} {} -o y.npy", files(0)), &["only safetensors"]);
 }
 
+/// Runs `job` with these arguments for the three parties, and returns how each ended.
+fn run_job(session: &Session, job: &str, arguments: [&str; 3]) -> [(Option<i32>, String); 3] {
+    session.save("s.toml", session.config(job));
+    let parties =
+        [0, 1, 2].map(|i| session.start_with(i, "s.toml", &format!("{i}.pem"), arguments[i]));
+    session.start(3).succeeds();
+    parties.map(Running::outcome)
+}
+
+#[test]
+fn no_bound_is_needed_and_only_the_receiver_learns_of_a_refusal() {
+    let (session, fine) = (Session::new(""), (Some(0), String::new()));
+    let job = "operation = 'mul'\nreveal = 2\na = { owner = 0, shape = [2] }\nb = { owner = 1, shape = [2] }";
+    let folder = session.folder.write("a", [("x", vector(&[2e-25, 1e-60]))]);
+    folder.write("b", [("x", vector(&[3e40, 0.0]))]).write("c", [("x", vector(&[0.0, 1.0]))]);
+    assert_eq!(run_job(&session, job, ["a", "b", "-o z"]), [(); 3].map(|()| fine.clone()));
+    assert!((folder.values("z")[0] / 6e15 - 1.0).abs() < 1e-14);
+
+    let [first, second, (code, message)] = run_job(&session, job, ["a", "c", "-o y"]);
+    assert_eq!((first, second, code), (fine.clone(), fine, Some(1)));
+    assert!(message.contains("is too small") && !folder.path("y").exists(), "{message}");
+}
+
+#[test]
+fn shares_of_any_form_go_through_one_operation_after_another() {
+    let session = Session::new("");
+    let folder = session
+        .folder
+        .write("a", [("x", vector(&[3e-20, -5e-21]))])
+        .write("n", [("x", vector(&[7i64, -40_000]))]);
+    folder
+        .write("old", [("x", vector(&[1.5, 2.0]))])
+        .write("lost", [("x", vector(&[1.0, 1e-40]))])
+        .write("pick", [("x", vector(&[0.0, 1.0]))]);
+    for options in ["a", "n", "lost", "pick", "old --frac-bits 16 --bound 4"] {
+        folder.json(&format!("share {options} --parties 3"));
+    }
+    let multiply = |a: &str, b: &str, out: &str| {
+        let files = [0, 1, 2].map(|i| {
+            format!(
+                "{a}.share{i}.safetensors {b}.share{i}.safetensors -o {out}.share{i}.safetensors"
+            )
+        });
+        let job = "operation = 'mul'\nreveal = 'none'\na.owner = 'shares'\nb.owner = 'shares'";
+        assert!(
+            run_job(&session, job, files.each_ref().map(String::as_str))
+                .iter()
+                .all(|outcome| *outcome == (Some(0), String::new()))
+        );
+        format!(
+            "reveal {out}.share0.safetensors {out}.share1.safetensors {out}.share2.safetensors -o {out}"
+        )
+    };
+    folder.json(&multiply("n", "n", "nn"));
+    assert_eq!(folder.read("nn").tensors["x"], vector(&[49, 1_600_000_000i64]));
+    multiply("a", "nn", "p");
+    folder.json(&multiply("p", "old", "q"));
+    let expected = [3e-20 * 49.0 * 1.5, -5e-21 * 1.6e9 * 2.0];
+    assert!(
+        folder.values("q").iter().zip(expected).all(|(a, b)| (a / b - 1.0).abs() < 1e-6),
+        "{:?}",
+        folder.values("q")
+    );
+
+    // The square of 1e-40 is lost beside that of 1, which shows only when it is picked out.
+    folder.json(&multiply("lost", "lost", "t"));
+    for line in
+        [multiply("lost", "pick", "r"), multiply("r", "old", "s"), multiply("t", "pick", "u")]
+    {
+        folder.refuses(&line, &["overflowed or vanished"]);
+    }
+}
+
 /// A session that is busy for a good while after it has connected.
 fn busy_hosts() -> (Session, Vec<Running>) {
     let session = Session::new(&format!("timeout = 3\n{}", PRODUCT.replace("3, 3", "3000, 3000")));

@@ -50,7 +50,9 @@ fn a_split_u_net_from_both_exporters() {
                 folder.json(&format!("infer {model} {FEATURES} -o mask.safetensors {options}"));
             assert_is_the_mask(&folder, "mask.safetensors");
             assert_eq!(folder.read("mask.safetensors").tensors["mask"].shape(), [2, 2, 32, 32]);
-            assert!(number(&report["upload_bytes"]) < 8.0 * values + 500.0, "{report}");
+            // Under private weights, each value's rounding error goes with it.
+            let each = if options.contains("private") { 16.0 } else { 8.0 };
+            assert!(number(&report["upload_bytes"]) < each * values + 500.0, "{report}");
 
             let layers = report["layers"].as_array().unwrap();
             let sum = |key: &str| layers.iter().map(|layer| number(&layer[key])).sum::<f64>();

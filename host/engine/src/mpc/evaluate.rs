@@ -7,6 +7,7 @@ use hushsum_core::mask::Seed;
 use hushsum_core::mpc::Tape;
 use hushsum_core::wire::Digest;
 
+use super::algebra::checking::Rounded;
 use super::algebra::wide::{self, Halves};
 use super::algebra::{Multiplier, checking};
 use super::cost::{Cost, Meter};
@@ -36,12 +37,12 @@ impl Tapes {
     fn jitter(
         &self,
         words: &mut [u64],
-        mask: &[u64],
+        rounded: Rounded<'_>,
         Noise { node, twin }: Noise,
         multiplier: Multiplier<'_>,
     ) {
         let (sign, seed) = (1 - 2 * (twin % 2) as i64, self.common(node, 1 + twin / 2));
-        checking::jitter(words, mask, sign, &seed, multiplier.kernels);
+        checking::jitter(words, rounded, sign, &seed, multiplier.kernels);
     }
 }
 
@@ -152,10 +153,22 @@ impl<'a> Evaluation<'a> {
                 let shapes = operands.iter().map(|&operand| nodes[operand].shape.as_slice());
                 self.shares[index] = Some(linear.apply(shapes.zip(shares).collect(), shape));
             }
-            Op::Scale { product, factor, factor_first, rounded, noise } => {
-                let moved = rounded.as_ref().zip(*noise).map(|(mask, noise)| {
+            Op::Scale { product, factor, factor_first, rounded, noise, in_pieces } => {
+                if let Some(bits) = *in_pieces {
+                    self.set(
+                        index,
+                        product.in_pieces(
+                            multiplier,
+                            &shares[0],
+                            (factor.words(), *factor_first),
+                            bits,
+                        )?,
+                    );
+                    return Ok(None);
+                }
+                let moved = rounded.as_ref().zip(*noise).map(|(rests, noise)| {
                     let mut moved = factor.words().clone();
-                    tapes.jitter(&mut moved, mask.words(), noise, multiplier);
+                    tapes.jitter(&mut moved, Rounded::Off(rests.words()), noise, multiplier);
                     moved
                 });
                 let (factor, side) =
@@ -213,19 +226,21 @@ impl<'a> Evaluation<'a> {
         match *local {
             Local::Extend => wide::extend(&shares[0]),
             Local::Shift(bits) | Local::Narrow(bits) => wide::shift(&wide(), bits, seat.is_last()),
-            Local::Project { block, signed } => {
+            Local::Project { block, rows, signed } => {
                 let sums = checking::project(
                     Wide::all(&wide()),
-                    block,
+                    [block, rows],
                     signed,
                     &tapes.common(index, 0),
                     multiplier.kernels,
                 );
                 if node.is_wide { sums } else { wide::shift(&sums, 0, false) }
             }
-            Local::Jitter(noise) => {
+            Local::Jitter { noise, by_flag } => {
                 let mut words = Rc::unwrap_or_clone(shares.remove(0));
-                tapes.jitter(&mut words, &shares[0], noise, *multiplier);
+                let rounded =
+                    if by_flag { Rounded::If(shares[0][0]) } else { Rounded::Off(&shares[0]) };
+                tapes.jitter(&mut words, rounded, noise, *multiplier);
                 words
             }
         }

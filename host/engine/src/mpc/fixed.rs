@@ -64,16 +64,18 @@ impl Fixed {
         Self::floating_in(tensor, SHARE_BITS)
     }
 
-    /// The same with so many `bits`, at most 61. Only a zero becomes 0.
+    /// The same with so many `bits`, at most 61. A value that is rounded gets an odd word, so only a zero
+    /// becomes 0, and even words are exact.
     pub(crate) fn floating_in(tensor: &Tensor, bits: u8) -> Result<Self, Error> {
         let field = |x: f64| (x.abs().to_bits() >> 52).max(1);
         let (top, mut words) = (field(tensor.peak()?), SecretWords::zeros(tensor.values().len()));
         for (word, x) in words.iter_mut().zip(tensor.values()) {
             let mantissa = x.abs().to_bits() - ((field(x) - 1) << 52);
-            let dropped = (63 - u64::from(bits) + top - field(x)).min(65);
-            let size = (((u128::from(mantissa << 10) >> (dropped - 1)) + 1) >> 1) as u64;
+            let dropped = (63 - u64::from(bits) + top - field(x)).min(64);
+            let parts = u128::from(mantissa << 10) << (64 - dropped);
+            let size = (parts >> 64) as u64 | (parts as u64).min(1);
             let sign = (x.to_bits() >> 63).wrapping_neg();
-            *word = (size.max(mantissa.min(1)) ^ sign).wrapping_sub(sign);
+            *word = (size ^ sign).wrapping_sub(sign);
         }
         let hidden = SecretWords::copy_of(&[0, top.wrapping_sub(1022 + u64::from(bits))]);
         Ok(Self {
@@ -140,6 +142,15 @@ impl Fixed {
     pub(crate) fn exponent(&self) -> i32 {
         let hidden = self.hidden.get(1).map_or(0, |&word| (word as i64).clamp(-1 << 20, 1 << 20));
         hidden as i32 - i32::from(self.frac_bits)
+    }
+
+    /// With one unit where the encoded `tensor` has a value that was rounded to 0.
+    pub(crate) fn keeping_nonzero(mut self, tensor: &Tensor) -> Self {
+        for (word, x) in self.words.iter_mut().zip(tensor.values()) {
+            let sign = u64::from(x > 0.0).wrapping_sub((x < 0.0).into());
+            *word |= sign & u64::from(*word == 0).wrapping_neg();
+        }
+        self
     }
 
     /// What the run that made it has found wrong.

@@ -1,5 +1,6 @@
 //! A party's inputs, checked against what the program says of them.
 
+use super::algebra::checking::rounded_off;
 use super::error::ensure_shape;
 use super::evaluate::Evaluation;
 use super::fixed::{real, units_of};
@@ -77,15 +78,17 @@ fn take(
         ),
     }
     if let Part::Rounded { frac_bits } = part {
-        let (mut mask, scale) =
+        let (mut rests, scale) =
             (SecretWords::zeros(node.values()), libm::ldexp(1.0, frac_bits.into()));
         let tensor = match value {
             Value::Plain(tensor) => tensor,
             _ => &value.to_tensor()?,
         };
-        let is_rounded = |units: f64| u64::from(units != units as i64 as f64);
-        mask.iter_mut().zip(tensor.values()).for_each(|(mask, x)| *mask = is_rounded(x * scale));
-        return Ok(mask);
+        rests
+            .iter_mut()
+            .zip(tensor.values())
+            .for_each(|(rest, x)| *rest = rounded_off(x * scale) as u64);
+        return Ok(rests);
     }
     let fixed = match (inputs.remove(name).ok_or(Error::Missing)?, part) {
         (Value::Share(share), _) => {

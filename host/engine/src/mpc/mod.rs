@@ -57,6 +57,8 @@ mod verdict;
 pub use hushsum_core::mpc::{Fault, Host, Seat};
 
 pub use self::algebra::Conv2d;
+#[cfg(feature = "onnx")]
+pub(crate) use self::algebra::checking::rounded_off;
 pub(crate) use self::algebra::{broadcast, take};
 pub use self::cost::Cost;
 pub use self::dealer::deal;

@@ -9,10 +9,12 @@ use super::value::{Known, Value, sized};
 use crate::mpc::{self, Conv2d, Program, Shared, broadcast};
 use crate::tensor::{DType, Tensor};
 
-/// Weights are often smaller than activations, so a private factor has so many more fractional bits.
+/// Weights are often smaller than activations, so a private factor has up to so many more fractional bits.
 const FINER_BITS: u8 = 4;
+/// It gives bits up so that a long sum of its products cannot wrap, but only down to this many.
+const USUAL_BITS: u8 = 38;
 /// Constants are held as `f64`, whose integers end here.
-const MAX_INTEGER: f64 = (1u64 << 53) as f64;
+const MAX_INTEGER: f64 = ((1u64 << 53) - 1) as f64;
 
 pub struct Builder<'p> {
     pub program: &'p Program,
@@ -41,12 +43,9 @@ impl<'p> Builder<'p> {
         };
         let bound = if known.dtype.is_float() { bound } else { bound.min(MAX_INTEGER) };
         let Some(owner) = self.owner.filter(|_| known.is_private) else {
-            require!(
-                known.dtype.is_float() || known.peak() <= MAX_INTEGER,
-                "an integer constant is beyond 2^53"
-            );
-            require!(known.peak().is_finite(), "a constant holds a NaN or an infinity");
-            return Ok(self.program.numbers(&known.shape, known.values.iter().copied())?);
+            exact(known.clone())?;
+
+            return Ok(self.program.numbers(&known.shape, known.values.clone())?);
         };
         let weights = self.has_weights.then(|| {
             let tensor = known.to_tensor()?;
@@ -99,7 +98,7 @@ impl<'p> Builder<'p> {
     pub fn multiply(&self, x: &Value<'p>, y: &Value<'p>) -> Result<Value<'p>> {
         sized(&broadcast(&x.shape(), &y.shape())?)?;
         match (x, y) {
-            (Value::Known(x), Value::Known(y)) => Ok(x.zip(y, |x, y| x * y)?.into()),
+            (Value::Known(x), Value::Known(y)) => exact(x.zip(y, |x, y| x * y)?),
             _ => self.product(x, y, 1, &|x, y| x * y),
         }
     }
@@ -206,7 +205,7 @@ impl<'p> Builder<'p> {
     ) -> Result<Value<'p>> {
         sized(&broadcast(&x.shape(), &y.shape())?)?;
         Ok(match (x, y) {
-            (Value::Known(x), Value::Known(y)) => x.zip(y, clear)?.into(),
+            (Value::Known(x), Value::Known(y)) => exact(x.zip(y, clear)?)?,
             _ => Value::Secret(shared(self.secret(x)?, self.secret(y)?)?),
         })
     }
@@ -219,11 +218,24 @@ impl<'p> Builder<'p> {
         terms: usize,
         product: Product<'_, 'p>,
     ) -> Result<Value<'p>> {
-        let frac_bits = self.program.frac_bits();
-        let frac_bits = frac_bits + if frac_bits == 0 { 0 } else { FINER_BITS };
+        let most =
+            self.program.frac_bits() + if self.program.frac_bits() == 0 { 0 } else { FINER_BITS };
+        let fitting = (USUAL_BITS..=most)
+            .rev()
+            .find(|&bits| self.program.widest_factor(bits, terms) >= self.bound);
+        let frac_bits = fitting.unwrap_or(most.min(USUAL_BITS));
         let precision = (frac_bits, self.bound.min(self.program.widest_factor(frac_bits, terms)));
         let result = product(self.operand(x, precision)?, self.operand(y, precision)?)?;
         sized(&result.shape())?;
         Ok(Value::Secret(result))
+    }
+}
+
+/// Refuses a constant that has been worked out with too few digits for its integers.
+fn exact<'p>(known: Known) -> Result<Value<'p>> {
+    match known.dtype.is_float() || known.peak() <= MAX_INTEGER {
+        true => Ok(known.into()),
+        false if known.is_private => Err(Error::Weights(mpc::Error::BeyondBound(MAX_INTEGER))),
+        false => Err(invalid!("an integer constant is beyond 2^53")),
     }
 }

@@ -72,7 +72,11 @@ impl Answer {
             run_in_clear(plan, inputs, |name, clear| _ = peaks.insert(name, peak_of(clear)))?;
         for ((output, found), clear) in plan.model.outputs().zip(&self.numbers).zip(expected) {
             let (peak, error) = (peak_of(&clear), error_of(&clear, &found.shape, &found.values));
-            if error > OUTPUT_TOLERANCE * peak || error.is_infinite() {
+            require!(peak.is_finite(), "output {output:?} is not finite, even in the clear");
+            // Integers are exact, as far as an f64 can tell.
+            if error
+                > peak * if clear.dtype.is_float() { OUTPUT_TOLERANCE } else { 4.0 * f64::EPSILON }
+            {
                 return Err(cause(plan, &peaks)
                     .unwrap_or(Error::Differs { output: output.into(), share: error / peak }));
             }
@@ -95,9 +99,9 @@ fn cause(plan: &Plan, peaks: &HashMap<&str, f64>) -> Option<Error> {
     });
     let faintest = faint.min_by(|(_, a), (_, b)| a.total_cmp(b));
     let found = beyond
-        .map(|(place, _)| (Concern::Overflow, place))
-        .or(faintest.map(|(place, _)| (Concern::Precision, place)));
-    found.map(|(concern, place)| plan.blame(concern, place.clone()))
+        .map(|place| (Concern::Overflow, place))
+        .or(faintest.map(|place| (Concern::Precision, place)));
+    found.map(|(concern, (place, peak))| plan.blame(concern, place.clone(), Some(*peak)))
 }
 
 /// A NaN must not be passed over.

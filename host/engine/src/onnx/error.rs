@@ -37,15 +37,19 @@ pub enum Error {
     #[error("output {0:?} is beyond its bound, so some layer was too; state a larger bound")]
     BeyondBound(String),
 
+    /// Only a run in the clear knows the `peak`.
     #[error(
-        "{place} overflows the bound of {bound:.1e}; state a larger one with option `bound`, or in a session's config"
+        "{place} overflows the bound of {bound:.1e}{}; state a larger one with option `bound`, or in a session's config",
+        peak.map_or(String::new(), |peak| format!(", and reaches {peak:.1e}"))
     )]
-    Overflow { place: String, bound: f64 },
+    Overflow { place: String, bound: f64, peak: Option<f64> },
     #[error(
-        "{place} is too small for the step of {step:.1e}; scale its values up, or get a finer step by stating a \
-         smaller bound with option `bound`, or in a session's config"
+        "{place} is too small for the step of {step:.1e}, or too near a tie; scale its values up, or get a \
+         finer step by stating a smaller bound with option `bound`, or in a session's config"
     )]
     Vanished { place: String, step: f64 },
+    #[error("{place} overflows its integer type, or the {limit:.1e} that shares hold")]
+    Wraps { place: String, limit: f64 },
     #[error(
         "output {output:?} is off by {share:.1e} of its peak from a run in the clear; option `check` shows where that begins"
     )]

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use super::error::{Error, Result, invalid, require};
 use super::operators::{self, Operator, Role};
 use super::proto::{self, Node, Port};
-use crate::mpc::Tolerance;
+
 use crate::tensor::DType;
 
 const MAX_NODES: usize = 1 << 16;
@@ -149,11 +149,7 @@ impl Graph {
             let mut curves = Vec::from_iter(
                 values_read(node).filter_map(|(_, name)| after.get(name)).flatten().copied(),
             );
-            // Each value of these is as precise as the largest.
-            let is_even = |&curve: &usize| {
-                role(curve) == Some(Role::Curve(Tolerance::One))
-                    && self.nodes[curve].operator != "LogSoftmax"
-            };
+            let is_elementwise = |&curve: &usize| !self.nodes[curve].operator.ends_with("Softmax");
             match role(index) {
                 Some(Role::Curve(_))
                     if values_read(node).any(|(_, name)| self.secrets.contains(name)) =>
@@ -165,7 +161,7 @@ impl Graph {
                     curves.push(index);
                 }
                 Some(Role::Reshaping) => (),
-                Some(Role::Picking) if curves.iter().all(is_even) => (),
+                Some(Role::Picking) if curves.iter().all(is_elementwise) => (),
                 _ if ["Neg", "Cast", "CastLike"].contains(&&*node.operator) => (),
                 _ => inner.extend(curves.drain(..)),
             }

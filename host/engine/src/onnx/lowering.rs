@@ -8,7 +8,7 @@ use super::error::{Result, in_node, invalid, require};
 use super::graph::{Graph, Step, named};
 use super::operators::{self, Role, normalisation, within_type};
 use super::proto::Node;
-use super::value::{Known, Value};
+use super::value::{Known, Value, sized};
 use crate::mpc::{Shared, Tolerance};
 use crate::tensor::DType;
 
@@ -31,6 +31,8 @@ pub struct Ending {
     mask: Option<Known>,
     /// Nodes, each with its further inputs.
     nodes: Vec<(usize, Vec<Option<Known>>)>,
+    /// Whether those take each value by itself, so that the parties can move the values first.
+    is_elementwise: bool,
 }
 
 impl<'p> Slot<'p> {
@@ -155,23 +157,40 @@ fn take_step<'p>(
     let is_cast = name.starts_with("Cast");
     let first = inputs.first().cloned().flatten().filter(|_| !["Shape", "Size"].contains(&name));
     if let Some(Slot { value: value @ Value::Secret(shared), mask, last, .. }) = &first {
-        let start =
-            |tolerance| (*shared, Ending { tolerance, mask: mask.clone(), nodes: Vec::new() });
         let ending = match (last.clone(), operator.role) {
-            (None, Role::Curve(tolerance)) => Some(start(tolerance)),
+            (None, Role::Curve(tolerance)) => {
+                let source =
+                    mask.as_ref().map_or(Ok(*shared), |mask| without_masked(&call, value, mask))?;
+                Some((
+                    source,
+                    Ending {
+                        tolerance,
+                        mask: mask.clone(),
+                        nodes: Vec::new(),
+                        is_elementwise: mask.is_none(),
+                    },
+                ))
+            }
             (last, _) => last,
         };
-        if let Some((source, mut ending)) = ending {
+        if let Some((mut source, mut ending)) = ending {
             require!(
                 !is_cast || dtype.is_float(),
                 "the result of a curve cannot be cast to {dtype}"
             );
-            let like = |place| Known::new(call.dtypes[place], &[], [0.0]);
-            let further = (1..inputs.len())
-                .map(|place| Some(call.optional(place)?.known().map_or(like(place), Known::clone)));
-            ending.nodes.push((index, further.collect()));
             let is_moved = matches!(operator.role, Role::Reshaping | Role::Picking);
             let value = if is_moved { operator.lower(&call)?.remove(0) } else { value.clone() };
+            if is_moved && ending.is_elementwise {
+                source = call.secret(&value)?;
+            } else {
+                require!(operator.role != Role::Picking, "it cannot follow a masked curve");
+                let like = |place| Known::new(call.dtypes[place], &[], [0.0]);
+                let further = (1..inputs.len()).map(|place| {
+                    Some(call.optional(place)?.known().map_or(like(place), Known::clone))
+                });
+                ending.nodes.push((index, further.collect()));
+                ending.is_elementwise &= !name.ends_with("Softmax");
+            }
             return Ok(vec![Slot { value, dtype, mask: None, last: Some((source, ending)) }]);
         }
         // The client rounds an output to its type anyway.
@@ -209,4 +228,28 @@ fn take_step<'p>(
         Ok(Slot { mask: call.mask.take(), ..Slot::new(Value::Secret(shared), dtype) })
     };
     operator.lower(&call)?.into_iter().map(finish).collect()
+}
+
+/// The input of a curve, with zeros where the `mask` alone decides the result.
+fn without_masked<'p>(call: &Call<'_, 'p>, x: &Value<'p>, mask: &Known) -> Result<Shared<'p>> {
+    /// Below minus this, an exponential is 0.
+    const UNDERFLOW: f64 = 746.0;
+    if !["Softmax", "Sigmoid"].contains(&&*call.node.operator) {
+        require!(call.node.operator == "LogSoftmax", "{NO_MASK}");
+        return call.secret(x);
+    }
+    // Scaled down so, a mask gives 0 only where no values in range could make up for it.
+    let (zeros, scale) = (
+        Known::new(DType::F64, &x.shape(), vec![0.0; sized(&x.shape())?]),
+        UNDERFLOW / (3.0 * call.program.widest()),
+    );
+    let alone = Call::new(
+        call.builder,
+        call.opset,
+        call.node,
+        vec![Some(zeros.zip(mask, |_, mask| mask * scale)?.into())],
+    );
+    let is_needed =
+        operator(call.node).lower(&alone)?[0].known()?.map(|result| (result != 0.0).into());
+    call.secret(&call.multiply(x, &is_needed.into())?)
 }

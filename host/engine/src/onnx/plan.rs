@@ -43,6 +43,8 @@ pub struct Plan {
     pub(super) kept: Vec<Kept>,
     /// Only their owner has them.
     pub(super) weights: Vec<(String, Tensor)>,
+    /// What errors call the layers whose results are integers.
+    integers: Vec<String>,
 }
 
 pub(super) struct Kept {
@@ -127,16 +129,16 @@ impl Plan {
 
         let mut inputs = Vec::new();
         for (index, (port, shape)) in graph.inputs.iter().zip(&input_shapes).enumerate() {
-            let [name, flag] = input_names(index);
+            let [name, rests] = input_names(index);
             let (mut input, dtype) =
                 (program.shared_input(&name, shape, widest)?, port.dtype().unwrap_or(DType::F64));
             if owner.is_some() && dtype.is_float() {
-                input = input.rounded_if(program.shared_input(&flag, &[], 1.0)?)?;
+                input = input.rounded_by(program.shared_input(&rests, shape, widest)?)?;
             }
             inputs.push(Slot::new(Value::Secret(input), dtype));
             program.name_latest(format!("input {:?}", port.name));
         }
-        let (mut layers, mut traced) = (Vec::new(), Vec::new());
+        let (mut layers, mut traced, mut integers) = (Vec::new(), Vec::new(), Vec::new());
         let outputs = lower(graph, &builder, inputs, |step, results| {
             let secret = results
                 .iter()
@@ -158,6 +160,7 @@ impl Plan {
                     .filter(|_| is_traced)
                     .map(|(name, slot)| (name.to_string(), slot.clone(), Tolerance::Any)),
             );
+            integers.extend((!first.dtype.is_float()).then(|| node.describe()));
             program.name_latest(node.describe());
             program.end_section();
         })?;
@@ -205,14 +208,18 @@ impl Plan {
             layers,
             kept,
             weights,
+            integers,
         })
     }
 
     /// What a failed check means to the client.
-    pub(super) fn blame(&self, concern: Concern, place: String) -> Error {
+    pub(super) fn blame(&self, concern: Concern, place: String, peak: Option<f64>) -> Error {
         match concern {
             Concern::Precision => Error::Vanished { place, step: self.step() },
-            _ => Error::Overflow { place, bound: self.window.bound },
+            _ if self.integers.contains(&place) => {
+                Error::Wraps { place, limit: self.program.widest() }
+            }
+            _ => Error::Overflow { place, bound: self.window.bound, peak },
         }
     }
 
@@ -238,7 +245,7 @@ impl std::fmt::Debug for Plan {
     }
 }
 
-/// In the program: the input, and the flag that says whether it has been rounded.
+/// In the program: the input, and what rounding has taken from it.
 pub fn input_names(index: usize) -> [String; 2] {
     ["input", "rounded"].map(|what| format!("{what}/{index}"))
 }

@@ -70,7 +70,7 @@ impl Known {
 
 impl From<&Tensor> for Known {
     fn from(tensor: &Tensor) -> Self {
-        Self::new(tensor.dtype(), tensor.shape(), tensor.values())
+        Self::new(tensor.dtype(), tensor.shape(), tensor.to_f64())
     }
 }
 

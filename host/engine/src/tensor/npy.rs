@@ -34,6 +34,15 @@ pub fn read(mut reader: impl Read) -> Result<Tensor, Error> {
         "f12" | "f16" => {
             read_long(if code == "f12" { 12 } else { 16 }, big_endian, &shape, &mut reader)?
         }
+        // Any byte but 0 is true.
+        "b1" => {
+            let bytes = Tensor::read(DType::U8, &shape, &mut reader)?
+                .bytes()
+                .iter()
+                .map(|&byte| byte.min(1))
+                .collect();
+            Tensor::from_bytes(DType::Bool, &shape, bytes)?
+        }
         _ => {
             let tensor = Tensor::read(dtype_of(code)?, &shape, &mut reader)?;
             match big_endian {
@@ -62,8 +71,8 @@ fn sized_code(name: &str) -> &str {
         "u2 H uint16 ushort",
         "i4 i int32 intc",
         "u4 I uint32 uintc",
-        "i8 l q int64 int long longlong",
-        "u8 L Q uint64 uint ulong ulonglong",
+        "i8 l p q int64 int long longlong",
+        "u8 L P Q uint64 uint ulong ulonglong",
         "f2 e float16 half",
         "f4 f float32 single",
         "f8 d float64 float double",

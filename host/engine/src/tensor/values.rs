@@ -133,6 +133,21 @@ impl Tensor {
         })
     }
 
+    /// All its [values](Self::values) at once, which is faster for the usual type of weights.
+    #[cfg(feature = "onnx")]
+    pub(crate) fn to_f64(&self) -> Vec<f64> {
+        match self.dtype {
+            DType::F32 => self
+                .bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&bytes| f32::from_le_bytes(bytes).into())
+                .collect(),
+            _ => self.values().collect(),
+        }
+    }
+
     /// Its exact values, if they are integers.
     pub fn integers(&self) -> Option<impl ExactSizeIterator<Item = i128>> {
         let sign = i128::from(self.dtype.sign_bit());

@@ -221,6 +221,14 @@ fn a_final_softmax_may_be_masked() {
         gives(&filled.clone().node("s = Where m far x").node("y = Softmax s"), &expected);
         refuses(&filled.node("s = Where m far x").node("y = Neg s"), &["too negative"]);
     }
+    // If all are masked, their own values decide.
+    gives(
+        &with_x(&[1.0, 2.0])
+            .constant("m", vector(&[-1e9; 2]))
+            .node("s = Add x m")
+            .node("y = Softmax s"),
+        &expected[..2],
+    );
 }
 
 #[test]
@@ -276,5 +284,78 @@ fn integers_are_exact_or_refused() {
         };
         assert_eq!(bytes(15).unwrap(), vector(&[225.0]));
         assert!(bytes(16).is_err(), "a u8 would wrap");
+        let small =
+            Graph::new(18).input("x", Tensor::new(&[2], &[12i8, 3]).unwrap()).node("p = Mul x x");
+        let widened = small
+            .node_with("q = Cast p", &[("to", Int(code(DType::I64)))])
+            .constant("w", integers(&[0, 1_000_000]));
+        assert!(
+            ask(&widened.node("y = Add q w"), DType::I64, settings).is_err(),
+            "a wrap is small beside the peak"
+        );
+    }
+}
+
+#[test]
+fn rounding_errors_that_lean_one_way_are_noticed() {
+    let (x, w) = ([1e-5, 1.002e-5].repeat(2048), [-1e3, 1e3].repeat(2048));
+    let graph = with_x(&x).constant("w", vector(&w)).node("y = MatMul x w");
+    for settings in all_settings() {
+        assert!(ask(&graph, DType::F64, settings).is_err());
+    }
+}
+
+#[test]
+fn exact_ties_stand_and_near_ones_are_refused() {
+    gives(&with_x(&[0.0, 1e-4, -2.1]).node("y = Sign x"), &[0.0, 1.0, -1.0]);
+    for settings in all_settings() {
+        assert!(
+            ask(&with_x(&[1e-5, 1e-5 + 1e-12]).node("y = ArgMax x"), DType::I64, settings).is_err()
+        );
+    }
+}
+
+#[test]
+fn a_small_bound_leaves_room_for_the_weights_of_a_long_sum() {
+    let graph = with_x(&[1e-3; 4096]).constant("w", vector(&[2.0; 4096])).node("y = MatMul x w");
+    let y = ask(&graph, DType::F64, Settings { owner: Some(0), bound: 10.0, ..Settings::new(2) });
+    assert!((y.unwrap().values().next().unwrap() - 8.192).abs() < 1e-9);
+}
+
+#[test]
+fn the_client_is_sent_only_the_values_that_a_curve_s_result_shows() {
+    let graph = with_x(&[0.5; 100]).constant("at", integers(&[7]));
+    let picked = graph.clone().node("s = Sigmoid x").node("y = Gather s at");
+    let model = Model::from_bytes(picked.to_bytes(DType::F64)).unwrap();
+    assert_eq!(
+        onnx::in_memory(&model, &picked.inputs, Settings::new(2), &Kernels::default())
+            .unwrap()
+            .download_bytes,
+        16
+    );
+    refuses(&graph.node("s = Softmax x").node("y = Gather s at"), &["only the client"]);
+}
+
+#[test]
+fn a_large_product_with_public_weights_is_precise() {
+    let wave = |side: usize, size: f64| {
+        floats(&[side, side], &Vec::from_iter((0..side * side).map(|i| size * (i as f64).sin())))
+    };
+    for (size, line) in
+        [(1e-6, "y = MatMul x w"), (0.3, "y = MatMul w x"), (900.0, "y = MatMul x w")]
+    {
+        let (x, w) = (wave(256, 77.0), wave(256, size));
+        let [a, b] = if line.ends_with('w') { [&x, &w] } else { [&w, &x] }
+            .map(|tensor| Vec::from_iter(tensor.values()));
+        let y = ask(
+            &Graph::new(18).input("x", x).constant("w", w).node(line),
+            DType::F64,
+            Settings::new(3),
+        )
+        .unwrap();
+        let errors = y.values().enumerate().map(|(at, y)| {
+            y - (0..256).map(|k| a[at / 256 * 256 + k] * b[k * 256 + at % 256]).sum::<f64>()
+        });
+        assert!(errors.map(f64::abs).all(|error| error < 1e-6 * size + 1e-9), "{size}");
     }
 }

@@ -116,6 +116,25 @@ impl Product {
         }
     }
 
+    /// The most that the magnitudes of a `factor` add up to in one value of the result, if it is the filters of a
+    /// convolution or a matrix.
+    pub fn weight(&self, factor: &[f64], factor_first: bool) -> Option<f64> {
+        let rows = factor.chunks(self.terms().max(1)).map(|row| row.iter().map(|x| x.abs()).sum());
+        match (self.kind, factor_first, &self.y[..]) {
+            (ProductKind::Convolution(_), false, _) | (ProductKind::Matrix, true, _) => {
+                rows.reduce(f64::max)
+            }
+            (ProductKind::Matrix, false, &[_, columns]) => {
+                let mut sums = vec![0.0; columns];
+                factor
+                    .chunks(columns.max(1))
+                    .for_each(|row| sums.iter_mut().zip(row).for_each(|(sum, x)| *sum += x.abs()));
+                sums.into_iter().reduce(f64::max)
+            }
+            _ => None,
+        }
+    }
+
     /// The values in `x`, `y` and the result.
     pub fn lengths(&self) -> [usize; 3] {
         [&self.x, &self.y, &self.shape().expect(CHECKED)].map(|shape| shape.iter().product())

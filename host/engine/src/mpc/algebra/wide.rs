@@ -14,6 +14,9 @@ pub fn subtract(sum: &mut [u64], terms: &[u64]) {
     pairs.for_each(|(sum, term)| *sum = sum.plus(term.get().wrapping_neg()));
 }
 
+/// A factor whose [weight](Product::weight) is under `2^LIGHT_BITS` can be multiplied in pieces.
+pub const LIGHT_BITS: u8 = 41;
+
 /// Signed words as wide values.
 pub fn extend(words: &[u64]) -> SecretWords {
     let mut values = SecretWords::zeros(2 * words.len());
@@ -57,6 +60,39 @@ impl<'a> Halves<'a> {
 }
 
 impl Product {
+    /// The product of wide `values` and a light `factor`, modulo `2^(64 + bits)`. The lowest `bits` of each value
+    /// go in pieces whose sums fit a word, so all takes the faster kernel for words.
+    pub fn in_pieces(
+        &self,
+        multiplier: Multiplier<'_>,
+        values: &[u64],
+        (factor, factor_first): (&[u64], bool),
+        bits: u8,
+    ) -> Result<SecretWords, Error> {
+        const PIECE: u8 = 63 - LIGHT_BITS;
+        let (values, len, side) = (Wide::all(values), self.lengths()[2], usize::from(factor_first));
+        let (mut result, mut piece, mut sums) = (
+            SecretWords::zeros(2 * len),
+            SecretWords::zeros(values.len()),
+            SecretWords::zeros(len),
+        );
+        for start in (0..bits).step_by(PIECE.into()).chain([bits]) {
+            let mask = if start == bits { u64::MAX } else { (1 << PIECE.min(bits - start)) - 1 };
+            piece
+                .iter_mut()
+                .zip(values)
+                .for_each(|(piece, value)| *piece = (value.get() >> start) as u64 & mask);
+            sums.fill(0);
+            let both = [&*piece, factor];
+            self.add(multiplier, both[side], both[1 - side], &mut sums)?;
+            let pairs = Wide::all_mut(&mut result).iter_mut().zip(sums.iter());
+            pairs.for_each(|(result, &sum)| {
+                *result = result.plus((i128::from(sum as i64) as u128) << start)
+            });
+        }
+        Ok(result)
+    }
+
     /// Adds the product of `x` and `y` to `sum`, modulo 2^128. Only that of the low halves must be exact, so
     /// the others take the faster kernel for words.
     pub fn add_wide(

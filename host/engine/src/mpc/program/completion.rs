@@ -172,7 +172,7 @@ fn moved(mut node: Node, place: impl Fn(usize) -> usize) -> Node {
 fn delay_copies(nodes: &mut [Node]) {
     let mut first_uses = vec![None; nodes.len()];
     for (index, node) in nodes.iter_mut().enumerate().rev() {
-        if let (Op::Local(Local::Extend | Local::Jitter(_)), Some(first_use)) =
+        if let (Op::Local(Local::Extend | Local::Jitter { .. }), Some(first_use)) =
             (&node.op, first_uses[index])
         {
             node.start = first_use;

@@ -13,6 +13,8 @@ use crate::mpc::{Error, Fixed};
 const TOP: u8 = 124;
 /// So many low bits of a revealed one are dropped, since they could show how far it was moved up.
 const HIDDEN_BITS: u8 = 28;
+/// A tensor that was computed has one bit fewer than one that was encoded, which tells them apart.
+const KEPT_BITS: u8 = SHARE_BITS - 1;
 /// A result must be this many bits above its error.
 const CLEAR_BITS: u32 = 10;
 
@@ -23,8 +25,10 @@ pub struct Floating<'p> {
     exponent: Shared<'p>,
     /// How many units a mantissa may be off.
     error: u128,
-    /// Whether mantissas that are all 0 cannot come from values that are not.
-    are_zeros_exact: bool,
+    /// Whether they were rounded on shares, where a value can become 0.
+    is_computed: bool,
+    /// A count that is positive if mantissas that are all 0 may stand for values that are not.
+    doubt: Option<Shared<'p>>,
 }
 
 impl<'p> Floating<'p> {
@@ -38,7 +42,14 @@ impl<'p> Floating<'p> {
     ) -> Result<Self, Error> {
         let exponent = program.part(name, owner, Part::Exponent, &[], 1 << 50)?;
         let mantissas = program.part(name, owner, Part::Mantissas { bound }, shape, bound)?;
-        Ok(Self { mantissas, exponent, error: 1, are_zeros_exact: true })
+        let is_computed = owner.is_none() && bound == 1 << KEPT_BITS;
+        Ok(Self {
+            mantissas,
+            exponent,
+            error: 1 + u128::from(is_computed),
+            is_computed,
+            doubt: None,
+        })
     }
 
     /// Its words, as whole numbers.
@@ -61,16 +72,41 @@ impl<'p> Floating<'p> {
         let terms = self.mantissas.shape().last().copied().filter(|_| is_matrix).unwrap_or(1);
         let (x, y) =
             (self.shortened(Self::bits_for(terms))?, other.shortened(Self::bits_for(terms))?);
+        // Only in a sum can rounded values cancel.
+        let doubt = |x: Self, y: Self| {
+            let bits = if x.is_computed { 63 } else { u8::from(terms > 1) };
+            let both = || {
+                Shared::have_low_bits([x.mantissas], bits)?
+                    .plus(Shared::have_low_bits([y.mantissas], 63)?)
+            };
+            if bits == 0 {
+                x.mantissas.program.word(0)
+            } else {
+                both()?.minus(x.mantissas.program.word(1)?)?.is_positive()
+            }
+        };
         Ok(Self {
             mantissas: x.mantissas.exact_product(y.mantissas, is_matrix)?,
             exponent: x.exponent.plus(y.exponent)?,
             error: terms as u128 * (x.error * y.mantissas.units() + y.error * x.mantissas.units()),
-            are_zeros_exact: x.are_zeros_exact && y.are_zeros_exact,
+            is_computed: true,
+            doubt: Some(doubt(x, y)?.plus(doubt(y, x)?)?),
         })
     }
 
     pub fn relu(self) -> Result<Self, Error> {
-        Ok(Self { mantissas: self.mantissas.relu()?, ..self })
+        let doubt = || {
+            let may_be_positive = self
+                .mantissas
+                .plus(self.mantissas.program.word(self.error as i64)?)?
+                .is_positive()?;
+            may_be_positive.total()?.only_if(Shared::have_low_bits([self.mantissas], 63)?)
+        };
+        Ok(Self {
+            mantissas: self.mantissas.relu()?,
+            doubt: self.is_computed.then(doubt).transpose()?,
+            ..self
+        })
     }
 
     /// Reveals it as [`Limbs`], or keeps shares of a floating tensor. Either tells nothing of the operands'
@@ -105,18 +141,25 @@ impl<'p> Floating<'p> {
             return Ok(self);
         }
         let mantissas = self.mantissas.divide_words(1 << dropped)?;
-        Ok(Self { mantissas, exponent: self.raised(dropped)?, error: 2, are_zeros_exact: false })
+        Ok(Self {
+            mantissas,
+            exponent: self.raised(dropped)?,
+            error: 2,
+            is_computed: true,
+            doubt: None,
+        })
     }
 
     /// From normalised wide mantissas to words.
     fn narrowed(self) -> Result<Self, Error> {
-        let rest = TOP - SHARE_BITS - MAX_SHIFT;
+        let rest = TOP - KEPT_BITS - MAX_SHIFT;
         let high = self.mantissas.rescaled(MAX_SHIFT)?.tighten(SAFE_RANGE - 1);
         Ok(Self {
             mantissas: high.divide_words(1 << rest)?,
             exponent: self.raised(MAX_SHIFT + rest)?,
-            error: 1,
-            ..self
+            error: 2,
+            is_computed: true,
+            doubt: None,
         })
     }
 
@@ -150,7 +193,10 @@ impl<'p> Floating<'p> {
         let spread = 3 + wide.values().next_power_of_two().ilog2().div_ceil(2);
         let least =
             (self.error.next_power_of_two().ilog2() + CLEAR_BITS + spread).min(u32::from(TOP) - 1);
-        let is_at_stake = if self.are_zeros_exact { flag(0)? } else { program.word(1)? };
+        let is_at_stake = match self.doubt {
+            Some(doubt) => doubt.plus(flag(0)?)?.is_positive()?,
+            None => flag(0)?,
+        };
         let count = is_at_stake.minus(flag(least as usize)?)?.node;
         let check = (self.error != 0).then_some(Check::Zero { count, concern: Concern::Precision });
         let mantissas =
@@ -185,7 +231,10 @@ impl<'p> Shared<'p> {
     /// Wide values without their lowest `bits`, as two words that overlap. The high one only tells how often
     /// the low one has wrapped.
     fn limbs(self, bits: u8) -> Result<Self, Error> {
-        let limbs = Self::stack(&[self.rescaled(bits)?, self.rescaled(MAX_SHIFT)?])?;
+        let limb = |bits| {
+            Ok::<_, Error>(self.rescaled(bits)?.edit(|node| node.shape = vec![node.values()]))
+        };
+        let limbs = Self::stack(&[limb(bits)?, limb(MAX_SHIFT)?])?;
         Ok(limbs.edit(|node| node.bound = u64::MAX.into()))
     }
 }
@@ -198,14 +247,10 @@ impl Limbs {
         u128::from(self.0.bound) >= SAFE_RANGE
     }
 
-    pub fn shape(&self) -> &[usize] {
-        &self.0.shape[usize::from(self.is_wide())..]
-    }
-
     /// Each stands for itself times 2 to the [exponent](Fixed::exponent).
     pub fn units(&self) -> impl Iterator<Item = i128> {
         let gap = MAX_SHIFT - if self.0.is_floating() { HIDDEN_BITS } else { 0 };
-        let (low, high) = self.0.words.split_at(self.shape().iter().product());
+        let (low, high) = self.0.words.split_at(self.0.words.len() >> u8::from(self.is_wide()));
         low.iter().enumerate().map(move |(place, &low)| {
             let near = high.get(place).map_or(0, |&high| i128::from(high as i64) << gap);
             near + i128::from(low.wrapping_sub(near as u64) as i64)

@@ -20,13 +20,13 @@ use hushsum_core::wire::{Digest, VERSION};
 use parking_lot::{Mutex, MutexGuard};
 
 pub use self::floating::{Floating, Limbs};
-use self::node::{Node, Op, Part, Public};
+use self::node::{Node, Op, Part};
 pub use self::range::{Trust, Window};
 pub use self::shared::{Operand, Shared};
 use super::fixed::{check_frac_bits, clip_at, real, units_of};
 use super::verdict::{Concern, Finding};
 use super::{Error, Seat};
-use crate::kernel::SecretWords;
+
 use crate::tensor;
 
 /// A computation on [`Shared`] tensors. It holds only what is public, and can be run many times.
@@ -117,7 +117,7 @@ impl Program {
         let Graph { nodes, section, .. } = &mut *self.graph();
         for node in nodes.iter_mut().rev().take_while(|node| node.section == *section) {
             if let Op::Numbers(numbers) = &mut node.op {
-                *numbers = Public::new(SecretWords::zeros(0));
+                *numbers = Default::default();
             }
         }
         *section += 1;
@@ -195,7 +195,7 @@ impl Program {
         (real(self.limit, self.frac_bits) as f32).next_down().into()
     }
 
-    /// An input may have more fractional bits than the program, if it is only a factor.
+    /// An input may have other fractional bits than the program, if it is only a factor.
     pub(crate) fn declare(
         &self,
         name: &str,
@@ -207,7 +207,7 @@ impl Program {
             let clip = clip_at(bound)?;
             let is_watched = self.trust == Trust::Nothing && owner.is_some() && frac_bits != 0;
             let rounded = is_watched
-                .then(|| self.part(name, owner, Part::Rounded { frac_bits }, shape, 1))
+                .then(|| self.part(name, owner, Part::Rounded { frac_bits }, shape, 32))
                 .transpose()?;
             let input = self.part(
                 name,
@@ -216,8 +216,8 @@ impl Program {
                 shape,
                 units_of(clip, frac_bits),
             )?;
-            _ = input.edit(|node| node.rounded = rounded.map(|mask| mask.node));
-            Shared { finer: frac_bits - self.frac_bits, ..input }.checked()
+            _ = input.edit(|node| node.rounded = rounded.map(|rests| rests.node));
+            Shared { finer: frac_bits as i8 - self.frac_bits as i8, ..input }.checked()
         };
         let input = declare().map_err(|error| error.in_tensor(name))?;
         let is_new = self.graph().inputs.insert(name.into());

@@ -6,6 +6,7 @@ use hushsum_core::Bound;
 use hushsum_core::wire::Digest;
 use serde::{Serialize, Serializer};
 
+use super::public::Numbers;
 use crate::kernel::SecretWords;
 use crate::mpc::algebra::{Linear, Product};
 use crate::mpc::protocol::Order;
@@ -25,7 +26,7 @@ pub struct Node {
     pub owner: Option<usize>,
     /// What must be shown when the program runs.
     pub checks: Vec<Check>,
-    /// An earlier node that is 1 where this one was rounded before the program began, and else 0.
+    /// An earlier node with what was rounded off each value before the program began.
     pub rounded: Option<usize>,
     /// The round in which its operands are ready.
     pub start: u32,
@@ -72,9 +73,8 @@ pub enum Op {
         part: Part,
     },
     Public(Public),
-    /// The bits of public `f64`s. They are encoded where they are used, since a factor can keep more of them
-    /// than a term.
-    Numbers(Public),
+    /// Public numbers. They are encoded where they are used, since a factor can keep more bits than a term.
+    Numbers(#[serde(skip)] Numbers),
     Linear(Linear),
     Local(Local),
     /// A product with a public factor, which needs no triple.
@@ -82,10 +82,12 @@ pub enum Op {
         product: Product,
         factor: Public,
         factor_first: bool,
-        /// 1 where the factor was rounded, in a program that checks its precision.
+        /// What was rounded off the factor, in a program that checks its precision.
         rounded: Option<Public>,
-        /// In a twin, what moves those.
+        /// In a twin, what moves the factor.
         noise: Option<Noise>,
+        /// For a light factor, the bits beyond a word that its wide product needs.
+        in_pieces: Option<u8>,
     },
     Joint(Order),
     /// Its operands are the tensor and then any hidden words.
@@ -104,7 +106,7 @@ pub enum Part {
         frac_bits: u8,
         clip: Bound,
     },
-    /// 1 for each value that is not a multiple of the step, and else 0.
+    /// What rounding takes from each value.
     Rounded {
         frac_bits: u8,
     },
@@ -129,9 +131,9 @@ pub enum Local {
     Narrow(u8),
     /// Random sums of each block of so many values. Their terms are added or subtracted if it is `signed`,
     /// and otherwise added or left out.
-    Project { block: usize, signed: bool },
-    /// Moves the first operand where the second is 1.
-    Jitter(Noise),
+    Project { block: usize, rows: usize, signed: bool },
+    /// Moves the first operand. The second is a flag, or else what was rounded off each value.
+    Jitter { noise: Noise, by_flag: bool },
 }
 
 /// The noise at one place in a twin. Twins come in pairs with opposite noise.

@@ -6,9 +6,13 @@ use super::node::{Local, Op, Public};
 use super::range::WIDE_RANGE;
 use super::{Shared, Trust};
 use crate::mpc::Error;
+use crate::mpc::algebra::wide::LIGHT_BITS;
 use crate::mpc::algebra::{Product, ProductKind};
 use crate::mpc::fixed::{SAFE_RANGE, real};
 use crate::mpc::protocol::{MAX_SHIFT, Order, Side, WideProduct};
+
+/// From so many multiply-adds on, a product takes noticeable time.
+const LARGE: usize = 1 << 24;
 
 impl<'p> Shared<'p> {
     pub(super) fn product(
@@ -23,7 +27,7 @@ impl<'p> Shared<'p> {
             (_, true) => self.times_public(what, product, other, false)?,
             (true, false) => other.times_public(what, product, self, true)?,
             (false, false) => {
-                let bits = self.program.frac_bits + self.finer + other.finer;
+                let bits = self.program.frac_bits.wrapping_add_signed(self.finer + other.finer);
                 (self.times_secret(what, kind, other, bits)?, bits)
             }
         };
@@ -119,14 +123,25 @@ impl<'p> Shared<'p> {
             let (frac_bits, limit) = (program.frac_bits, real(SAFE_RANGE, program.frac_bits));
             Error::Range { what, worst: peak * real(reach, frac_bits), limit, frac_bits }
         };
+        let mut is_light = false;
         let ((factor, rounded), bits) = match factor.op() {
             // A factor keeps as many bits as there is room for, so a small one loses nothing to the step.
             Op::Numbers(numbers) => {
-                let (peak, room) =
-                    (numbers.largest(), ((WIDE_RANGE / reach).ilog2() as i32 - 1).min(62));
+                let room =
+                    ((WIDE_RANGE / reach).ilog2() as i32 - 1).min(62) - libm::frexp(numbers.peak).1;
+                // Fewer are faster, where that matters. A comparison in the clear would show if they are too few.
+                let is_large = product.lengths()[2].saturating_mul(product.terms()) >= LARGE
+                    && program.trust == Trust::Comparison;
+                let weight = (is_large && numbers.are_alike())
+                    .then(|| product.weight(&numbers.values, factor_first))
+                    .flatten();
+                let light = weight
+                    .map(|weight| i32::from(LIGHT_BITS) - libm::frexp(1.01 * weight).1)
+                    .filter(|&bits| bits >= 0);
+                is_light = light.is_some();
                 let bits =
-                    (room - libm::frexp(peak).1).min(MAX_SHIFT.into()).min(numbers.bits_needed());
-                let bits = u8::try_from(bits).map_err(|_| too_large(peak))?;
+                    numbers.bits_needed(room.min(light.unwrap_or(room)).min(MAX_SHIFT.into()));
+                let bits = u8::try_from(bits).map_err(|_| too_large(numbers.peak))?;
                 (numbers.encode(bits, program.trust == Trust::Nothing), bits)
             }
             // Bits that are zero throughout need no truncation: an integer costs no round at all.
@@ -146,7 +161,12 @@ impl<'p> Shared<'p> {
             return Err(too_large(real(factor.peak(), bits)));
         }
         let secret = if self.fits_word(worst, bits) { secret } else { secret.widened()? };
-        Ok((secret.scale(what, product, factor, factor_first, rounded)?, bits))
+        let whole = secret.scale(what, product, factor, factor_first, rounded)?.edit(|node| {
+            if let Op::Scale { in_pieces, .. } = &mut node.op {
+                *in_pieces = (is_light && node.is_wide).then_some(bits);
+            }
+        });
+        Ok((whole, bits))
     }
 
     /// The product with the integers `factor`.
@@ -161,7 +181,7 @@ impl<'p> Shared<'p> {
         let (shape, is_wide) = (product.shape()?, self.read(|node| node.is_wide));
         let bound =
             self.units().saturating_mul(factor.peak()).saturating_mul(product.terms() as u128);
-        let op = Op::Scale { product, factor, factor_first, rounded, noise: None };
+        let op = Op::Scale { product, factor, factor_first, rounded, noise: None, in_pieces: None };
         Ok(self.program.push(what, op, &[self], shape, bound)?.edit(|node| node.is_wide = is_wide))
     }
 

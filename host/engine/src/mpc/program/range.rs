@@ -19,7 +19,7 @@ pub const MAX_LIMIT: u128 = SAFE_RANGE / 2 - 1;
 /// Wide values stay under this many units.
 pub const WIDE_RANGE: u128 = (1 << 126) - (1 << 100);
 /// So many values share their random sums.
-const BLOCK: usize = 1024;
+const BLOCK: usize = 512;
 /// A random sum of a block is hardly ever this many bits larger than its largest value.
 const HEADROOM_BITS: i32 = 7;
 /// Comparing fewer values than this costs no less.
@@ -86,8 +86,11 @@ impl<'p> Shared<'p> {
 
     /// Within a `limit` that is below the program's, and so leaves random sums no room.
     pub(super) fn lowered_to(self, limit: u128) -> Self {
-        let below =
-            Bound::new((real(limit, self.program.frac_bits + self.finer) as f32).next_down()).ok();
+        let below = Bound::new(
+            (real(limit, self.program.frac_bits.wrapping_add_signed(self.finer)) as f32)
+                .next_down(),
+        )
+        .ok();
         let lowered = self.edit(|node| {
             // Its owner can see for itself.
             if let (Op::Input { part: Part::Words { clip, .. }, .. }, Some(_), Some(below)) =
@@ -150,10 +153,19 @@ impl<'p> Shared<'p> {
 
     /// [`ROWS`] random sums for each `block` of its values.
     pub(super) fn project(self, block: usize, signed: bool) -> Result<Self, Error> {
+        self.project_onto(ROWS, block, signed)
+    }
+
+    pub(super) fn project_onto(
+        self,
+        rows: usize,
+        block: usize,
+        signed: bool,
+    ) -> Result<Self, Error> {
         let (block, is_wide) = (block.min(self.values()).max(1), self.read(|node| node.is_wide));
-        let shape = vec![self.values().div_ceil(block) * ROWS];
+        let shape = vec![self.values().div_ceil(block) * rows];
         Ok(self
-            .local(Local::Project { block, signed }, shape, 0)?
+            .local(Local::Project { block, rows, signed }, shape, 0)?
             .edit(|node| node.is_wide = is_wide))
     }
 

@@ -99,14 +99,19 @@ impl<'p> Shared<'p> {
         if matches!(linear, Linear::Reshape) && shape == old {
             return Ok(self);
         }
-        let moved = |words: Public| {
-            let moved =
-                linear.apply(vec![(&old, Rc::new(SecretWords::clone(words.words())))], &shape);
-            Public::new(Rc::unwrap_or_clone(moved))
+        let moved = |words: &[u64]| {
+            Rc::unwrap_or_clone(
+                linear.apply(vec![(&old, Rc::new(SecretWords::copy_of(words)))], &shape),
+            )
         };
         match self.op() {
-            Op::Public(words) => return self.program.push_public(moved(words), shape),
-            Op::Numbers(numbers) => return self.program.push_numbers(moved(numbers), shape),
+            Op::Public(words) => {
+                return self.program.push_public(Public::new(moved(words.words())), shape);
+            }
+            Op::Numbers(numbers) => {
+                let bits = moved(bytemuck::cast_slice(&numbers.values));
+                return self.program.numbers(&shape, bytemuck::cast_slice(&bits).to_vec().into());
+            }
             _ => (),
         }
         let owner = self.read(|node| node.owner);

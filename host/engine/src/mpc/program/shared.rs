@@ -32,7 +32,7 @@ pub struct Shared<'p> {
     pub(super) program: &'p Program,
     pub(super) node: usize,
     /// The fractional bits that it has beyond the program's.
-    pub(super) finer: u8,
+    pub(super) finer: i8,
 }
 
 /// The other side of an operation: a [`Shared`] tensor, or a public [`Tensor`] or number. It is not
@@ -125,8 +125,8 @@ impl<'p> Shared<'p> {
         self.program.push("an output", op, &operands, self.shape(), self.units()).map(drop)
     }
 
-    /// The same shared input, which has been rounded if the word `flag` is 1.
-    pub(crate) fn rounded_if(self, flag: Self) -> Result<Self, Error> {
+    /// The same shared input, from which rounding has taken the words of `rests`.
+    pub(crate) fn rounded_by(self, rests: Self) -> Result<Self, Error> {
         let same = self.program.push(
             "a value",
             Op::Linear(Linear::Reshape),
@@ -134,7 +134,7 @@ impl<'p> Shared<'p> {
             self.shape(),
             self.units(),
         )?;
-        Ok(same.edit(|node| node.rounded = Some(flag.node)))
+        Ok(same.edit(|node| node.rounded = Some(rests.node)))
     }
 
     pub(super) fn read<T>(self, read: impl FnOnce(&Node) -> T) -> T {

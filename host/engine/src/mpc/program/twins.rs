@@ -11,7 +11,7 @@ use super::node::{Local, Node, Noise, Op, Tolerance};
 use super::{Program, Shared};
 use crate::kernel::Plane;
 use crate::mpc::Error;
-use crate::mpc::algebra::ProductKind;
+
 use crate::mpc::algebra::checking::NOISE;
 use crate::mpc::fixed::SAFE_RANGE;
 use crate::mpc::protocol::Order;
@@ -29,8 +29,11 @@ const PRODUCTS_PER_STEP: usize = 64;
 
 impl Program {
     pub(super) fn test_precision(&self, draft: &Draft) -> Result<Vec<Test<'_>>, Error> {
+        // Noise in only one direction would miss half of the near ties.
+        let is_sign = |node: &Node| matches!(node.op, Op::Joint(Order::Compare(comparison)) if comparison.is_sign());
+        let least = if draft.live().any(|(_, node)| is_sign(node)) { 4 } else { 1 };
         let count = (BUDGET / draft.live().map(|(_, node)| work(node)).sum::<usize>().max(1))
-            .clamp(1, MAX_TWINS);
+            .clamp(least, MAX_TWINS);
         let ((twins, steps), parts) =
             (self.twins(draft, count)?, PARTS / (count as u64 / 2).max(1));
         let finding =
@@ -40,10 +43,15 @@ impl Program {
         for (index, node) in draft.live() {
             let Op::Output { tolerance, .. } = node.op else { continue };
             let real = self.at(node.operands[0]);
+            let flat = |x: usize| self.at(x).reshape(&[real.values()]);
             if tolerance != Tolerance::Any && twins[0][real.node] != real.node && real.values() != 0
             {
-                let twins = Vec::from_iter(twins.iter().map(|twin| self.at(twin[real.node])));
-                outputs.push((finding(index), real.count_drifts(&twins, tolerance, parts)?));
+                let twins: Vec<_> =
+                    twins.iter().map(|twin| flat(twin[real.node])).collect::<Result<_, _>>()?;
+                outputs.push((
+                    finding(index),
+                    flat(real.node)?.count_drifts(&twins, tolerance, parts)?,
+                ));
             }
         }
         if outputs.is_empty() {
@@ -85,7 +93,10 @@ impl Program {
                             .map(|copies| copies[real.operands[0]])
                             .chain([real.operands[0]]),
                     );
-                    Some(have_low_bits(wide.into_iter().map(|node| self.at(node)), bits)?.node)
+                    Some(
+                        Shared::have_low_bits(wide.into_iter().map(|node| self.at(node)), bits)?
+                            .node,
+                    )
                 }
                 _ => real.rounded,
             };
@@ -104,7 +115,10 @@ impl Program {
                     copies[index] = self.append(node.clone()).node;
                 }
                 if let Some(mask) = mask {
-                    let (op, operands) = (Op::Local(Local::Jitter(own)), vec![copies[index], mask]);
+                    let (op, operands) = (
+                        Op::Local(Local::Jitter { noise: own, by_flag: real.rounded.is_none() }),
+                        vec![copies[index], mask],
+                    );
                     copies[index] = self.append(Node { op, operands, ..node }).node;
                 }
             }
@@ -113,24 +127,9 @@ impl Program {
     }
 }
 
-/// The word 1 if any value of these wide tensors has one of its lowest `bits` set, and else 0.
-fn have_low_bits<'p>(
-    tensors: impl Iterator<Item = Shared<'p>>,
-    bits: u8,
-) -> Result<Shared<'p>, Error> {
-    let sums: Vec<_> = tensors
-        .map(|tensor| tensor.project(usize::MAX, false)?.shifted(0))
-        .collect::<Result<_, _>>()?;
-    let low = Shared::stack(&sums)?.times(ProductKind::Elementwise, &[], [1 << (63 - bits)])?;
-    low.outside(low.program.word(0)?, SAFE_RANGE)?.total()?.is_positive()
-}
-
 impl Shared<'_> {
     fn count_drifts(self, twins: &[Self], tolerance: Tolerance, parts: u64) -> Result<Self, Error> {
-        let (peak, one) = (
-            self.abs()?.max(0..self.shape().len())?,
-            self.program.word(1 << self.program.frac_bits)?,
-        );
+        let (peak, one) = (self.abs()?.max([0])?, self.program.word(1 << self.program.frac_bits)?);
         let scale = match tolerance {
             Tolerance::One => one,
             Tolerance::Both => peak.minimum(one)?,
@@ -143,7 +142,7 @@ impl Shared<'_> {
 /// For each node and its twin, the word 1 if they seem to be far apart. A few random sums stand for each.
 fn have_drifted<'p>(pairs: &[(Shared<'p>, Shared<'p>)], parts: u64) -> Result<Shared<'p>, Error> {
     const SUMS: usize = 4;
-    let sums = |x: Shared<'p>| x.project(usize::MAX, true)?.slice(0, ..SUMS);
+    let sums = |x: Shared<'p>| x.project_onto(SUMS, usize::MAX, true);
     let (mut sizes, mut drifts) = (Vec::new(), Vec::new());
     for &(real, twin) in pairs {
         sizes.push(sums(real)?);

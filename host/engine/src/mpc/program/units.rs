@@ -5,6 +5,7 @@ use super::node::{Local, Op, Public};
 use super::{Program, Shared};
 use crate::mpc::Error;
 use crate::mpc::algebra::{Linear, Product, ProductKind, broadcast};
+use crate::mpc::fixed::SAFE_RANGE;
 use crate::mpc::protocol::{Comparison, Order, Outcome};
 
 const WHAT: &str = "a check";
@@ -120,6 +121,19 @@ impl<'p> Shared<'p> {
 
     pub(super) fn local(self, local: Local, shape: Vec<usize>, bound: u128) -> Result<Self, Error> {
         self.program.push(WHAT, Op::Local(local), &[self], shape, bound)
+    }
+
+    /// The word 1 if any value of these `tensors` has one of its lowest `bits` set, and else 0.
+    pub(super) fn have_low_bits(
+        tensors: impl IntoIterator<Item = Self>,
+        bits: u8,
+    ) -> Result<Self, Error> {
+        let sums: Vec<_> = tensors
+            .into_iter()
+            .map(|tensor| tensor.project(usize::MAX, false)?.shifted(0))
+            .collect::<Result<_, _>>()?;
+        let low = Self::stack(&sums)?.times(ProductKind::Elementwise, &[], [1 << (63 - bits)])?;
+        low.outside(low.program.word(0)?, SAFE_RANGE)?.total()?.is_positive()
     }
 
     /// This one word held to 0 to 61, and 2 to the power of that.

@@ -48,7 +48,8 @@ pub enum Role {
     Choosing,
     /// It keeps all values, so after a curve the client can apply it.
     Reshaping,
-    /// It drops values, so it may follow only a curve that keeps each value's relative error small.
+    /// It drops values, which the client must not see. So it may follow only a curve that takes each value by
+    /// itself, and then runs before that.
     Picking,
     /// Only the client can apply it. Its input must be within this tolerance.
     Curve(Tolerance),

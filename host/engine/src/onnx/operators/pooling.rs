@@ -85,6 +85,11 @@ fn unmasked(call: &Call<'_, '_>) -> Result<Vec<Vec<bool>>> {
     };
     let mask =
         mask.zip(&Known::new(DType::F64, &shape, vec![0.0; sized(&shape)?]), |mask, _| mask)?;
+    let loses = |&mask: &f64| mask == 0.0 || mask < -2.0 * call.program.widest();
+    require!(
+        mask.values.iter().all(loses),
+        "a constant before it is beyond the bound, but too small for a mask"
+    );
     let places = |axis: usize| {
         let others = Vec::from_iter((0..shape.len()).filter(|&other| other != axis));
         Vec::from_iter(

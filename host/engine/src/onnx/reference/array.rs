@@ -48,7 +48,7 @@ pub fn common(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
 impl From<&Tensor> for Array {
     fn from(tensor: &Tensor) -> Self {
         // Only an empty tensor with absurd sizes is refused, and it stays empty.
-        let values = ArcArray::from_shape_vec(tensor.shape(), tensor.values().collect());
+        let values = ArcArray::from_shape_vec(tensor.shape(), tensor.to_f64());
         Self { dtype: tensor.dtype(), values: values.unwrap_or_else(|_| ArcArray::zeros(&[0][..])) }
     }
 }

@@ -86,11 +86,10 @@ impl Upload {
             words[filled..][..fixed.words().len()].copy_from_slice(fixed.words());
             filled += fixed.words().len();
             if settings.owner.is_some() {
-                let pairs = tensor.values().zip(fixed.words());
-                words[filled] = pairs.fold(0, |any, (x, &word)| {
-                    any | u64::from(x != word as i64 as f64 * plan.step())
-                });
-                filled += 1;
+                let (rests, scale) =
+                    (words[filled..].iter_mut().zip(tensor.values()), plan.step().recip());
+                rests.for_each(|(rest, x)| *rest = mpc::rounded_off(x * scale) as u64);
+                filled += fixed.words().len();
             }
         }
         let seeds = Vec::from_iter((1..settings.parties).map(|_| Seed::random(rng)));
@@ -254,7 +253,7 @@ fn split<'w>(plan: &Plan, mut words: &'w [u64]) -> (Vec<&'w [u64]>, Option<Findi
 fn decode(plan: &Plan, words: &[u64]) -> Result<Vec<Known>> {
     let (tensors, finding) = split(plan, words);
     finding.map_or(Ok(()), |Finding { concern, node }| {
-        Err(plan.blame(concern, plan.program.name_of(node)))
+        Err(plan.blame(concern, plan.program.name_of(node), None))
     })?;
     let decode = |(kept, words): (&Kept, &[u64])| {
         let numbers = Known::new(

@@ -55,11 +55,11 @@ impl Message<'_> {
     }
 }
 
-/// The words of a request's inputs. With private weights, each has a flag that says whether it was rounded.
+/// The words of a request's inputs. With private weights, what rounding has taken from each follows it.
 fn upload_len(shapes: &[Vec<usize>], settings: Settings) -> usize {
     shapes
         .iter()
-        .map(|shape| shape.iter().product::<usize>() + usize::from(settings.owner.is_some()))
+        .map(|shape| shape.iter().product::<usize>() << u8::from(settings.owner.is_some()))
         .sum()
 }
 

@@ -326,9 +326,9 @@ fn answer(
     );
     let (mut words, frac_bits, bound) = (&share[..], plan.window.frac_bits, plan.widest);
     for (index, shape) in plan.input_shapes.iter().enumerate() {
-        let parts =
-            [(&shape[..], bound)].into_iter().chain(plan.settings.owner.map(|_| (&[][..], 1.0)));
-        for (name, (shape, bound)) in input_names(index).into_iter().zip(parts) {
+        for name in
+            input_names(index).into_iter().take(1 + usize::from(plan.settings.owner.is_some()))
+        {
             let own;
             (own, words) = words.split_at(shape.iter().product());
             inputs.insert(

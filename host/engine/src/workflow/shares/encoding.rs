@@ -95,7 +95,7 @@ impl Stated {
         if self.frac_bits.is_some() && 2 * lost > nonzero {
             warnings.push(Warning::RoundedToZero { place: place.into(), lost, nonzero, frac_bits });
         }
-        Ok(fixed.into())
+        Ok(if self.frac_bits.is_some() { fixed } else { fixed.keeping_nonzero(&tensor) }.into())
     }
 }
 

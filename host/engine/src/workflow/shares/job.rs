@@ -79,7 +79,7 @@ pub struct Job {
 /// A job that has passed its checks.
 pub struct Plan {
     program: Program,
-    results: BTreeMap<String, (DType, Reading)>,
+    results: BTreeMap<String, (DType, Vec<usize>, Reading)>,
 }
 
 impl Job {
@@ -180,8 +180,13 @@ impl Job {
         Ok(self.operands[0].tensors.keys().map(|name| vec![&**name; self.operands.len()]).collect())
     }
 
-    /// Adds one result to the program. Returns its type, and how it is read.
-    fn add(&self, program: &Program, names: &[&str], result: &str) -> Result<(DType, Reading)> {
+    /// Adds one result to the program. Returns its type, its shape, and how it is read.
+    fn add(
+        &self,
+        program: &Program,
+        names: &[&str],
+        result: &str,
+    ) -> Result<(DType, Vec<usize>, Reading)> {
         let outlines = self.outlines(names);
         let audience = match self.reveal {
             Reveal::All => Audience::All,
@@ -192,7 +197,7 @@ impl Job {
         let inputs = inputs.map(|(index, ((operand, name), outline))| {
             (Self::input_name(index, name), operand.owner, *outline)
         });
-        let reading = match self.frac_bits {
+        let (shape, reading) = match self.frac_bits {
             Some(frac_bits) => self.add_fixed(program, inputs, frac_bits, (result, audience))?,
             None => {
                 let input = |(name, owner, outline): Input<'_>| {
@@ -212,7 +217,7 @@ impl Job {
             _ if outlines.iter().any(|outline| outline.dtype.is_float()) => DType::F32,
             _ => DType::I64,
         };
-        Ok((dtype, reading))
+        Ok((dtype, shape, reading))
     }
 
     /// At the precision that is stated.
@@ -222,7 +227,7 @@ impl Job {
         inputs: impl Iterator<Item = Input<'a>>,
         frac_bits: u8,
         (result, audience): (&str, Audience),
-    ) -> Result<Reading, mpc::Error> {
+    ) -> Result<(Vec<usize>, Reading), mpc::Error> {
         let input = |(name, owner, Outline { shape, form, .. }): Input<'_>| {
             let bound =
                 if let Form::Fixed { bound, .. } = *form { bound } else { program.widest() };
@@ -235,7 +240,7 @@ impl Job {
             Operation::Relu => inputs[0].relu(),
         }?;
         output.output(result, audience, Tolerance::Any)?;
-        Ok(Reading::Stated { bound: output.bound() })
+        Ok((output.shape(), Reading::Stated { bound: output.bound() }))
     }
 
     /// Without rounding more than the operands are.
@@ -244,27 +249,30 @@ impl Job {
         inputs: &[Floating<'_>],
         outlines: &[&Outline],
         (result, audience): (&str, Audience),
-    ) -> Result<Reading, mpc::Error> {
+    ) -> Result<(Vec<usize>, Reading), mpc::Error> {
         let is_matrix = self.operation == Operation::Matmul;
         if self.floats(outlines) {
-            let filled = |index: usize| match outlines[index].form {
-                Form::Floating(_) => Ok(inputs[index]),
-                Form::Fixed { .. } => inputs[index].filled(),
+            let filled = |index: usize| -> Result<Floating<'_>, mpc::Error> {
+                match outlines[index].form {
+                    Form::Floating(_) => Ok(inputs[index]),
+                    Form::Fixed { .. } => inputs[index].filled(),
+                }
             };
             let output = if self.operation == Operation::Relu {
                 filled(0)?.relu()
             } else {
                 filled(0)?.times(filled(1)?, is_matrix)
-            };
-            return output?.output(result, audience).map(|()| Reading::Floating);
+            }?;
+            return output
+                .output(result, audience)
+                .map(|()| (output.mantissas().shape(), Reading::Floating));
         }
         let output = match self.operation {
             Operation::Relu => inputs[0].mantissas().relu(),
             _ => inputs[0].mantissas().exact_product(inputs[1].mantissas(), is_matrix),
-        };
-        output?
-            .output_exactly(result, audience)
-            .map(|()| Reading::exact(outlines, self.terms(outlines)))
+        }?;
+        output.output_exactly(result, audience)?;
+        Ok((output.shape(), Reading::exact(outlines, self.terms(outlines))))
     }
 }
 
@@ -274,7 +282,7 @@ type Input<'a> = (String, Option<usize>, &'a Outline);
 impl Plan {
     /// Checks, before any work is spent, that the revealed results could be written.
     pub fn check_writable(&self, path: &Path) -> Result<()> {
-        let empty = |(name, &(dtype, _)): (&String, _)| {
+        let empty = |(name, &(dtype, ..)): (&String, &(DType, _, _))| {
             Tensor::from_bytes(dtype, &[0], Vec::new()).map(|tensor| (name.clone(), tensor))
         };
         let tensors: Tensors = self.results.iter().map(empty).collect::<Result<_, _>>()?;
@@ -284,7 +292,7 @@ impl Plan {
     /// The results that keep hardly any precision.
     pub fn warnings(&self) -> impl Iterator<Item = Warning> {
         let frac_bits = self.program.frac_bits();
-        self.results.iter().filter_map(move |(name, &(dtype, reading))| {
+        self.results.iter().filter_map(move |(name, &(dtype, _, reading))| {
             let Reading::Stated { bound } = reading else { return None };
             let is_coarse =
                 dtype.is_float() && frac_bits > 0 && bound * 2f64.powi(frac_bits.into()) < 16.0;
@@ -303,8 +311,11 @@ impl Plan {
             outputs => outputs,
         };
         let read = |(name, value): (String, _)| {
-            let (dtype, reading) = self.results[&name];
-            reading.read(value, dtype).at(format!("result {name:?}")).map(|value| (name, value))
+            let (dtype, ref shape, reading) = self.results[&name];
+            reading
+                .read(value, dtype, shape)
+                .at(format!("result {name:?}"))
+                .map(|value| (name, value))
         };
         let traffic = party.finish()?;
         Ok((
@@ -318,7 +329,7 @@ impl Plan {
     fn explain(&self, verdict: mpc::Error) -> crate::Error {
         let message = match verdict {
             mpc::Error::Overflow { what, limit } => format!(
-                "{what} overflows the range of {limit:.1e}; leave out any option `frac_bits`, and give integers as floats"
+                "{what} or an operand overflows the range of {limit:.1e}; leave out any option `frac_bits`, and give integers as floats"
             ),
             mpc::Error::Vanished { what, .. } => format!(
                 "{what} is too small beside its operands' largest values to be right; treat their small and large values apart"

@@ -17,7 +17,7 @@ pub enum Reading {
     /// With the exponent that comes with them.
     Floating,
     /// As the exact result of operands that were rounded, which may have moved it by `error`.
-    Exact { frac_bits: i32, error: f64 },
+    Exact { frac_bits: i32, error: f64, is_sum: bool },
 }
 
 impl Reading {
@@ -26,30 +26,29 @@ impl Reading {
         let (mut frac_bits, mut most, mut share) = (0, 1.0, 0.0);
         for operand in operands {
             let Form::Fixed { frac_bits: bits, bound } = operand.form else { continue };
-            let half_step =
-                if operand.dtype.is_float() { libm::ldexp(0.5, -i32::from(bits)) } else { 0.0 };
+            let step =
+                if operand.dtype.is_float() { libm::ldexp(1.0, -i32::from(bits)) } else { 0.0 };
             (frac_bits, most, share) =
-                (frac_bits + i32::from(bits), most * bound, share + half_step / bound);
+                (frac_bits + i32::from(bits), most * bound, share + step / bound);
         }
-        // Rounding errors add up as a random walk. A ReLU keeps what its operand's owner has checked.
-        let spread = (terms as f64).min(3.0 * (terms as f64).sqrt());
-        Self::Exact {
-            frac_bits,
-            error: if operands.len() == 1 { 0.0 } else { spread * most * share },
-        }
+        // The rounding errors of many terms add up as a random walk.
+        let spread = (terms as f64).min(1.5 * (terms as f64).sqrt());
+        Self::Exact { frac_bits, error: spread * most * share, is_sum: terms > 1 }
     }
 
-    pub fn read(self, value: Value, dtype: DType) -> Result<Value> {
+    pub fn read(self, value: Value, dtype: DType, shape: &[usize]) -> Result<Value> {
         let (fixed, exponent, error) = match (value, self) {
             (Value::Fixed(fixed), Self::Floating) => {
                 let exponent = fixed.exponent();
                 (fixed, exponent, 0.0)
             }
-            (Value::Fixed(fixed), Self::Exact { frac_bits, error }) => (fixed, -frac_bits, error),
+            (Value::Fixed(fixed), Self::Exact { frac_bits, error, .. }) => {
+                (fixed, -frac_bits, error)
+            }
             (value, _) => return Ok(value.decoding_to(dtype)),
         };
         let limbs = Limbs(fixed);
-        let (shape, too_far) = (limbs.shape(), |_| Error::Unrepresentable(dtype));
+        let too_far = |_| Error::Unrepresentable(dtype);
         if !dtype.is_float() && exponent == 0 {
             return Ok(Tensor::from_integers(dtype, shape, limbs.units()).map_err(too_far)?.into());
         }
@@ -62,9 +61,11 @@ impl Reading {
             Tensor::from_f64(dtype, shape, limbs.units().map(|units| value(units as f64)))
                 .map_err(too_far)?,
         );
+        // Only a zero is encoded as 0, but rounded values may cancel in a sum.
         ensure!(
             Options,
-            units == 0 || error <= TOLERANCE * peak,
+            units == 0 && !matches!(self, Self::Exact { is_sum: true, .. })
+                || error <= TOLERANCE * peak,
             "it is too small for the bounds to be right: its peak is {peak:.1e}, and its error may be {error:.1e}; state tighter bounds, or none"
         );
         // Only a product can be too small for its type, and that is an f32 or an f64.

@@ -49,6 +49,10 @@ impl Comparison {
         Self { len, digits: (bound | 1).ilog(4) as usize + 1, outcome }
     }
 
+    pub fn is_sign(self) -> bool {
+        self.outcome == Outcome::IsNegative
+    }
+
     pub(super) fn is_valid(self) -> bool {
         self.len <= MAX_VALUES as usize && (1..32).contains(&self.digits)
     }
