@@ -28,7 +28,7 @@ NETWORKS = {
     "timm": "tf_efficientnet_lite0 resnetblur18 dla46_c res2net50_14w_8s ghostnet_050 densenet121",
     "segmentation": "Unet Linknet PSPNet DeepLabV3Plus",
 }
-SIDE = 64
+SIDE = 96
 
 
 def build(library: str, name: str) -> Any:

@@ -125,6 +125,44 @@ fn precision_follows_the_data() {
 }
 
 #[test]
+fn random_operands_of_many_sizes_are_right() {
+    use rand::{RngExt, SeedableRng};
+    let (folder, rng) = (Folder::new(), &mut rand::rngs::ChaCha8Rng::seed_from_u64(0));
+    // Each has values within a factor of a million, somewhere from 1e-40 to 1e40.
+    let mut draw =
+        |len: usize| {
+            let size = 10f64.powf(rng.random_range(-40.0..40.0));
+            Vec::from_iter((0..len).map(|_| {
+                size * rng.random_range(-1.0..1.0) * 10f64.powf(rng.random_range(-3.0..3.0))
+            }))
+        };
+    let pairs =
+        Vec::from_iter((0..60).map(|index| [(); 2].map(|()| draw([1, 3, 40, 5000][index % 4]))));
+    for (side, file) in ["a", "b"].into_iter().enumerate() {
+        let tensors =
+            pairs.iter().enumerate().map(|(index, pair)| (index.to_string(), vector(&pair[side])));
+        TensorFile::from(Tensors::from_iter(tensors)).write(folder.path(file)).unwrap();
+    }
+    folder.json("compute mul a b -o products --parties 3");
+    folder.json("compute matmul a b -o sums");
+    let [products, sums] = ["products", "sums"].map(|file| folder.read(file).tensors);
+    for (index, [a, b]) in pairs.iter().enumerate() {
+        let (terms, name) =
+            (Vec::from_iter(a.iter().zip(b).map(|(a, b)| a * b)), index.to_string());
+        let allowed = 1e-9 * terms.iter().fold(0.0, |peak, x| x.abs().max(peak));
+        let mut found = products[&name].values().chain(sums[&name].values());
+        assert!(
+            terms
+                .iter()
+                .copied()
+                .chain([terms.iter().sum()])
+                .all(|x| (x - found.next().unwrap()).abs() <= allowed),
+            "{name}"
+        );
+    }
+}
+
+#[test]
 fn products_of_integers_are_exact_as_far_as_their_type_reaches() {
     let folder = Folder::new();
     let (a, b) = ([40_000, 3_037_000_499, 1 << 61, 0], [40_001, 3_037_000_499, -4, 7i64]);

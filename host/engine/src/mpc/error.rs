@@ -57,11 +57,11 @@ pub enum Error {
     #[error("the result is beyond its bound: a share is damaged, or a stated bound does not hold")]
     Implausible,
     #[error(
-        "{what} overflows the range of {limit:.1e}; scale its operands down, or allow for larger values"
+        "{what} overflows the range of {limit:.1e}; scale its operands down, or state a larger bound"
     )]
     Overflow { what: String, limit: f64 },
     #[error(
-        "{what} is too small for the step of {step:.1e}; scale its operands up, or allow for smaller values"
+        "{what} is too small for the step of {step:.1e}; scale its operands up, or state a smaller bound with `Program::checked_within`"
     )]
     Vanished { what: String, step: f64 },
     #[error("it comes from a run in which a value overflowed or vanished")]

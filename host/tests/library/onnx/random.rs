@@ -14,6 +14,7 @@ const WHOLE: RangeInclusive<f64> = 1e-8..=1e8;
 const USUAL: RangeInclusive<f64> = 1e-5..=1e6;
 
 type Matrix = Vec<Vec<f64>>;
+type Rule = fn(f64, f64) -> f64;
 
 /// A graph that grows by a node at a time, and knows each result.
 #[derive(Clone)]
@@ -29,7 +30,7 @@ fn tensor(matrix: &Matrix) -> Tensor {
 }
 
 /// Broadcasts both.
-fn zip(x: &Matrix, y: &Matrix, rule: fn(f64, f64) -> f64) -> Matrix {
+fn zip(x: &Matrix, y: &Matrix, rule: Rule) -> Matrix {
     let at = |matrix: &Matrix, row: usize, column: usize| {
         matrix[row % matrix.len()][column % matrix[0].len()]
     };
@@ -84,7 +85,7 @@ impl Growing {
         let last = self.results.len() - 1;
         let (x, [rows, columns]) =
             (self.results[last].clone(), [self.results[last].len(), self.results[last][0].len()]);
-        let rules: [(_, fn(f64, f64) -> f64); 6] = [
+        let rules: [(_, Rule); 6] = [
             ("Add", |x, y| x + y),
             ("Sub", |x, y| x - y),
             ("Mul", |x, y| x * y),
@@ -159,7 +160,7 @@ impl Growing {
             grown = tries.find(|grown| grown.is_usual || !stays_usual).unwrap_or(grown);
         }
         let (last, x) = (grown.results.len() - 1, grown.results[grown.results.len() - 1].clone());
-        let endings: [(_, fn(f64, f64) -> f64); 3] = [
+        let endings: [(_, Rule); 3] = [
             ("Tanh", |x, _| x.tanh()),
             ("Sigmoid", |x, _| 1.0 / (1.0 + (-x).exp())),
             ("Identity", |x, _| x),

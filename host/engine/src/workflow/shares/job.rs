@@ -1,16 +1,16 @@
 //! One operation on the tensors of one or two files, as all hosts must know it.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::encoding::Form;
+use super::plan::Plan;
 use super::results::Reading;
-use crate::mpc::{self, Audience, Floating, Party, Program, Tolerance, Traffic, Values};
-use crate::tensor::{DType, Tensor, TensorFile, Tensors, UNNAMED};
+use crate::mpc::{self, Audience, Floating, Program, Tolerance};
+use crate::tensor::{DType, UNNAMED};
 use crate::text::name_of;
-use crate::{Context, Result, Warning, bail};
+use crate::{Context, Result, bail};
 
 /// Of a floating operand that one party has, until the job knows how many fit.
 pub const MOST_BITS: u8 = 61;
@@ -74,12 +74,6 @@ pub struct Job {
     pub(super) frac_bits: Option<u8>,
     pub(super) reveal: Reveal,
     pub(super) operands: Vec<Operand>,
-}
-
-/// A job that has passed its checks.
-pub struct Plan {
-    program: Program,
-    results: BTreeMap<String, (DType, Vec<usize>, Reading)>,
 }
 
 impl Job {
@@ -278,64 +272,3 @@ impl Job {
 
 /// An input's name, its owner and its outline.
 type Input<'a> = (String, Option<usize>, &'a Outline);
-
-impl Plan {
-    /// Checks, before any work is spent, that the revealed results could be written.
-    pub fn check_writable(&self, path: &Path) -> Result<()> {
-        let empty = |(name, &(dtype, ..)): (&String, &(DType, _, _))| {
-            Tensor::from_bytes(dtype, &[0], Vec::new()).map(|tensor| (name.clone(), tensor))
-        };
-        let tensors: Tensors = self.results.iter().map(empty).collect::<Result<_, _>>()?;
-        Ok(TensorFile::from(tensors).check_writable(path)?)
-    }
-
-    /// The results that keep hardly any precision.
-    pub fn warnings(&self) -> impl Iterator<Item = Warning> {
-        let frac_bits = self.program.frac_bits();
-        self.results.iter().filter_map(move |(name, &(dtype, _, reading))| {
-            let Reading::Stated { bound } = reading else { return None };
-            let is_coarse =
-                dtype.is_float() && frac_bits > 0 && bound * 2f64.powi(frac_bits.into()) < 16.0;
-            is_coarse.then(|| Warning::CoarseResult { tensor: name.clone(), bound, frac_bits })
-        })
-    }
-
-    /// Runs the whole session as `party`. The other hosts do not learn whether its result is refused.
-    pub fn run(
-        &self,
-        mut party: Party<'_>,
-        inputs: Values,
-    ) -> Result<(Result<Values>, Traffic), mpc::Error> {
-        let outputs = match party.run(&self.program, inputs) {
-            Err(error) if !error.is_verdict() => return Err(error),
-            outputs => outputs,
-        };
-        let read = |(name, value): (String, _)| {
-            let (dtype, ref shape, reading) = self.results[&name];
-            reading
-                .read(value, dtype, shape)
-                .at(format!("result {name:?}"))
-                .map(|value| (name, value))
-        };
-        let traffic = party.finish()?;
-        Ok((
-            outputs
-                .map_err(|error| self.explain(error))
-                .and_then(|outputs| outputs.into_iter().map(read).collect()),
-            traffic,
-        ))
-    }
-
-    fn explain(&self, verdict: mpc::Error) -> crate::Error {
-        let message = match verdict {
-            mpc::Error::Overflow { what, limit } => format!(
-                "{what} or an operand overflows the range of {limit:.1e}; leave out any option `frac_bits`, and give integers as floats"
-            ),
-            mpc::Error::Vanished { what, .. } => format!(
-                "{what} is too small beside its operands' largest values to be right; treat their small and large values apart"
-            ),
-            other => return other.into(),
-        };
-        crate::Error::new(crate::ErrorKind::Input, message)
-    }
-}

@@ -6,6 +6,7 @@ mod encoding;
 pub(super) mod files;
 mod job;
 mod party;
+mod plan;
 mod results;
 mod splitting;
 
@@ -13,8 +14,9 @@ use smart_default::SmartDefault;
 
 pub use self::compute::Computation;
 use self::encoding::Stated;
-pub use self::job::{Job, Operation, Plan, Reveal};
+pub use self::job::{Job, Operation, Reveal};
 pub use self::party::{OperandConfig, OperationConfig, Part, Private};
+pub use self::plan::Plan;
 pub use self::splitting::{Split, reveal, share};
 use super::Progress;
 

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::encoding::{Form, Stated};
 use super::files::{self, ShareFile};
-use super::job::{Job, MOST_BITS, Operand, Operation, Outline, Plan, Reveal};
+use super::job::{Job, MOST_BITS, Operand, Operation, Outline, Reveal};
+use super::plan::Plan;
 use crate::kernel::Kernels;
 use crate::mpc::{self, Seat, Value, Values};
 use crate::tensor::{DType, Tensor, UNNAMED};
