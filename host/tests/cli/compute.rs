@@ -125,6 +125,17 @@ fn precision_follows_the_data() {
 }
 
 #[test]
+fn equal_values_under_a_bound_do_not_all_round_one_way() {
+    let (folder, mut a) = (Folder::new(), vec![3.04e-6; 16_384]);
+    a[0] = 0.5;
+    folder
+        .write("a", [("x", vector(&a))])
+        .write("b", [("x", vector(&[1.0; 16_384]))])
+        .json("compute matmul a b -o z --bound 1");
+    assert!((folder.values("z")[0] / a.iter().sum::<f64>() - 1.0).abs() < 2e-4);
+}
+
+#[test]
 fn random_operands_of_many_sizes_are_right() {
     use rand::{RngExt, SeedableRng};
     let (folder, rng) = (Folder::new(), &mut rand::rngs::ChaCha8Rng::seed_from_u64(0));

@@ -165,6 +165,19 @@ fn no_bound_is_needed_and_only_the_receiver_learns_of_a_refusal() {
 }
 
 #[test]
+fn integers_are_exact_between_hosts_if_the_config_says_so() {
+    let session = Session::new("");
+    let job = "operation = 'mul'\nreveal = 2\na = { owner = 0, shape = [2], integers = true }\nb = { owner = 1, shape = [2], integers = true }";
+    let folder = session
+        .folder
+        .write("a", [("x", vector(&[3_000_000_001i64, -3]))])
+        .write("f", [("x", vector(&[1.5, 2.0]))]);
+    assert!(run_job(&session, job, ["a", "a", "-o z"]).iter().all(|(code, _)| *code == Some(0)));
+    assert_eq!(folder.read("z").tensors[UNNAMED], vector(&[3_000_000_001i64.pow(2), 9]));
+    folder.refuses("party s.toml --identity 0.pem f", &["it holds floats"]);
+}
+
+#[test]
 fn shares_of_any_form_go_through_one_operation_after_another() {
     let session = Session::new("");
     let folder = session

@@ -85,6 +85,8 @@ struct OperandTable {
     tensor: Option<String>,
     shape: Option<Vec<usize>>,
     bound: Option<f64>,
+    #[serde(default)]
+    integers: bool,
 }
 
 #[derive(Deserialize)]
@@ -213,12 +215,14 @@ impl Lines<'_> {
     }
 
     fn operand(&self, table: &Spanned<OperandTable>, parties: usize) -> Result<OperandConfig> {
-        let OperandTable { owner, tensor, shape, bound } = table.get_ref();
+        let OperandTable { owner, tensor, shape, bound, integers } = table.get_ref();
         if bound.is_some_and(|bound| bound_at_least(bound).is_none()) {
             return Err(self.error(table, &hushsum_engine::mpc::Error::Bound.to_string()));
         }
         let private = match (self.party_or(owner, parties, &["shares"])?, shape.clone(), *bound) {
-            (Ok(owner), Some(shape), bound) => Some(Private { owner, shape, bound }),
+            (Ok(owner), Some(shape), bound) => {
+                Some(Private { owner, shape, bound, integers: *integers })
+            }
             (Ok(_), ..) => {
                 return Err(self.error(table, "a party's tensor needs a shape"));
             }

@@ -2,11 +2,12 @@
 
 use hushsum_core::Bound;
 use hushsum_core::encode::{Encoder, Scale};
+use hushsum_core::mask::Seed;
 use hushsum_core::ring::Ring;
 
 use super::Error;
 use super::verdict::Finding;
-use crate::kernel::{Kernels, SecretWords};
+use crate::kernel::{Dither, Kernels, SecretWords};
 use crate::tensor::{DType, Tensor, bound_at_least};
 
 /// With more, the number 1 would be out of range.
@@ -41,13 +42,25 @@ impl Fixed {
         bound: f64,
         kernels: &Kernels,
     ) -> Result<Self, Error> {
+        Self::encode_with(tensor, (frac_bits, bound), None, kernels)
+    }
+
+    /// With a `seed`, it rounds up or down at random, so that equal values do not all err the same way.
+    pub(crate) fn encode_with(
+        tensor: &Tensor,
+        (frac_bits, bound): (u8, f64),
+        seed: Option<&Seed>,
+        kernels: &Kernels,
+    ) -> Result<Self, Error> {
+        let dither = seed.map(|seed| Dither { seed, first: 0 });
         let (clip, dtype) = (clip_at(bound)?, tensor.dtype());
         let units = units_of(clip, check_frac_bits(frac_bits)?);
         check_range("a value", units, frac_bits)?;
 
         let mut words = SecretWords::zeros(tensor.bytes().len() / dtype.bytes());
         let encoder = Encoder::new(Scale::new(dtype, 0, clip, frac_bits.into()), None);
-        let tally = kernels.encode(Ring::Z64, &encoder, None, tensor.bytes(), words.bytes_mut())?;
+        let tally =
+            kernels.encode(Ring::Z64, &encoder, dither, tensor.bytes(), words.bytes_mut())?;
         if tally.clipped > 0 {
             // This names the first NaN or infinity, if that is the cause.
             tensor.peak()?;

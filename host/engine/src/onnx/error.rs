@@ -23,7 +23,7 @@ pub enum Error {
     #[error("the model's weights are withheld, and they are needed here")]
     Withheld,
     /// Only their owner is told.
-    #[error("its weights are refused: {0}{advice}", advice = if matches!(.0, mpc::Error::BeyondBound(_)) { "; state a larger option `bound`" } else { "" })]
+    #[error("a tensor of its weights is refused: {0}{advice}", advice = if matches!(.0, mpc::Error::BeyondBound(_)) { "; state a larger option `bound`" } else { "" })]
     Weights(mpc::Error),
     #[error("input {name:?} {fault}")]
     Input { name: String, fault: String },
@@ -44,11 +44,11 @@ pub enum Error {
     )]
     Overflow { place: String, bound: f64, peak: Option<f64> },
     #[error(
-        "{place} is too small for the step of {step:.1e}, or too near a tie; scale its values up, or get a \
+        "{place} is too small for the step of {step:.1e}, or too near a tie; scale its values or weights up, or get a \
          finer step by stating a smaller bound with option `bound`, or in a session's config"
     )]
     Vanished { place: String, step: f64 },
-    #[error("{place} overflows its integer type, or the {limit:.1e} that shares hold")]
+    #[error("{place} overflows its type, or the {limit:.1e} that shares hold")]
     Wraps { place: String, limit: f64 },
     #[error(
         "output {output:?} is off by {share:.1e} of its peak from a run in the clear; option `check` shows where that begins"

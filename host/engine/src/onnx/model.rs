@@ -83,7 +83,7 @@ impl Model {
                 dtype.is_float() && shape.iter().product::<usize>() > MAX_SETTING
             }) {
                 log::warn!(
-                    "{name:?} is not withheld, since a shape, a limit or the like is worked out from it"
+                    "{name:?} is not withheld, since it is a mask, or a shape, a limit or the like is worked out from it"
                 );
             }
         }

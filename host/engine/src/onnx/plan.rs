@@ -43,8 +43,8 @@ pub struct Plan {
     pub(super) kept: Vec<Kept>,
     /// Only their owner has them.
     pub(super) weights: Vec<(String, Tensor)>,
-    /// What errors call the layers whose results are integers.
-    integers: Vec<String>,
+    /// What errors call the layers that can overflow their types: casts, and those of integers.
+    narrow: Vec<String>,
 }
 
 pub(super) struct Kept {
@@ -138,7 +138,7 @@ impl Plan {
             inputs.push(Slot::new(Value::Secret(input), dtype));
             program.name_latest(format!("input {:?}", port.name));
         }
-        let (mut layers, mut traced, mut integers) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut layers, mut traced, mut narrow) = (Vec::new(), Vec::new(), Vec::new());
         let outputs = lower(graph, &builder, inputs, |step, results| {
             let secret = results
                 .iter()
@@ -160,7 +160,10 @@ impl Plan {
                     .filter(|_| is_traced)
                     .map(|(name, slot)| (name.to_string(), slot.clone(), Tolerance::Any)),
             );
-            integers.extend((!first.dtype.is_float()).then(|| node.describe()));
+            narrow.extend(
+                (!first.dtype.is_float() || node.operator.starts_with("Cast"))
+                    .then(|| node.describe()),
+            );
             program.name_latest(node.describe());
             program.end_section();
         })?;
@@ -208,7 +211,7 @@ impl Plan {
             layers,
             kept,
             weights,
-            integers,
+            narrow,
         })
     }
 
@@ -216,7 +219,7 @@ impl Plan {
     pub(super) fn blame(&self, concern: Concern, place: String, peak: Option<f64>) -> Error {
         match concern {
             Concern::Precision => Error::Vanished { place, step: self.step() },
-            _ if self.integers.contains(&place) => {
+            _ if self.narrow.contains(&place) => {
                 Error::Wraps { place, limit: self.program.widest() }
             }
             _ => Error::Overflow { place, bound: self.window.bound, peak },

@@ -184,8 +184,11 @@ fn a_cast_to_f16_rounds() {
         assert_eq!(Vec::from_iter(ask(graph, DType::F64, settings).unwrap().values()), rounded);
     }
     let too_large = with_x(&[65_520.0]).node_with("h = Cast x", &half).node("y = Relu h");
+    let [public, private, _] = all_settings()
+        .map(|settings| ask(&too_large, DType::F64, settings).unwrap_err().to_string());
     assert!(
-        all_settings().into_iter().all(|settings| ask(&too_large, DType::F64, settings).is_err())
+        public.contains("not finite") && private.contains("\"h\" (Cast) overflows its type"),
+        "{public}; {private}"
     );
 }
 

@@ -17,8 +17,11 @@ impl Shared<'_> {
         if !(FINEST..=44).contains(&bits) {
             return Ok(None);
         }
-        let (x, len) =
-            (self.within(LARGEST)?.reshape(&[self.values(), 1])?, usize::from(DOUBLINGS));
+        // The check is on a copy, so that an error names this step and not the one before.
+        let (x, len) = (
+            self.reshape(&[self.values(), 1, 1])?.within(LARGEST)?.reshape(&[self.values(), 1])?,
+            usize::from(DOUBLINGS),
+        );
         let starts = (0..DOUBLINGS).map(|doubling| (1 << (bits - 13 + doubling)) - 1);
         let doubled = x.abs()?.minus(program.words(&[len], starts)?)?.is_positive()?;
         let power = |first: i64, step: &dyn Fn(u8) -> i64| {

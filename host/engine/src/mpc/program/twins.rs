@@ -148,11 +148,11 @@ fn have_drifted<'p>(pairs: &[(Shared<'p>, Shared<'p>)], parts: u64) -> Result<Sh
         sizes.push(sums(real)?);
         drifts.push(sums(twin.minus(real)?)?);
     }
-    // Sums that are too large for this come out as large random numbers.
-    let size = |sums: &[Shared<'p>]| {
-        Shared::stack(sums)?.edit(|node| node.bound = (1 << 59) - 1).abs()?.sum([1])
-    };
-    size(&drifts)?.minus(size(&sizes)?.divide_words(parts)?)?.is_positive()
+    // Sums that are too large for a word come out as random numbers, and may then mislead.
+    let size =
+        |sums: &[Shared<'p>]| Shared::stack(sums)?.edit(|node| node.bound = SAFE_RANGE - 1).abs();
+    let allowed = size(&sizes)?.divide_words(parts)?.sum([1])?;
+    size(&drifts)?.tighten(SAFE_RANGE / 16).sum([1])?.minus(allowed)?.is_positive()
 }
 
 fn work(node: &Node) -> usize {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::encoding::Stated;
 use super::job::{Job, MOST_BITS, Operand, Operation, Outline, Reveal};
 use super::{ShareOptions, files};
 use crate::kernel::Kernels;
@@ -66,8 +67,9 @@ impl<'a> Computation<'a> {
         for (index, name, tensor) in tensors {
             let (place, form) =
                 (files::place(&paths[index], &name), job.operands[index].tensors[&name].form);
-            let value =
-                options.precision(index).encode(tensor, form, &place, kernels, &mut warnings)?;
+            let stated =
+                Stated { is_summed: operation == Operation::Matmul, ..options.precision(index) };
+            let value = stated.encode(tensor, form, &place, kernels, &mut warnings)?;
             inputs[index].insert(Job::input_name(index, &name), value);
         }
         let plan = job.plan()?;

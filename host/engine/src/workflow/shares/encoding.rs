@@ -1,6 +1,7 @@
 //! How a tensor becomes words, given what its owner has stated. Without a bound, nothing public depends on its
 //! values.
 
+use hushsum_core::mask::Seed;
 use serde::{Deserialize, Serialize};
 
 use crate::kernel::Kernels;
@@ -19,6 +20,8 @@ const TOLERANCE: f64 = 1e-4;
 pub struct Stated {
     pub frac_bits: Option<u8>,
     pub bound: Option<f64>,
+    /// Whether its values go into sums, where their rounding errors must not lean one way.
+    pub is_summed: bool,
 }
 
 /// What is public about a tensor's words.
@@ -76,8 +79,10 @@ impl Stated {
             }
             Form::Fixed { frac_bits, bound } => (frac_bits, bound),
         };
+        let seed =
+            (self.is_summed && self.frac_bits.is_none()).then(|| Seed::random(&mut rand::rng()));
         let (fixed, step) = (
-            Fixed::encode(&tensor, frac_bits, bound, kernels).at(place)?,
+            Fixed::encode_with(&tensor, (frac_bits, bound), seed.as_ref(), kernels).at(place)?,
             libm::ldexp(1.0, -i32::from(frac_bits)),
         );
         let (mut error, mut nonzero, mut lost) = (0f64, 0, 0);
@@ -95,7 +100,12 @@ impl Stated {
         if self.frac_bits.is_some() && 2 * lost > nonzero {
             warnings.push(Warning::RoundedToZero { place: place.into(), lost, nonzero, frac_bits });
         }
-        Ok(if self.frac_bits.is_some() { fixed } else { fixed.keeping_nonzero(&tensor) }.into())
+        Ok(if self.frac_bits.is_some() || self.is_summed {
+            fixed
+        } else {
+            fixed.keeping_nonzero(&tensor)
+        }
+        .into())
     }
 }
 

@@ -41,6 +41,7 @@ impl ShareOptions {
         Stated {
             frac_bits: self.frac_bits,
             bound: self.bound.get(index).or(self.bound.first()).map(|&bound| bound.into()),
+            is_summed: false,
         }
     }
 }

@@ -38,6 +38,7 @@ pub struct Private {
     pub owner: usize,
     pub shape: Vec<usize>,
     pub bound: Option<f64>,
+    pub integers: bool,
 }
 
 /// A party that has read and checked its files, and has yet to connect.
@@ -151,12 +152,13 @@ impl Loader<'_> {
             (["[a]", "[b]"][index].into(), config.private.as_ref().map(|p| p.owner));
         let mut operand = Operand { label, owner, tensors: Default::default() };
         let public_name = config.tensor.as_deref().unwrap_or(UNNAMED);
-        if let Some(Private { shape, .. }) = &config.private {
-            // The others do not know its type, and f64 loses nothing.
+        if let Some(Private { shape, integers, .. }) = &config.private {
+            // The others do not know its type, so it counts as the widest of its kind.
+            let dtype = if *integers { DType::I64 } else { DType::F64 };
             let outline = Outline {
-                dtype: DType::F64,
+                dtype,
                 shape: shape.clone(),
-                form: self.stated(config).form(DType::F64, MOST_BITS),
+                form: self.stated(config).form(dtype, MOST_BITS),
             };
             operand.tensors.insert(public_name.into(), outline);
         }
@@ -164,13 +166,18 @@ impl Loader<'_> {
 
         for (name, value) in pick(path, config)? {
             let place = files::place(path, &name);
-            if let Some(Private { shape: wanted, .. }) = &config.private {
+            if let Some(Private { shape: wanted, integers, .. }) = &config.private {
                 let tensor = value.to_tensor().at(&place)?;
                 let shape = tensor.shape();
                 ensure!(
                     Input,
                     shape == wanted,
                     "{place}: its shape is {shape:?}, but the session's is {wanted:?}"
+                );
+                ensure!(
+                    Input,
+                    !(*integers && tensor.dtype().is_float()),
+                    "{place}: it holds floats, but the session's are integers"
                 );
                 self.own.push((index, public_name.into(), place, tensor));
             } else {
@@ -185,6 +192,7 @@ impl Loader<'_> {
         Stated {
             frac_bits: self.config.frac_bits,
             bound: operand.private.as_ref().and_then(|private| private.bound),
+            is_summed: self.config.operation == Operation::Matmul,
         }
     }
 

@@ -65,12 +65,18 @@ impl Plan {
     fn explain(&self, verdict: mpc::Error) -> crate::Error {
         let message = match verdict {
             mpc::Error::Overflow { what, limit } => format!(
-                "{what} or an operand overflows the range of {limit:.1e}; leave out any option `frac_bits`, and give integers as floats"
+                "{what} or an operand overflows the range of {limit:.1e}; {}",
+                if self.program.frac_bits() == 0 {
+                    "give the operands as floats"
+                } else {
+                    "leave out option `frac_bits`"
+                }
             ),
             mpc::Error::Vanished { what, .. } => format!(
                 "{what} is too small beside its operands' largest values to be right; treat their small and large values apart"
             ),
-            other => return other.into(),
+            // The program's own name for an operand would mean nothing to the user.
+            _ => format!("an operand is refused: {}", mpc::Error::Unsound),
         };
         crate::Error::new(crate::ErrorKind::Input, message)
     }

@@ -31,7 +31,7 @@ impl Reading {
             (frac_bits, most, share) =
                 (frac_bits + i32::from(bits), most * bound, share + step / bound);
         }
-        // The rounding errors of many terms add up as a random walk.
+        // Terms are rounded at random, so their errors add up as a random walk.
         let spread = (terms as f64).min(1.5 * (terms as f64).sqrt());
         Self::Exact { frac_bits, error: spread * most * share, is_sum: terms > 1 }
     }
