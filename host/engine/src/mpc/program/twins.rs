@@ -22,7 +22,7 @@ use crate::mpc::verdict::{Concern, Finding};
 /// allows as much again.
 const PARTS: u64 = 2 * NOISE;
 /// A program gets as many twins as keep them all under this many joint steps on a value.
-const BUDGET: usize = 1 << 20;
+const BUDGET: usize = if cfg!(fuzzing) { 0 } else { 1 << 20 };
 const MAX_TWINS: usize = 24;
 /// So many multiply-adds cost as much as one such step.
 const PRODUCTS_PER_STEP: usize = 64;
