@@ -184,6 +184,7 @@ fn any_npy_of_real_numbers_that_numpy_loads_loads() {
         "{u'descr': u'=f4', u'fortran_order': True, u'shape': (2,)}",
         "{\"shape\":(2,),\n\t\"fortran_order\":False,\"descr\":\"float32\"}\r\n",
         " {'descr': 'f', 'fortran_order': False, 'shape': (0x2,)}",
+        "{'descr': ('<f4', ()), # a note\n 'fortran_order': False, 'shape': (2,)}",
     ] {
         assert_eq!(load(header, &data), [1.5, -2.0], "{header}");
         assert_eq!(load(header, &data.repeat(3)), [1.5, -2.0], "another array may follow");

@@ -137,9 +137,10 @@ fn read_header(mut reader: impl Read) -> Result<(String, bool, Vec<usize>), Erro
     let mut bytes = vec![0; len];
     reader.read_exact(&mut bytes)?;
 
-    // The parser takes only spaces, and not Python 2's marks on texts and long integers.
+    // The parser takes only spaces: no comments, and none of Python 2's marks on texts and long integers.
     let mut text = String::new();
-    for c in String::from_utf8_lossy(&bytes).replace("u'", "'").chars() {
+    let header = String::from_utf8_lossy(&bytes).replace("u'", "'");
+    for c in header.lines().flat_map(|line| line.chars().take_while(|&c| c != '#').chain([' '])) {
         if c != 'L' || !text.ends_with(|last: char| last.is_ascii_digit()) {
             text.push(if c.is_ascii_whitespace() { ' ' } else { c });
         }
@@ -160,13 +161,18 @@ fn read_header(mut reader: impl Read) -> Result<(String, bool, Vec<usize>), Erro
                     .1,
             )
         };
+        let descr = match field("descr")?.as_tuple().map(Vec::as_slice) {
+            // A type may come with the shape of each element, which is empty for a number.
+            Some([descr, Value::Tuple(inner)]) if inner.is_empty() => descr,
+            _ => field("descr")?,
+        };
         let shape = field("shape")?
             .as_tuple()
             .or(field("shape")?.as_list())?
             .iter()
             .map(|size| size.as_integer()?.try_into().ok());
         Some((
-            field("descr")?.as_string()?.clone(),
+            descr.as_string()?.clone(),
             field("fortran_order")?.as_boolean()?,
             shape.collect::<Option<_>>()?,
         ))
