@@ -41,6 +41,14 @@
 //! | `onnx`, `paillier`, `conformance` | the module of that name |
 //! | `cli` | the command, and what it needs: all but `replicas` and `gpu` |
 
+#[cfg(feature = "cli")]
+extern crate self as hushsum;
+
+#[cfg(feature = "cli")]
+mod cli;
+
+#[cfg(feature = "cli")]
+pub use self::cli::command;
 pub use hushsum_core;
 #[cfg(feature = "conformance")]
 pub use hushsum_engine::conformance;
@@ -49,7 +57,8 @@ pub use hushsum_engine::onnx;
 #[cfg(feature = "paillier")]
 pub use hushsum_engine::paillier;
 pub use hushsum_engine::{
-    Error, ErrorKind, Result, Warning, config, kernel, mpc, round, tensor, workflow,
+    Error, ErrorKind, Interrupt, Interrupted, Result, Warning, config, kernel, mpc, round, tensor,
+    workflow,
 };
 pub use rand;
 
@@ -64,8 +73,8 @@ pub mod service {
     pub use hushsum_client::mark::{Mark, Marks};
     pub use hushsum_client::{
         Absence, Absent, AggregatorLink, Budget, CloseAt, Collector, Deployment, DeviceClient, End,
-        Error, Event, Identity, IdentityKey, KeyError, LeaderLink, Notice, OptimizerKind, Outcome,
-        Pace, Peer, Peers, Phase, Receipt, Refusal, Relay, Remote, RoundStatus, Status,
+        Error, Event, Identity, IdentityKey, Invite, KeyError, LeaderLink, Notice, OptimizerKind,
+        Outcome, Pace, Peer, Peers, Phase, Receipt, Refusal, Relay, Remote, RoundStatus, Status,
         TrainOptions, Training, Trial, TrialOptions, Work, connect, read_config, read_task, x25519,
     };
     #[cfg(feature = "onnx")]

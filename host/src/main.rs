@@ -1,7 +1,5 @@
 //! The `hushsum` command.
 
-mod cli;
-
 fn main() -> std::process::ExitCode {
-    cli::main()
+    hushsum::command(std::env::args_os().collect(), &[]).into()
 }

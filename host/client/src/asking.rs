@@ -1,9 +1,9 @@
 //! Rounds that move no model: evaluations, and sums of anything.
 
-use std::thread::sleep;
 use std::time::Instant;
 
 use backon::BackoffBuilder;
+use hushsum_engine::interrupt::sleep;
 use hushsum_engine::round::{self, Aggregate, Kind, Published, Question, Summands};
 use hushsum_engine::tensor::{Tensor, Tensors};
 
@@ -67,7 +67,9 @@ impl Collector {
         let mut conflicts = 0..3;
         loop {
             let number = next_number(last)?;
-            let round = question.round(number, model.digest(), 0, &pace.settings)?;
+            let round = question
+                .round(number, model.digest(), 0, &pace.settings)?
+                .with_config(&pace.config)?;
             let summed = patiently(observer, |_| self.open(&round, model.clone(), pace.seconds()))
                 .and_then(|()| {
                     patiently(observer, |observer| {
@@ -158,7 +160,7 @@ fn patiently<T>(
                 {
                     observer(Event::Trouble(&format!("{error}; trying again")));
                 }
-                sleep(http::as_asked(pauses.next().unwrap_or_default(), &error));
+                sleep(http::as_asked(pauses.next().unwrap_or_default(), &error))?;
             }
             outcome => return outcome,
         }

@@ -30,6 +30,8 @@ pub enum Error {
     Refused { host: String, code: String, message: String },
     #[error("{}", explain(*.0))]
     Reply(Reply),
+    #[error(transparent)]
+    Interrupted(#[from] hushsum_engine::Interrupted),
 }
 
 impl Error {
@@ -51,6 +53,7 @@ impl Error {
             Self::File { .. } => ErrorKind::Input,
             Self::Setup(_) => ErrorKind::Options,
             Self::Store(_) => ErrorKind::Machine,
+            Self::Interrupted(_) => ErrorKind::Interrupted,
             Self::DamagedShare => ErrorKind::Damaged,
             Self::Unavailable { .. } => ErrorKind::Unavailable,
             Self::Refused { .. } | Self::Reply(_) => ErrorKind::Refused,

@@ -26,7 +26,7 @@ pub use hushsum_engine::config::{IdentityKey, KeyError};
 
 pub use self::collector::{AggregatorLink, Collector};
 pub use self::deployment::{Deployment, Trial, TrialOptions};
-pub use self::device::{DeviceClient, LeaderLink, Receipt, Relay, Work};
+pub use self::device::{DeviceClient, Invite, LeaderLink, Receipt, Relay, Work};
 pub use self::error::Error;
 pub use self::files::{read_config, read_task};
 pub use self::identity::Identity;

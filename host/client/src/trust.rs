@@ -30,7 +30,10 @@ pub enum Names {
 
 /// Those in a file of PEM; at least one.
 pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let text = read_text(path).map_err(|error| error.to_string())?;
+    certificates_in(&read_text(path).map_err(|error| error.to_string())?)
+}
+
+pub(crate) fn certificates_in(text: &str) -> Result<Vec<CertificateDer<'static>>, String> {
     let all = Result::<Vec<_>, _>::from_iter(CertificateDer::pem_slice_iter(text.as_bytes()));
     all.ok().filter(|all| !all.is_empty()).ok_or("this holds no certificate in PEM".into())
 }

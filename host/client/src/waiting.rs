@@ -1,8 +1,8 @@
 //! How the collector waits for a round's reports.
 
-use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use hushsum_engine::interrupt::sleep;
 use hushsum_engine::round::{self, Round};
 
 use crate::training::Observer;
@@ -81,7 +81,7 @@ impl Collector {
             }
             sleep(
                 (started.elapsed() / 20).clamp(Duration::from_millis(10), Duration::from_secs(1)),
-            );
+            )?;
         }
     }
 

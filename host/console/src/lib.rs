@@ -8,9 +8,10 @@
 pub mod explain;
 pub mod options;
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
-use std::process::ExitCode;
+
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -146,7 +147,8 @@ impl Console {
         bar
     }
 
-    pub fn finish(&self, outcome: anyhow::Result<Value>) -> ExitCode {
+    /// Returns the exit status.
+    pub fn finish(&self, outcome: anyhow::Result<Value>) -> u8 {
         let mut succeeded = outcome.is_ok();
         let mut object = outcome.unwrap_or_else(|error| {
             let error = one_line(format_args!("{error:#}"));
@@ -163,7 +165,7 @@ impl Console {
             _ = writeln!(stderr(), "error: standard output: {error}");
             succeeded = false;
         }
-        if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        u8::from(!succeeded)
     }
 
     fn print(&self, line: impl Display) {
@@ -208,18 +210,18 @@ fn printable_lines(text: &str) -> String {
 }
 
 /// Reads the command line, and ends the process if that is wrong.
-pub fn parse<A: clap::Parser>() -> A {
-    A::try_parse().unwrap_or_else(|error| refuse(&error))
+pub fn parse<A: clap::Parser>(arguments: &[OsString]) -> A {
+    A::try_parse_from(arguments).unwrap_or_else(|error| refuse(&error, arguments))
 }
 
 /// A script that asks for JSON gets it for a wrong command line too.
-fn refuse(error: &clap::Error) -> ! {
+fn refuse(error: &clap::Error, arguments: &[OsString]) -> ! {
     if !error.use_stderr() {
         error.exit()
     }
     // It quotes the argument, which may be a key in place of its file.
     let text = printable_lines(&without_secrets(&error.to_string()));
-    if std::env::args_os().any(|argument| argument == "--json") {
+    if arguments.iter().any(|argument| argument == "--json") {
         let cause = text.trim_start_matches("error: ").split("\n\n").next();
         _ = writeln!(
             std::io::stdout(),

@@ -12,9 +12,9 @@ struct Cli {
 }
 
 fn main() -> std::process::ExitCode {
-    let Cli { args, json } = hushsum_console::parse();
+    let Cli { args, json } = hushsum_console::parse(&Vec::from_iter(std::env::args_os()));
     let console = Console::start(json);
     #[cfg(unix)]
     let _ = hushsum_console::leave_no_file_half_written();
-    console.finish(hushsum_demo::run(args, console))
+    console.finish(hushsum_demo::run(args, console)).into()
 }

@@ -26,6 +26,8 @@ pub enum ErrorKind {
     Damaged,
     /// This machine's disk, store or GPU has failed. Repair it.
     Machine,
+    /// An [`Interrupt`](crate::Interrupt) has ended the work.
+    Interrupted,
 }
 
 /// Why a workflow failed. The error of every module converts into it, and so has a [kind](Self::kind).
@@ -110,6 +112,7 @@ macro_rules! kinds {
 
 kinds! {
     io::Error: of_io,
+    crate::Interrupted: |_| ErrorKind::Interrupted,
     GpuError: |_| ErrorKind::Machine,
     hushsum_core::Error: |_| ErrorKind::Input,
     paillier::Error: |_| ErrorKind::Input,

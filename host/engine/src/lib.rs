@@ -1,7 +1,7 @@
 //! All of hushsum that needs no network, database or async runtime. Programs use it through the crate
 //! `hushsum`, whose page is the guide.
 //!
-//! [`files`], [`framing`] and [`text`] serve the other crates of hushsum, and `hushsum` does not export them.
+//! [`files`], [`framing`], [`interrupt`] and [`text`] serve the other crates of hushsum, and `hushsum` does not export them.
 
 #![cfg_attr(
     not(feature = "conformance"),
@@ -17,6 +17,7 @@ pub mod files;
 pub mod framing;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+pub mod interrupt;
 pub mod kernel;
 pub mod mpc;
 #[cfg(feature = "onnx")]
@@ -31,4 +32,5 @@ pub mod workflow;
 pub use rand;
 
 pub use self::error::{Context, Error, ErrorKind, Result};
+pub use self::interrupt::{Interrupt, Interrupted};
 pub use self::warning::Warning;

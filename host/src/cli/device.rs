@@ -11,10 +11,10 @@ use hushsum::service::{DeviceClient, LeaderLink};
 pub struct LeaderArgs {
     /// The leader's port for devices, such as http://127.0.0.1:7402
     #[arg(long, value_name = "URL", env = "HUSHSUM_LEADER", hide_env_values = true)]
-    leader: String,
+    pub leader: String,
     /// For HTTPS, trust these certificates and not the system's
     #[arg(long, value_name = "FILE", env = "HUSHSUM_CA")]
-    ca: Option<PathBuf>,
+    pub ca: Option<PathBuf>,
 }
 
 impl LeaderArgs {

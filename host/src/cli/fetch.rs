@@ -77,6 +77,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         "out": args.out.to_string_lossy(),
         "seconds_left": seconds_left,
         "settings": hex::encode(round.settings()),
+        "config": serde_json::from_str::<Value>(round.config()).ok(),
         "update": name_of(&task.fields().update),
         "max_weight": std::num::NonZero::new(task.fields().max_weight),
         "metric_names": metrics,

@@ -48,8 +48,10 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
         ProvisionOptions { c, progress: console.stages() },
     );
     let model = model.map(Source::File);
-    let Trial { deployment, task, devices: written, warnings, .. } =
-        Trial::write(folder, TrialOptions { model, devices, port, servers, task, keys })?;
+    let Trial { deployment, task, devices: written, warnings, .. } = Trial::write(
+        folder,
+        TrialOptions { model, devices, port, servers, task, keys, ..TrialOptions::default() },
+    )?;
     console.warn_all(warnings);
 
     let explained = explain::explain(&task, Some(&folder.join("task.bin")), console);

@@ -11,6 +11,7 @@ mod fetch;
 mod infer;
 mod init;
 mod inspect;
+mod invite;
 mod keygen;
 mod layout;
 mod local;
@@ -32,7 +33,7 @@ mod submit;
 mod task;
 mod train;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
 use hushsum_console::Console;
@@ -60,6 +61,7 @@ enum Command {
     Status(status::Args),
     Fetch(fetch::Args),
     Submit(submit::Args),
+    Invite(invite::Args),
     Relay(relay::Args),
     Task(task::Args),
     Layout(layout::Args),
@@ -81,8 +83,13 @@ enum Command {
     LocalHost(local::child::Args),
 }
 
-pub fn main() -> ExitCode {
-    let Cli { command, json } = hushsum_console::parse();
+/// Runs the `hushsum` command, as all that this process does, and returns its exit status. The first of the
+/// `arguments` is its name.
+///
+/// To start more of itself, it runs this process's executable. That gets `leading` before the arguments.
+pub fn command(arguments: Vec<OsString>, leading: &'static [&'static str]) -> u8 {
+    _ = process::LEADING.set(leading);
+    let Cli { command, json } = hushsum_console::parse(&arguments);
     let console = Console::start(json);
     // The usual 256 or 1,024 are fewer than a relay has lines.
     _ = rlimit::increase_nofile_limit(8192);
@@ -101,6 +108,7 @@ pub fn main() -> ExitCode {
         Command::Status(args) => status::run(args, console),
         Command::Fetch(args) => fetch::run(args, console),
         Command::Submit(args) => submit::run(args, console),
+        Command::Invite(args) => invite::run(args, console),
         Command::Relay(args) => relay::run(args, console),
         Command::Task(args) => task::run(args, console),
         Command::Layout(args) => layout::run(args, console),

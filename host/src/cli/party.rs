@@ -52,6 +52,9 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let seat = Seat::new(index.into(), member.config.peers.parties.len())?;
     match &member.config.work {
         Work::Operation(config) => operate(&args, &member, config, seat, console),
+        Work::Program => bail!(
+            "in this session each party is a program of its own, such as one with hushsum.Session in Python"
+        ),
         Work::Inference(settings, clients) => {
             serve(&args, &member, (*settings, clients), seat, console)
         }

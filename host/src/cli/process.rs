@@ -1,6 +1,18 @@
 //! Other processes: starting them, ending them, and what they have used.
 
+use std::io;
 use std::process::{Child, Command};
+use std::sync::OnceLock;
+
+/// What this executable needs before the command's own arguments, as Python does.
+pub static LEADING: OnceLock<&[&str]> = OnceLock::new();
+
+/// Another `hushsum`.
+pub fn own_command() -> io::Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(LEADING.get().copied().unwrap_or_default());
+    Ok(command)
+}
 
 /// A child that is killed when this is dropped.
 pub struct Owned(pub Child);

@@ -62,7 +62,7 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
     }
     let (trained, base) = (file.map(Source::File), base.map(Source::File));
     let prepared =
-        client.prepare(&Submission { trained, base, is_delta, is_model, weight, metric })?;
+        client.prepare(Submission { trained, base, is_delta, is_model, weight, metric })?;
     console.warn_all(&prepared.warnings);
     if let Some([norm, bound]) = prepared.scaled.map(|norms| norms.map(short)) {
         console.say(format_args!(

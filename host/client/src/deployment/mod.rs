@@ -1,5 +1,6 @@
 //! The keys and configs of the aggregators, a collector and perhaps a dealer on this machine.
 
+mod session;
 mod trial;
 
 use std::net::{Ipv4Addr, TcpListener};
@@ -25,6 +26,8 @@ pub struct Deployment {
     pub keys: [SecretKey; 3],
     /// The first of its six ports.
     pub port: u16,
+    /// How often devices ask for news, in seconds. With 0 they hardly pause.
+    pub poll: u32,
     /// In the order of `HOSTS`.
     identities: [Identity; 4],
     /// With this there is no helper.
@@ -49,7 +52,7 @@ impl Deployment {
         };
         let (keys, identities) =
             ([(); _].map(|()| SecretKey::random(rng)), HOSTS.map(|_| Identity::random(rng)));
-        Ok(Self { keys, port, identities, paillier })
+        Ok(Self { keys, port, poll: 1, identities, paillier })
     }
 
     /// What its task must name.
@@ -113,6 +116,7 @@ impl Deployment {
         set(&mut config["data"], format!("{host}-data"));
         set(&mut config["marks"], format!("{host}-marks"));
         set(&mut config["listen"], self.address(index));
+        set(&mut config["poll"], format!("{}s", self.poll));
         set(&mut config["monitor"], self.address(3 + index));
         set(&mut config["http"]["listen"], self.address(2));
         let is_server = host != "collector";

@@ -23,6 +23,9 @@ pub struct TrialOptions {
     /// The first of six ports, or 0 for any that are free. By default 7400.
     #[default(7400)]
     pub port: u16,
+    /// See [`Deployment::poll`]. By default 1.
+    #[default(1)]
+    pub poll: u32,
     /// The scheme. There are two aggregators, or under Paillier one.
     pub servers: ServerOptions,
     /// The task.
@@ -47,12 +50,12 @@ pub struct Trial {
 impl Trial {
     /// Writes one to a new or empty `folder`.
     pub fn write(folder: &Path, options: TrialOptions) -> Result<Self> {
-        let TrialOptions { model, devices, port, servers, task: mut choices, keys } = options;
+        let TrialOptions { model, devices, port, poll, servers, task: mut choices, keys } = options;
         ensure!(Options, servers.aggregators.is_none(), "a trial takes no option `aggregators`");
         keys.check(servers.scheme == Scheme::Paillier)?;
         files::expect_empty(folder)?;
         let servers = Servers::new(servers, choices.has_safeguards(), &keys.progress)?;
-        let deployment = Deployment::new(port, servers.paillier)?;
+        let deployment = Deployment { poll, ..Deployment::new(port, servers.paillier)? };
         let model = match model {
             Some(model) => Source::Memory(model.to_string(), model.read()?),
             None => line(&mut choices)?,

@@ -41,6 +41,8 @@ pub struct DeviceClient {
     pub(super) floor: OnceLock<Task>,
     /// Its last answer, for as long as that round may be repeated.
     pub(super) kept: Mutex<Option<Arc<Kept>>>,
+    /// The last round that it has abstained from.
+    pub(super) passed: Mutex<Option<Round>>,
     /// A file in which to keep that in place of memory, for a device that is started anew for each step.
     pub kept_in: Option<PathBuf>,
 
@@ -102,6 +104,7 @@ impl DeviceClient {
             layout,
             floor,
             kept: Mutex::default(),
+            passed: Mutex::default(),
             kept_in: None,
 
             kernels: Kernels::default(),
@@ -157,6 +160,7 @@ impl DeviceClient {
     ) -> Result<Receipt, Error> {
         self.check_task(task)?;
         if update.abstains() {
+            *self.passed.lock() = Some(round.clone());
             let (clipped, round) = (vec![0; self.layout.entries().len()], round.number());
             return Ok(Receipt {
                 size: 0,

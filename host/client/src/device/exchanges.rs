@@ -1,12 +1,12 @@
 //! A PC's packets to the leader, each tried until its answer has proved authentic.
 
-use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use backon::BackoffBuilder;
 use hushsum_core::link::{self, Answer, Caller, Exchange, Fetch, News, PACKET_SIZE, Poll};
 use hushsum_core::report::{Header, Reply};
 use hushsum_core::wire::Digest;
+use hushsum_engine::interrupt::sleep;
 use hushsum_engine::round::{Round, Task};
 
 use super::leader::MAX_ANSWER;
@@ -123,7 +123,7 @@ pub(super) fn retry<T>(
                 if started.elapsed().as_secs() >= 1 && !std::mem::replace(&mut has_warned, true) {
                     log::warn!("{error}; trying again");
                 }
-                sleep(http::as_asked(pauses.next().unwrap_or_default(), &error).min(left()));
+                sleep(http::as_asked(pauses.next().unwrap_or_default(), &error).min(left()))?;
             }
             outcome => return outcome,
         }

@@ -1,11 +1,11 @@
 //! How a PC waits for work, and answers repeats meanwhile.
 
 use std::sync::Arc;
-use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use hushsum_core::link::{Caller, News};
 use hushsum_core::report::Reply;
+use hushsum_engine::interrupt::sleep;
 use hushsum_engine::round::{Round, Task};
 use hushsum_engine::tensor::Tensors;
 
@@ -53,14 +53,22 @@ impl DeviceClient {
             let Some(left) = left else { return Ok(Found::Nothing) };
             let pause = Duration::from_secs(news.poll_after.into())
                 .min(grace.filter(|_| is_over).unwrap_or(left));
-            sleep(pause.max(Duration::from_millis(20)).min(left));
+            sleep(pause.max(Duration::from_millis(20)).min(left))?;
         }
     }
 
-    /// `None` if the round is a repeat, to which it has sent its last answer again.
+    /// `None` if it has abstained from the round, or that is a repeat to which it has sent its last answer again.
     fn take_up(&self, caller: Caller<'_>, news: &News) -> Result<Option<Work>, Error> {
         let (task, round) = self.task_and_round(caller, news)?;
 
+        if self
+            .passed
+            .lock()
+            .as_ref()
+            .is_some_and(|passed| round == *passed || round.repeats(passed))
+        {
+            return Ok(None);
+        }
         let kept = || {
             self.kept.lock().clone().or_else(|| Kept::read(self.kept_in.as_ref()?).map(Arc::new))
         };

@@ -8,7 +8,9 @@ use hushsum_core::link::Request;
 use hushsum_engine::text::without_secrets;
 use reqwest::Url;
 use reqwest::blocking::{Body, Client};
+use rustls::pki_types::CertificateDer;
 
+use crate::trust::{self, Names};
 use crate::{Error, files, http};
 
 /// A chunk of 1 MiB, and its framing.
@@ -36,6 +38,13 @@ impl LeaderLink {
     /// `url` is `http://HOST:PORT`, `https://…` or just `HOST:PORT`. HTTPS trusts the certificates in
     /// the PEM file `ca`, and else the system's.
     pub fn new(url: &str, ca: Option<&Path>) -> Result<Self, Error> {
+        Self::trusting(url, ca.map(files::certificates).transpose()?)
+    }
+
+    pub(super) fn trusting(
+        url: &str,
+        ca: Option<Vec<CertificateDer<'static>>>,
+    ) -> Result<Self, Error> {
         let url = url.trim();
         let parsed =
             Url::parse(&if url.contains("://") { url.into() } else { format!("http://{url}") });
@@ -49,7 +58,8 @@ impl LeaderLink {
 
         let mut builder = http::client();
         if let Some(ca) = ca {
-            builder = builder.tls_backend_preconfigured(files::trusting(ca)?);
+            builder = builder
+                .tls_backend_preconfigured(trust::client(ca, Names::Checked).with_no_client_auth());
         } else if parsed.scheme() == "http" {
             // Loading the system's would cost time, and fail where there are none.
             builder = builder.tls_certs_only([]);

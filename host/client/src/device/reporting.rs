@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use hushsum_engine::files::read_up_to;
+use hushsum_engine::interrupt::sleep;
 use hushsum_engine::round::{Credentials, Layout, Reply, Round, Task};
 use hushsum_engine::tensor::{TensorFile, Tensors};
 use hushsum_engine::workflow::{Prepared, Source, Submission};
@@ -48,15 +49,7 @@ impl Work {
 impl DeviceClient {
     /// The same as [`for_task`](Self::for_task), from the files of the device's `keys` and of its `task`.
     pub fn open(leader: LeaderLink, keys: &Path, task: &Path) -> Result<Self> {
-        let bytes = Zeroizing::new(read_up_to(keys, 1).at(keys.display())?);
-        let Ok(credentials) = Credentials::from_bytes(&bytes) else {
-            bail!(
-                Input,
-                "{}: this is no .keys file from `hushsum provision`, or it is damaged",
-                keys.display()
-            );
-        };
-        Ok(Self::for_task(leader, credentials, &read_task(task)?))
+        Ok(Self::for_task(leader, read_keys(keys)?, &read_task(task)?))
     }
 
     /// [Fetches](Self::fetch) work, or once the training is over the notice with its last model.
@@ -75,14 +68,14 @@ impl DeviceClient {
 
     /// [Prepares](Self::prepare) and [sends](Self::send) a submission. The receipt has the warnings of both.
     pub fn report(&self, submission: &Submission) -> Result<Receipt> {
-        let prepared = self.prepare(submission)?;
+        let prepared = self.prepare(submission.clone())?;
         let mut receipt = self.send(&prepared)?;
         receipt.warnings.splice(..0, prepared.warnings);
         Ok(receipt)
     }
 
     /// Checks a `submission`, and works out the update that its task wants.
-    pub fn prepare(&self, submission: &Submission) -> Result<Prepared> {
+    pub fn prepare(&self, submission: Submission) -> Result<Prepared> {
         submission.prepare(&self.layout, |base| {
             if let Some([task, round]) = base
                 .and_then(|base| Some([base.metadata.get(KEYS[0])?, base.metadata.get(KEYS[1])?]))
@@ -110,7 +103,7 @@ impl DeviceClient {
     pub fn is_counted(&self, receipt: &Receipt, wait: Duration) -> Result<bool> {
         let started = Instant::now();
         while !receipt.abstained && started.elapsed() < wait {
-            std::thread::sleep(Duration::from_millis(250));
+            sleep(Duration::from_millis(250))?;
             match self.fate(receipt)? {
                 Reply::Stored => (),
                 Reply::Counted => return Ok(true),
@@ -120,6 +113,18 @@ impl DeviceClient {
         }
         Ok(false)
     }
+}
+
+pub(super) fn read_keys(path: &Path) -> Result<Credentials> {
+    let bytes = Zeroizing::new(read_up_to(path, 1).at(path.display())?);
+    let Ok(credentials) = Credentials::from_bytes(&bytes) else {
+        bail!(
+            Input,
+            "{}: this is no .keys file from `hushsum provision`, or it is damaged",
+            path.display()
+        );
+    };
+    Ok(credentials)
 }
 
 fn parse(task: &str, round: &str, layout: &Layout) -> Result<(Task, Round)> {

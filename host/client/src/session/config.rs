@@ -14,6 +14,7 @@ use hushsum_engine::workflow::shares::{
 };
 use hushsum_engine::{Error, Result, bail, ensure};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use toml::Spanned;
 
 use crate::{IdentityKey, Peer, Peers};
@@ -40,6 +41,8 @@ pub enum Work {
     Operation(OperationConfig),
     /// Running a model, for the clients with these identities.
     Inference(Settings, Vec<IdentityKey>),
+    /// Whatever the parties' own programs compute.
+    Program,
 }
 
 type Time = Option<Spanned<toml::Value>>;
@@ -80,6 +83,17 @@ struct OperationFile {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+struct ProgramFile {
+    #[serde(rename = "operation")]
+    _operation: IgnoredAny,
+    wait: Time,
+    timeout: Time,
+    dealer: Spanned<HostTable>,
+    party: Vec<Spanned<HostTable>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct OperandTable {
     owner: Spanned<toml::Value>,
     tensor: Option<String>,
@@ -107,7 +121,15 @@ impl Config {
         match from_name(name) {
             Some(known) => lines.operation(known, from_toml(text)?),
             None if name.eq_ignore_ascii_case("infer") => lines.inference(from_toml(text)?),
-            None => Err(lines.error(&operation, "the operation is matmul, mul, relu or infer")),
+            None if name.eq_ignore_ascii_case("program") => {
+                let ProgramFile { wait, timeout, dealer, party, .. } = from_toml(text)?;
+                let (peers, patience) =
+                    (lines.peers(&party, &dealer, false)?, lines.patience(&wait, &timeout)?);
+                Ok(Self { peers, patience, work: Work::Program })
+            }
+            None => {
+                Err(lines.error(&operation, "the operation is program, matmul, mul, relu or infer"))
+            }
         }
     }
 }

@@ -9,11 +9,11 @@ mod running;
 mod saved;
 mod steps;
 
-use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use backon::BackoffBuilder;
 use hushsum_engine::Warning;
+use hushsum_engine::interrupt::sleep;
 use hushsum_engine::round::{Kind, Misfit, Model, Round, Rule, Settings, Task};
 use hushsum_engine::tensor::{TensorFile, Tensors};
 
@@ -45,6 +45,8 @@ pub struct Pace {
     pub shift: i8,
     /// For the devices' application: up to 64 bytes.
     pub settings: Vec<u8>,
+    /// For devices that are PCs; see [`Round::with_config`]. A checkpoint does not keep it.
+    pub config: String,
 }
 
 impl Pace {
@@ -193,7 +195,7 @@ impl<R: Rule> Training<R> {
                         observer(Event::Trouble(&trouble));
                         told = trouble;
                     }
-                    sleep(http::as_asked(pauses.next().unwrap_or_default(), &error));
+                    sleep(http::as_asked(pauses.next().unwrap_or_default(), &error))?;
                 }
                 Err(error) if error.code() == "second-sum" => {
                     // A missing device may still come, but one too many cannot leave.
@@ -203,7 +205,7 @@ impl<R: Rule> Training<R> {
                     if std::mem::replace(&mut told, error.to_string()) != told {
                         observer(Event::Trouble(&told));
                     }
-                    sleep(pauses.next().unwrap_or_default());
+                    sleep(pauses.next().unwrap_or_default())?;
                 }
                 Err(error) => return Err(error),
             }

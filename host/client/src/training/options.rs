@@ -199,7 +199,8 @@ impl TrainOptions {
         Ok(())
     }
 
-    pub(super) fn pace(&self) -> Pace {
+    /// When rounds close under these options.
+    pub fn pace(&self) -> Pace {
         let usual = Pace::default();
         Pace {
             close_at: if let Some(CloseAt::Devices(devices)) = self.close_at {
@@ -211,10 +212,11 @@ impl TrainOptions {
             open_rounds: self.open_rounds.unwrap_or(usual.open_rounds),
             shift: self.shift.unwrap_or(usual.shift),
             settings: self.settings.clone().unwrap_or(usual.settings),
+            config: usual.config,
         }
     }
 
-    pub(super) fn rule(&self, task: &Task) -> Result<Box<dyn Rule>> {
+    pub(super) fn rule(&self, task: &Task) -> Result<Box<dyn Rule + Send>> {
         use OptimizerKind as Kind;
         let Self { optimizer, lr, momentum, betas, eps, .. } = *self;
         let optimizer = optimizer.unwrap_or(Kind::Fedavg);
@@ -244,7 +246,7 @@ impl TrainOptions {
         })
     }
 
-    fn with(&self, optimizer: impl Optimizer + 'static) -> Box<dyn Rule> {
+    fn with(&self, optimizer: impl Optimizer + Send + 'static) -> Box<dyn Rule + Send> {
         match self.rule.unwrap_or_default() {
             Of::Mean => Box::new(OfMean(optimizer)),
             Of::Sum => Box::new(OfSum(optimizer)),

@@ -8,7 +8,7 @@ use hushsum_engine::round::{Question, Role, Rule};
 use hushsum_engine::workflow::{Range, Source};
 use hushsum_engine::{Context, Error, ErrorKind, Result, Warning, ensure};
 
-use super::{Event, Observer, TrainOptions, Training, TrainingFolder};
+use super::{Event, Observer, Outcome, TrainOptions, Training, TrainingFolder};
 use crate::Collector;
 
 /// Why a training has ended.
@@ -23,7 +23,7 @@ pub enum End {
     BudgetSpent,
 }
 
-impl Training<Box<dyn Rule>> {
+impl Training<Box<dyn Rule + Send>> {
     /// Begins a training in the folder `out`, or goes on from the checkpoint there. Nothing is sent yet.
     pub fn start(
         collector: Collector,
@@ -91,10 +91,7 @@ impl Training<Box<dyn Rule>> {
         let rounds = self.rounds() as usize;
         let end = loop {
             if !self.history().is_empty() {
-                self.model_file().write(self.model_path())?;
-                self.full_buffer()
-                    .into_iter()
-                    .for_each(|warning| observer(Event::Warning(warning)));
+                self.write_model(observer)?;
                 self.evaluate_if_due(observer)?;
                 if !goes_on(self)? {
                     break End::Stopped;
@@ -115,6 +112,31 @@ impl Training<Box<dyn Rule>> {
             observer(Event::Warning(Warning::EndUntold { cause: error.to_string() }));
         }
         Ok(end)
+    }
+
+    /// Sets the [`config`](crate::Pace::config) of the rounds to come. Any that are open with another, as after
+    /// an interrupt, are abandoned.
+    pub fn configure(&mut self, config: &str) -> Result<()> {
+        if self.planned.iter().any(|planned| planned.round.config() != config) {
+            self.abandon_open_rounds()?;
+        }
+        self.pace.config = config.into();
+        Ok(())
+    }
+
+    /// Runs one more round with this `config`, and writes the model.
+    pub fn round(&mut self, config: &str, observer: Observer<'_>) -> Result<&Outcome> {
+        self.configure(config)?;
+        let has_moved = self.advance(self.history().len() + 1, observer)?.is_some();
+        ensure!(Refused, has_moved, "the task's cap of rounds is spent; make a new task");
+        self.write_model(observer)?;
+        Ok(self.history().last().expect("a round has moved the model"))
+    }
+
+    fn write_model(&self, observer: Observer<'_>) -> Result<()> {
+        self.model_file().write(self.model_path())?;
+        self.full_buffer().into_iter().for_each(|warning| observer(Event::Warning(warning)));
+        Ok(())
     }
 
     /// An evaluation that is refused does not stop the training.

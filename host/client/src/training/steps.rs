@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use hushsum_engine::Warning;
+use hushsum_engine::interrupt::sleep;
 use hushsum_engine::round::{self, Fit, Kind, MAX_ATTEMPTS, Question, Rule};
 
 use super::folder::Planned;
@@ -133,7 +134,7 @@ impl<R: Rule> Training<R> {
         {
             // Devices see only the newest round, so this one waits its turn.
             observer(Event::Waiting(question));
-            std::thread::sleep(std::time::Duration::from_millis(100));
+            sleep(std::time::Duration::from_millis(100))?;
             return Ok(());
         }
         let number = next_number(self.last_round.max(status.last_round))?;
@@ -142,7 +143,9 @@ impl<R: Rule> Training<R> {
         let question =
             question.unwrap_or_else(|| Question::train(task, self.pace.devices(status.roster)));
         let round = |question: Question| {
-            question.round(number, model, self.pace.shift, &self.pace.settings)
+            question
+                .round(number, model, self.pace.shift, &self.pace.settings)?
+                .with_config(&self.pace.config)
         };
         let repeat = self.to_repeat.take().filter(|earlier| earlier.number() == number - 1);
         let round = match repeat {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::mpc::RecordFile;
-use crate::tensor::TensorFile;
+use crate::tensor::{TensorFile, files_of};
 use crate::{Context, Result, bail, ensure};
 
 /// Refuses an `out` that is one of the `inputs`, belongs to a training, or holds anything but plain
@@ -26,7 +26,11 @@ pub fn check_out<'a>(
 ) -> Result<()> {
     let Ok(target) = out.canonicalize() else { return Ok(()) };
     let name = out.display();
-    if inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|path| path == target)) {
+    if inputs
+        .into_iter()
+        .flat_map(|input| files_of(input))
+        .any(|input| input.canonicalize().is_ok_and(|path| path == target))
+    {
         bail!(Input, "{name}: the result would overwrite this input");
     }
     ensure!(

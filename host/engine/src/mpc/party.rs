@@ -96,7 +96,7 @@ impl<'k> Party<'k> {
 
     /// Between runs, tells every party a few public bytes, and returns those of each, in order. It waits for
     /// as long as the others live.
-    pub(crate) fn confer(&self, own: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+    pub fn confer(&self, own: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
         let network = &self.network;
         network.other_parties().try_for_each(|peer| network.send(peer, &Message::Opening(own)))?;
         let hear = |party| match party == network.me() {

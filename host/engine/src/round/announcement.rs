@@ -11,6 +11,8 @@ use super::Error;
 use super::extension::Extension;
 use super::message::encode;
 
+const MAX_CONFIG: usize = 64 << 10;
+
 type Read<'a> = (CoreRound, &'a [u8], Brief<'a>);
 
 self_cell::self_cell! {
@@ -63,6 +65,33 @@ impl Round {
     /// See [`RoundFields::settings`].
     pub fn settings(&self) -> &[u8] {
         self.0.borrow_dependent().1
+    }
+
+    /// The same round with a `config` for the application, such as JSON. Unlike the settings it can be long, and
+    /// firmware passes it over. An empty one is left out.
+    pub fn with_config(self, config: &str) -> Result<Self, Error> {
+        if config.is_empty() {
+            return Ok(self);
+        }
+        if config.len() > MAX_CONFIG || !self.config().is_empty() {
+            return Err(Error::Plan("a round has one config, of at most 65,536 bytes"));
+        }
+        let extensions = &[self.extensions(), &Extension::Config.write(config.as_bytes())].concat();
+        let (number, model, shift, settings) =
+            (self.number(), &self.model(), self.shift(), self.settings());
+        Self::parse(encode(&RoundFields { number, model, shift, settings, extensions }))
+    }
+
+    /// Its [config](Self::with_config); empty if it has none that is text.
+    pub fn config(&self) -> &str {
+        let bytes = Extension::Config.find_in(self.extensions()).ok().flatten();
+        bytes.and_then(|bytes| str::from_utf8(bytes).ok()).unwrap_or_default()
+    }
+
+    fn extensions(&self) -> &[u8] {
+        // The version, the number, the model and the shift come first.
+        let lists = postcard::from_bytes::<(&[u8], &[u8])>(&self.bytes()[1 + 4 + 32 + 1..]);
+        lists.expect("it has been parsed").1
     }
 
     /// What it asks for.

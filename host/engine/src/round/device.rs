@@ -171,7 +171,7 @@ impl Device {
         };
         let clipped = tensors.iter().enumerate().map(|(index, tensor)| write(index, tensor));
         let mut clipped = clipped.collect::<Result<Vec<_>, _>>()?;
-        let metrics = metrics(&task.metrics_in(round), update, clipped.iter().sum())?;
+        let metrics = metrics(&task.metrics_in(round), update.metrics, clipped.iter().sum())?;
         if !contents.has_scalars() {
             for (&metric, index) in metrics.iter().zip(tensors.len()..) {
                 write(index, &Tensor::new(&[], &[metric])?)
@@ -236,13 +236,17 @@ fn tensors<'a>(task: &Task, round: &Round, given: &'a Tensors) -> Result<Vec<&'a
     }
 }
 
-fn metrics(wanted: &[String], update: &Update<'_>, clipped: u64) -> Result<Vec<f32>, Error> {
-    let unknown =
-        update.metrics.iter().find(|(name, _)| wanted.iter().all(|wanted| wanted != name));
+/// The value of each that is `wanted`, in order.
+pub(crate) fn metrics(
+    wanted: &[String],
+    given: &[(&str, f32)],
+    clipped: u64,
+) -> Result<Vec<f32>, Error> {
+    let unknown = given.iter().find(|(name, _)| wanted.iter().all(|wanted| wanted != name));
     if let Some((name, _)) = unknown {
         return Err(Error::UnknownMetric((*name).into()));
     }
-    let value = |name: &str| match update.metrics.iter().find(|(given, _)| *given == name) {
+    let value = |name: &str| match given.iter().find(|(given, _)| *given == name) {
         Some(&(_, value)) => Ok(value),
         None if name == CLIPPED => Ok(clipped as i64 as f32),
         None => Err(Error::MissingMetric(name.into())),

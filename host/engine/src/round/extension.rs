@@ -1,4 +1,4 @@
-//! The extensions that hosts read and write. Firmware skips all but the last.
+//! The extensions that hosts read and write. Firmware skips all but `Scaling`.
 
 use hushsum_core::Error as Refusal;
 use hushsum_core::task::Task as CoreTask;
@@ -11,6 +11,7 @@ pub enum Extension {
     Lineage = 3,
     Order = 4,
     Scaling = hushsum_core::wire::SCALING as isize,
+    Config = 6,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -24,7 +25,11 @@ struct Fields<'a> {
 impl Extension {
     /// Its bytes, if `task` has it. Twice is malformed.
     pub fn find<'a>(self, task: &CoreTask<'a>) -> Result<Option<&'a [u8]>, Refusal> {
-        let (mut rest, mut found) = (task.fields().extensions, None);
+        self.find_in(task.fields().extensions)
+    }
+
+    pub fn find_in(self, mut rest: &[u8]) -> Result<Option<&[u8]>, Refusal> {
+        let mut found = None;
         while !rest.is_empty() {
             let fields: Fields<'_>;
             (fields, rest) = postcard::take_from_bytes(rest).map_err(|_| Refusal::Malformed)?;

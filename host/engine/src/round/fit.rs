@@ -14,6 +14,9 @@ pub const MAX_ATTEMPTS: u8 = 8;
 /// The most devices whose tallies a 32-bit word has room for.
 pub(crate) const MOST_NARROW_DEVICES: u32 = 1 << 15;
 
+/// With more devices, a 32-bit word leaves a scale too little room to move in.
+pub(crate) const MOST_IN_32_BITS: u32 = 4096;
+
 /// With this many bits, rounding moves a mean by at most 0.025% of the mean of the devices' peaks.
 const LEAST_BITS: f64 = 12.0;
 
@@ -99,6 +102,8 @@ pub struct Fit {
     pub clipped: Option<(String, u32)>,
     /// For each section whose scale follows it, the greatest magnitude that its sum can have.
     pub(super) reaches: Vec<Option<u64>>,
+    /// The scales that suit these very values best.
+    pub(super) best: Question,
 }
 
 impl Fit {
@@ -127,6 +132,7 @@ impl Fit {
             next: Question::of(task, round),
             clipped: None,
             reaches: Vec::new(),
+            best: Question::of(task, round),
         };
         let mut changes = Vec::new();
         for (place, subject) in shape.sections.iter().zip(task.subjects(round)) {
@@ -160,6 +166,7 @@ impl Fit {
             fit.reaches.push(Some(reading.map_or(0, |it| it.reach.min(u64::MAX.into()) as u64)));
             changes.push(if subject.is_exact { 0.0 } else { change });
         }
+        fit.best.adjust(changes.iter().map(|change| change.floor() as i32), false);
         // A repeat will have the same values. The next round may not, so scales grow finer only slowly.
         let is_repeated = fit.misfit.is_some();
         let slowed = |change: f64| if change > 0.0 && !is_repeated { change / 2.0 } else { change };

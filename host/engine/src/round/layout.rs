@@ -3,6 +3,7 @@
 use hushsum_core::layout::{self, Role, Span};
 use hushsum_core::wire::Digest;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 
 use super::{Error, Published};
 use crate::tensor::{DType, Tensor, Tensors};
@@ -101,16 +102,25 @@ impl Layout {
     /// A model as firmware fetches it: the layout's tensors one after another, little-endian, each
     /// in its very type.
     pub fn publish(&self, model: &Tensors) -> Result<Published, Error> {
-        let mut bytes = Vec::new();
-        for entry in &self.entries {
-            let tensor = entry.find(model)?;
-            if tensor.dtype() != entry.dtype {
-                let (name, expected, found) = (entry.name.clone(), entry.dtype, tensor.dtype());
-                return Err(Error::WrongType { name, expected, found });
-            }
-            bytes.extend_from_slice(tensor.bytes());
-        }
-        Ok(Published::new(bytes))
+        Ok(Published::new(self.pieces(model)?.concat()))
+    }
+
+    /// The digest of a [published](Self::publish) model, without a copy of it.
+    pub(crate) fn digest_of(&self, model: &Tensors) -> Result<Digest, Error> {
+        let hash = self.pieces(model)?.into_iter().fold(Sha256::new(), Sha256::chain_update);
+        Ok(Digest(hash.finalize().into()))
+    }
+
+    fn pieces<'a>(&self, model: &'a Tensors) -> Result<Vec<&'a [u8]>, Error> {
+        let piece = |entry: &Entry| match entry.find(model)? {
+            tensor if tensor.dtype() == entry.dtype => Ok(tensor.bytes()),
+            tensor => Err(Error::WrongType {
+                name: entry.name.clone(),
+                expected: entry.dtype,
+                found: tensor.dtype(),
+            }),
+        };
+        self.entries.iter().map(piece).collect()
     }
 
     /// The bytes of a [published](Self::publish) model.

@@ -27,6 +27,8 @@
 //! # Ok::<(), hushsum::round::Error>(())
 //! ```
 //!
+//! Where there is only one operator, a [`committee`] of the devices can stand in for the others.
+//!
 //! # Over a transport and a store of your own
 //!
 //! Each step of an [`Aggregator`] or a [`Leader`] takes the [`record`]s that you have loaded and a
@@ -40,6 +42,8 @@ mod body;
 mod call;
 mod check;
 mod collector;
+pub mod committee;
+mod constants;
 mod device;
 mod error;
 mod extension;
@@ -79,10 +83,12 @@ pub use self::announcement::Round;
 pub use self::call::{Call, Schedule, cut};
 pub use self::check::{AskDealer, Link};
 pub use self::collector::Collector;
+pub(crate) use self::constants::without_constants;
+pub(crate) use self::device::metrics;
 pub use self::device::{Device, Report, Update};
 pub use self::error::Error;
-pub(crate) use self::fit::MOST_NARROW_DEVICES;
 pub use self::fit::{Cause, Fit, MAX_ATTEMPTS, Misfit};
+pub(crate) use self::fit::{MOST_IN_32_BITS, MOST_NARROW_DEVICES};
 pub use self::layout::{Entry, Layout};
 pub use self::leader::Leader;
 pub(crate) use self::local::server::Server;

@@ -232,6 +232,20 @@ impl Shape {
         tallies
     }
 
+    /// The same of the sum of the masks of all `seeds`, without expanding the rest of those.
+    pub(super) fn masks_of_tallies(&self, seeds: &[Seed]) -> Vec<u8> {
+        let mut tallies = Vec::new();
+        for Place { ring, tallies: at, .. } in &self.sections {
+            let first = at.start / BLOCK;
+            let mut masks = SecretBytes::zeros(at.end - first * BLOCK);
+            seeds.iter().for_each(|seed| seed.add_mask(*ring, first as u32, &mut masks));
+            for word in masks[at.start % BLOCK..].chunks(ring.bytes()) {
+                tallies.extend(word.iter().chain(&[0; 8]).take(8));
+            }
+        }
+        tallies
+    }
+
     /// The bytes of a share of the tallies.
     pub fn tallies_len(&self) -> usize {
         self.tally_packing.as_ref().map_or(8 * self.tallies(), Packing::len)

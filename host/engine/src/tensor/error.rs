@@ -10,8 +10,10 @@ use super::DType;
 pub enum Error {
     #[error("{0}")]
     Io(io::Error),
-    #[error("this is not a safetensors, .npy or .npz file: {0}")]
+    #[error("this is not a safetensors, .pt, .npy or .npz file: {0}")]
     Foreign(&'static str),
+    #[error("{0}")]
+    Incomplete(String),
     #[error("the file is cut short")]
     Cut,
     #[error("the file is damaged: {0}")]

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Cursor, Read, Write};
+use std::io::{BufReader, BufWriter, Cursor, Read, Seek, Write};
 use std::path::Path;
 
 use hushsum_core::wire::Digest;
 use sha2::{Digest as _, Sha256};
 
-use super::{Error, FileError, OutputFile, Tensors, npy, npz, safetensors};
+use super::{Error, FileError, OutputFile, Tensors, npy, npz, pytorch, safetensors, shards};
 
 /// The name of the one tensor in a `.npy` file. `numpy.savez` gives an unnamed array the same.
 pub const UNNAMED: &str = "arr_0";
@@ -35,20 +35,26 @@ impl From<Tensors> for TensorFile {
 }
 
 impl TensorFile {
-    /// Reads safetensors, `.npy` or `.npz`, whatever the file is called.
+    /// Reads safetensors, a PyTorch state dict, `.npy` or `.npz`, whatever the file is called. `path` may also be
+    /// a Hugging Face folder, or the index of a sharded checkpoint. One shard alone is refused.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, FileError> {
+        shards::read(path.as_ref())
+    }
+
+    /// Reads that one file, even if it is a shard.
+    pub fn read_alone(path: impl AsRef<Path>) -> Result<Self, FileError> {
         let path = path.as_ref();
         let read = || {
             let mut file = File::open(path).map_err(Error::Io)?;
             match Format::of(&mut file)? {
-                (Format::Npz, _) if path.is_file() => npz::read(BufReader::new(file)),
+                (Format::Npz, _) if path.is_file() => Self::from_zip(BufReader::new(file)),
                 (_, start) => Self::from_reader(start.as_slice().chain(BufReader::new(file))),
             }
         };
         read().map_err(|cause| FileError { path: path.into(), cause })
     }
 
-    /// Reads safetensors, `.npy` or `.npz` from a stream.
+    /// Reads one file from a stream.
     pub fn from_reader(mut reader: impl Read) -> Result<Self, Error> {
         let (format, start) = Format::of(&mut reader)?;
         let mut whole = start.as_slice().chain(reader);
@@ -59,19 +65,32 @@ impl TensorFile {
                 // A zip archive has its directory at the end.
                 let mut bytes = Vec::new();
                 whole.read_to_end(&mut bytes)?;
-                npz::read(Cursor::new(bytes))
+                Self::from_zip(Cursor::new(bytes))
             }
         }
     }
 
-    /// The metadata of a file of tensors, without reading those. Any other file is an error.
+    fn from_zip(reader: impl Read + Seek) -> Result<Self, Error> {
+        let archive = npz::open(reader)?;
+        if !pytorch::is_its(&archive) {
+            return npz::read(archive);
+        }
+        let (mut reader, mut bytes) = (archive.into_inner(), Vec::new());
+        reader.rewind()?;
+        reader.read_to_end(&mut bytes)?;
+        pytorch::read(bytes)
+    }
+
+    /// The metadata of a file that [`write`](Self::write) could have made, without reading its tensors. Any other
+    /// file is an error.
     pub fn read_metadata(path: &Path) -> Result<BTreeMap<String, String>, Error> {
+        shards::expect_whole(path)?;
         let mut file = File::open(path).map_err(Error::Io)?;
         match Format::of(&mut file)? {
             (Format::Safetensors, start) => {
                 safetensors::read_metadata(start.as_slice().chain(file))
             }
-            (Format::Npz, _) => npz::open(file).map(|_| BTreeMap::new()),
+            (Format::Npz, _) => npz::members(&npz::open(file)?).map(|_| BTreeMap::new()),
             (Format::Npy, _) => Ok(BTreeMap::new()),
         }
     }
@@ -113,6 +132,13 @@ impl TensorFile {
             file.commit().map_err(Error::Io)
         };
         write().map_err(|cause| FileError { path: path.into(), cause })
+    }
+
+    /// Whether it would be [written](Self::write) to `path` in one of NumPy's formats, which have no metadata.
+    pub fn is_numpy(path: &Path) -> bool {
+        path.extension().is_some_and(|extension| {
+            ["npy", "npz"].iter().any(|name| extension.eq_ignore_ascii_case(name))
+        })
     }
 
     fn prepare(&self, path: &Path) -> Result<(Format, OutputFile), Error> {
@@ -179,7 +205,9 @@ pub fn digest(tensors: &Tensors) -> Digest {
 fn guess(start: &[u8]) -> &'static str {
     match start {
         [] => "it is empty",
-        [0x80, 2..=5, ..] => npz::PICKLE_ADVICE,
+        [0x80, 2..=5, ..] => {
+            "it is a plain pickle, and loading one runs code; save the state dict with PyTorch 1.6 or later"
+        }
         [0x1f, 0x8b, ..] => "it is compressed with gzip; unpack it first",
         [0x89, b'H', b'D', b'F', ..] => "it is HDF5; save the weights with numpy.savez",
         _ if start.starts_with(b"version https://git-lfs") => {

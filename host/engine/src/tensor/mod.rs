@@ -1,4 +1,4 @@
-//! Named tensors and their files: safetensors, `.npy` and `.npz`.
+//! Named tensors and their files: safetensors, `.npy` and `.npz`, and for reading also PyTorch's.
 //!
 //! ```no_run
 //! # use hushsum_engine as hushsum;
@@ -18,7 +18,9 @@ mod npy;
 mod npz;
 mod order;
 mod output;
+mod pytorch;
 mod safetensors;
+mod shards;
 mod values;
 
 pub use hushsum_core::dtype::DType;
@@ -27,6 +29,7 @@ pub use self::error::{Error, FileError};
 pub use self::file::{TensorFile, UNNAMED, digest};
 pub(crate) use self::order::by_name;
 pub use self::output::OutputFile;
+pub(crate) use self::shards::files_of;
 pub(crate) use self::values::count;
 #[cfg(feature = "onnx")]
 pub(crate) use self::values::narrow_to_odd;

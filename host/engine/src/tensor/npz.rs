@@ -9,25 +9,19 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 use super::file::expect_end;
 use super::{Error, TensorFile, npy};
 
-pub const PICKLE_ADVICE: &str = "it is a pickle, as from torch.save, and loading one runs code; \
-    save the state dict with safetensors.torch.save_file";
-
-/// Each array's place in the archive, and its name.
-type Members = Vec<(usize, String)>;
-
-/// The archive, and the place and the name of each array in it.
-pub fn open<R: Read + Seek>(reader: R) -> Result<(ZipArchive<R>, Members), Error> {
-    let archive = ZipArchive::new(reader).map_err(|error| {
+pub fn open<R: Read + Seek>(reader: R) -> Result<ZipArchive<R>, Error> {
+    ZipArchive::new(reader).map_err(|error| {
         Error::damaged(format_args!("it is cut short or no sound archive ({error})"))
-    })?;
+    })
+}
+
+/// The place and the name of each array.
+pub fn members(archive: &ZipArchive<impl Read + Seek>) -> Result<Vec<(usize, String)>, Error> {
     let names = archive
         .file_names()
         .map(|name| name.map(String::from))
         .collect::<Result<Vec<_>, _>>()
         .map_err(convert)?;
-    if names.iter().any(|name| name.ends_with("data.pkl")) {
-        return Err(Error::Foreign(PICKLE_ADVICE));
-    }
     let mut arrays = Vec::new();
     for (index, entry) in names.iter().enumerate() {
         // What a file manager adds when it zips a folder.
@@ -39,11 +33,11 @@ pub fn open<R: Read + Seek>(reader: R) -> Result<(ZipArchive<R>, Members), Error
             .ok_or(Error::Foreign("it is a zip archive of other files"))?;
         arrays.push((index, name.into()));
     }
-    Ok((archive, arrays))
+    Ok(arrays)
 }
 
-pub fn read(reader: impl Read + Seek) -> Result<TensorFile, Error> {
-    let ((mut archive, arrays), mut file) = (open(reader)?, TensorFile::default());
+pub fn read(mut archive: ZipArchive<impl Read + Seek>) -> Result<TensorFile, Error> {
+    let (arrays, mut file) = (members(&archive)?, TensorFile::default());
     for (index, name) in &arrays {
         let tensor = archive.by_index(*index).map_err(convert).and_then(|mut member| {
             let tensor = npy::read(&mut member)?;
@@ -72,7 +66,7 @@ pub fn write(file: &TensorFile, writer: impl Write + Seek) -> Result<(), Error> 
 }
 
 /// Not a `From`, which would make the zip crate part of the public API.
-fn convert(error: ZipError) -> Error {
+pub fn convert(error: ZipError) -> Error {
     match error {
         ZipError::Io(error) => error.into(),
         other => Error::damaged(other),

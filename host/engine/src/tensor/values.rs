@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::io::Read;
+use std::sync::Arc;
 
 use half::{bf16, f16};
 use hushsum_core::Bound;
@@ -14,12 +15,12 @@ use super::{DType, Error};
 /// As in NumPy.
 const MAX_RANK: usize = 64;
 
-/// An array of numbers, row-major and little-endian. `Debug` shows no value.
+/// An array of numbers, row-major and little-endian. Clones share its values, and `Debug` shows none.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Tensor {
     dtype: DType,
     shape: Vec<usize>,
-    bytes: Vec<u8>,
+    bytes: Arc<Vec<u8>>,
 }
 
 impl Tensor {
@@ -36,7 +37,7 @@ impl Tensor {
     /// A tensor of little-endian values.
     pub fn from_bytes(dtype: DType, shape: &[usize], bytes: Vec<u8>) -> Result<Self, Error> {
         match byte_len(dtype, shape)? == bytes.len() {
-            true => Ok(Self { dtype, shape: shape.into(), bytes }),
+            true => Ok(Self { dtype, shape: shape.into(), bytes: bytes.into() }),
             false => Err(Error::Shape(shape.into())),
         }
     }
@@ -171,6 +172,10 @@ impl Tensor {
 
     /// The places of its values that are not finite, as a mask's `-inf` is. Not constant-time.
     pub(crate) fn not_finite(&self) -> Vec<usize> {
+        let is_finite = |all, &bytes| all & f32::from_le_bytes(bytes).is_finite();
+        if self.dtype == DType::F32 && self.bytes.as_chunks().0.iter().fold(true, is_finite) {
+            return Vec::new();
+        }
         let places = self.values().enumerate().filter(|(_, value)| !value.is_finite());
         places.map(|(place, _)| place).collect()
     }
@@ -180,9 +185,31 @@ impl Tensor {
         let (mut tensor, size) = (Cow::Borrowed(self), self.dtype.bytes());
         for bytes in places.iter().map(|place| place * size..(place + 1) * size) {
             let value = other.map_or(&[0; 8][..size], |other| &other.bytes[bytes.clone()]);
-            tensor.to_mut().bytes[bytes].copy_from_slice(value);
+            Arc::make_mut(&mut tensor.to_mut().bytes)[bytes].copy_from_slice(value);
         }
         tensor
+    }
+
+    /// The difference from a `base` of its shape, in f64 if it is that or `is_wide`, and else in f32. That is exact
+    /// for nearby values, and finer than a 32-bit word for any. It needs no memory if both are f32, and this
+    /// one has no clone.
+    pub(crate) fn minus(mut self, base: &Self, is_wide: bool) -> Self {
+        if !is_wide && [self.dtype, base.dtype] == [DType::F32; 2] {
+            let values = Arc::make_mut(&mut self.bytes).as_chunks_mut().0;
+            for (own, &base) in values.iter_mut().zip(base.bytes.as_chunks().0) {
+                *own = (f32::from_le_bytes(*own) - f32::from_le_bytes(base)).to_le_bytes();
+            }
+            return self;
+        }
+        let changes = self.values().zip(base.values()).map(|(own, base)| own - base);
+        let (dtype, bytes) = match is_wide || self.dtype == DType::F64 {
+            true => (DType::F64, Vec::from_iter(changes.map(f64::to_le_bytes)).into_flattened()),
+            false => (
+                DType::F32,
+                Vec::from_iter(changes.map(|x| (x as f32).to_le_bytes())).into_flattened(),
+            ),
+        };
+        Self { dtype, bytes: bytes.into(), shape: self.shape }
     }
 
     /// With zeros for the values that are not finite.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::shares::files::place;
+use super::Source;
 use crate::mpc::Seat;
 use crate::onnx::{Drift, Layer, Model, Plan, Server, Settings};
 use crate::tensor::{DType, Tensor, TensorFile, Tensors};
@@ -17,13 +17,13 @@ pub struct ServingOptions {
     pub max_values: Option<usize>,
 }
 
-/// A file with inputs of a model.
+/// Some inputs of a model.
 #[derive(Clone, Debug)]
-pub struct InputFile {
+pub struct Inputs {
     /// The input that it is. Otherwise its tensors go by their names, by the file's name, or in order.
     pub name: Option<String>,
-    /// Safetensors, `.npy` or `.npz`.
-    pub path: PathBuf,
+    /// Where they are.
+    pub source: Source,
 }
 
 /// Who runs a model, or asks for it to be run.
@@ -154,16 +154,16 @@ pub fn judge(layers: &[Layer], drifts: &[Drift], settings: Settings) -> Result<O
 }
 
 /// Finds out which tensor of which file is which input of the model.
-pub fn read_inputs(model: &Model, sources: &[InputFile]) -> Result<(Tensors, Option<Warning>)> {
+pub fn read_inputs(model: &Model, sources: &[Inputs]) -> Result<(Tensors, Option<Warning>)> {
     let wanted = Vec::from_iter(model.inputs());
     let known = Vec::from_iter(model.inputs().chain(model.optional_inputs()));
     let (mut inputs, mut unnamed, mut strangers) = (Tensors::new(), Vec::new(), Vec::new());
     for source in sources {
-        let path = &*source.path;
+        let path = &source.source;
         for (name, tensor) in tensors_of(source, &known)? {
             if known.contains(&&*name) {
                 let is_new = inputs.insert(name.clone(), tensor).is_none();
-                ensure!(Input, is_new, "{}: input {name:?} is given twice", path.display());
+                ensure!(Input, is_new, "{path}: input {name:?} is given twice");
             } else if position(&name).is_some() {
                 unnamed.push((path, name, tensor));
             } else {
@@ -199,10 +199,10 @@ pub fn read_inputs(model: &Model, sources: &[InputFile]) -> Result<(Tensors, Opt
 
 /// Under the names that the caller gives them, and in the order in which NumPy was given them.
 fn tensors_of(
-    InputFile { name, path }: &InputFile,
+    Inputs { name, source: path }: &Inputs,
     wanted: &[&str],
 ) -> Result<Vec<(String, Tensor)>> {
-    let mut tensors = Vec::from_iter(TensorFile::read(path)?.tensors);
+    let mut tensors = Vec::from_iter(path.read()?.tensors.clone());
     tensors.sort_by_key(|(name, _)| position(name));
     if let Some(name) = name {
         ensure!(
@@ -217,7 +217,9 @@ fn tensors_of(
         tensors[0].0.clone_from(name);
     } else if let [(own, _)] = &mut tensors[..]
         && !wanted.contains(&&**own)
-        && let Some(stem) = wanted.iter().find(|name| path.file_stem() == Some(name.as_ref()))
+        && let Some(stem) = wanted
+            .iter()
+            .find(|name| path.path().and_then(|path| path.file_stem()) == Some(name.as_ref()))
     {
         *own = stem.to_string();
     }
@@ -227,4 +229,8 @@ fn tensors_of(
 /// NumPy calls arrays without a name `arr_0`, `arr_1` and so on.
 fn position(name: &str) -> Option<usize> {
     name.strip_prefix("arr_")?.parse().ok()
+}
+
+fn place(source: &Source, name: &str) -> String {
+    format!("{source}: tensor {name:?}")
 }

@@ -33,6 +33,7 @@ pub use self::provision::{MAX_DEVICES, ProvisionOptions, Provisioned, Trust, pro
 pub use self::samples::{NormBound, median_norm, norm};
 pub use self::servers::{Keys, ServerOptions, Servers, check_scheme, write_paillier_keys};
 pub use self::source::Source;
+
 pub use self::submit::{Prepared, Submission};
 pub use self::summary::{NoiseEstimate, Range};
 pub use self::task::{Noise, Roles, TaskOptions, new_task, renew_task, write_task};

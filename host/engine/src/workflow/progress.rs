@@ -29,7 +29,8 @@ impl Progress {
         Stage(self)
     }
 
-    pub(crate) fn tell(&self, step: Step) {
+    /// Tells the listener, for work of your own.
+    pub fn tell(&self, step: Step) {
         self.0.iter().for_each(|listener| listener(step));
     }
 }

@@ -11,7 +11,7 @@ use crate::tensor::{TensorFile, Tensors, UNNAMED};
 /// Tensors in a file, which is read when they are needed, or in memory.
 #[derive(Clone, Debug)]
 pub enum Source {
-    /// Safetensors, `.npy` or `.npz`.
+    /// Whatever [`TensorFile::read`] takes.
     File(PathBuf),
     /// With what messages call them.
     Memory(String, Arc<TensorFile>),
@@ -38,7 +38,8 @@ impl Source {
         Ok(file)
     }
 
-    pub(super) fn path(&self) -> Option<&PathBuf> {
+    /// Its file, if it has one.
+    pub fn path(&self) -> Option<&PathBuf> {
         if let Self::File(path) = self { Some(path) } else { None }
     }
 }

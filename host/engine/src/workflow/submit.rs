@@ -4,7 +4,7 @@ use hushsum_core::layout::Role;
 use hushsum_core::task::UpdateKind;
 
 use super::{Source, norm};
-use crate::round::{Kind, Layout, Round, Task, Update};
+use crate::round::{self, Error, Kind, Layout, Ring, Round, Task, Update};
 use crate::tensor::{DType, Tensor, TensorFile, Tensors};
 use crate::{Context, Result, Warning, bail, ensure};
 
@@ -61,7 +61,7 @@ impl Submission {
     /// Checks it, and subtracts the base where the task wants a delta. `find_round` is given the base, and
     /// says which round that is for.
     pub fn prepare(
-        &self,
+        mut self,
         layout: &Layout,
         find_round: impl FnOnce(Option<&TensorFile>) -> Result<(Task, Round)>,
     ) -> Result<Prepared> {
@@ -88,17 +88,17 @@ impl Submission {
         {
             ensure!(
                 Input,
-                layout.publish(base).at(name)?.digest() == round.model(),
+                layout.digest_of(base).at(name)? == round.model(),
                 "{name}: this is not the model of round {number}; fetch that, and train again"
             );
         }
-        let tensors = match (&self.trained, round.sum_name()) {
+        let tensors = match (self.trained.take(), round.sum_name()) {
             _ if kind == Kind::Evaluate => Tensors::new(),
             (None, _) if self.weight == Some(0) => Tensors::new(),
             (None, _) => {
                 bail!(Options, "round {number} is no evaluation, so it needs the file to report")
             }
-            (Some(values), Some(_)) => summands(values, &round).at(values)?,
+            (Some(values), Some(_)) => summands(&values, &round).at(&values)?,
             (Some(trained), None) => self.update(trained, base.as_ref(), &task, &mut warnings)?,
         };
         let weight = match (task.contents(&round)?.max_weight(), self.weight) {
@@ -136,19 +136,30 @@ impl Submission {
         // The collector picks what to evaluate, so a device may offer more.
         let (mut metrics, wanted) = (self.metric.clone(), task.metrics_in(&round));
         metrics.retain(|(name, _)| kind == Kind::Train || wanted.contains(name));
+        if weight != 0 {
+            let given = Vec::from_iter(metrics.iter().map(|(name, value)| (&**name, *value)));
+            round::metrics(&wanted, &given, 0)?;
+            if let Some((name, _)) = given.iter().find(|(_, value)| !value.is_finite()) {
+                bail!(Input, "metric {name:?} is NaN or infinite");
+            }
+            let unfit = tensors.iter().find(|(_, tensor)| !tensor.not_finite().is_empty());
+            unfit.map_or(Ok(()), |(name, _)| Err(Error::NotFinite(name.clone())))?;
+        }
         Ok(Prepared { task, round, scaled, warnings, tensors, weight, metrics })
     }
 
     /// The layout's tensors, as a round of training wants them.
     fn update(
         &self,
-        trained: &Source,
+        source: Source,
         base: Option<&Tensors>,
         task: &Task,
         warnings: &mut Vec<Warning>,
     ) -> Result<Tensors> {
         let (is_delta, is_model, layout) = (self.is_delta, self.is_model, task.layout());
-        let mut tensors = read(trained, layout)?;
+        let (mut tensors, trained) = (read(&source, layout)?, &source.to_string());
+        // Unless the caller has kept a clone, the delta can now take the place of the model.
+        drop(source);
         let kind = task.fields().update;
         ensure!(Options, !(is_delta && is_model), "option `is_delta` rules out option `is_model`");
         ensure!(
@@ -163,7 +174,7 @@ impl Submission {
         );
         if let Some(base) = base {
             let base = match task.core().scales() {
-                Some(_) => &without_constants(&mut tensors, base).at(trained)?,
+                Some(_) => &round::without_constants(&mut tensors, base).at(trained)?,
                 None => base,
             };
             let [from_zero, from_model] = squared_distances(&tensors, base, layout);
@@ -177,11 +188,11 @@ impl Submission {
             };
             ensure!(
                 Input,
-                is_a_change || is_model || from_model <= FAR * from_zero,
+                is_a_change || is_model || from_model <= FAR * from_zero || from_zero.is_nan(),
                 "{trained}: this looks like a change to the model, and not like a trained one; {advice}"
             );
             if kind == UpdateKind::Delta && !is_delta {
-                subtract(layout, &mut tensors, base)?;
+                subtract(task, &mut tensors, base);
             }
         }
         Ok(tensors)
@@ -204,28 +215,6 @@ fn read(source: &Source, layout: &Layout) -> Result<Tensors> {
     let mut tensors = source.read_for(layout)?.tensors;
     layout.entries().iter().try_for_each(|entry| entry.find(&tensors).map(drop)).at(source)?;
     Ok(layout.entries().iter().filter_map(|entry| tensors.remove_entry(&entry.name)).collect())
-}
-
-/// Where the `base` is not finite, as a mask of `-inf` is, the model stays as it is, and zeros are sent. Returns
-/// the base with zeros there too.
-fn without_constants(tensors: &mut Tensors, base: &Tensors) -> Result<Tensors> {
-    let mut finite = Tensors::new();
-    for (name, tensor) in tensors {
-        let places = base[name].not_finite();
-        if !places.is_empty() {
-            let is_kept = |(own, base): (f64, f64)| {
-                base.is_finite() || own == base || own == 0.0 || own.is_nan()
-            };
-            ensure!(
-                Input,
-                tensor.values().zip(base[name].values()).all(is_kept),
-                "tensor {name:?}: a value that is not finite in the model must stay as it is"
-            );
-            *tensor = tensor.with_at(&places, None).into_owned();
-        }
-        finite.insert(name.clone(), base[name].with_at(&places, None).into_owned());
-    }
-    Ok(finite)
 }
 
 /// A device's part of a sum, as the integers or the floats that its `round` wants.
@@ -256,14 +245,11 @@ fn squared_distances(tensors: &Tensors, model: &Tensors, layout: &Layout) -> [f6
     pairs.fold([0.0; 2], |[a, b], (value, model)| [a + value * value, b + (value - model).powi(2)])
 }
 
-/// In f64, where the difference of two nearby floats is exact. Buffers travel as their values.
-fn subtract(layout: &Layout, tensors: &mut Tensors, base: &Tensors) -> Result<()> {
-    for entry in layout.entries().iter().filter(|entry| entry.role == Role::Trained) {
-        let delta = tensors[&entry.name]
-            .values()
-            .zip(base[&entry.name].values())
-            .map(|(value, base)| value - base);
-        tensors.insert(entry.name.clone(), Tensor::new(&entry.shape, &Vec::from_iter(delta))?);
+/// Buffers travel as their values.
+fn subtract(task: &Task, tensors: &mut Tensors, base: &Tensors) {
+    let is_wide = task.fields().ring == Ring::Z64;
+    for entry in task.layout().entries().iter().filter(|entry| entry.role == Role::Trained) {
+        let trained = tensors.remove_entry(&entry.name);
+        tensors.extend(trained.map(|(name, own)| (name, own.minus(&base[&entry.name], is_wide))));
     }
-    Ok(())
 }

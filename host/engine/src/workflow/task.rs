@@ -11,12 +11,9 @@ use smart_default::SmartDefault;
 use wildmatch::WildMatch;
 
 use super::{Keys, NormBound, Source, samples};
-use crate::round::{Entry, Layout, Plan, Privacy, Task};
+use crate::round::{Entry, Layout, MOST_IN_32_BITS, Plan, Privacy, Task};
 use crate::tensor::Tensors;
 use crate::{Context, Result, Warning, bail, ensure, files};
-
-/// With more devices, a 32-bit word leaves a scale too little room to move in.
-const MOST_IN_32_BITS: u32 = 4096;
 
 /// What a user chooses about a task, apart from its model and its keys. Most are as in [`Plan`].
 #[derive(Clone, Debug, SmartDefault)]

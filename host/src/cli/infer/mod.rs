@@ -11,7 +11,8 @@ use hushsum::mpc::Patience;
 use hushsum::onnx::{self, Drift, Model, Settings};
 use hushsum::service::{self, Identity, Peers, session};
 use hushsum::tensor::TensorFile;
-use hushsum::workflow::inference::{self, InputFile, Runner};
+use hushsum::workflow::Source;
+use hushsum::workflow::inference::{self, Inputs, Runner};
 use hushsum::workflow::shares::ShareOptions;
 use hushsum_console::Console;
 use hushsum_console::options::{self, KernelArgs};
@@ -81,7 +82,11 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let plan = inference::plan(&model, &inputs, settings, runner, args.check);
     let plan = plan.with_context(|| args.model.display().to_string())?;
     let others = [&args.model].into_iter().chain(&args.config).chain(&args.identity);
-    inference::check_out(&model, &args.out, files.iter().map(|file| &file.path).chain(others))?;
+    inference::check_out(
+        &model,
+        &args.out,
+        files.iter().filter_map(|file| file.source.path()).chain(others),
+    )?;
 
     if remote.is_some() {
         console.say(format_args!("calling the parties, for up to {:?}", patience.wait));
@@ -168,9 +173,9 @@ impl Args {
 }
 
 /// `FILE` or `NAME=FILE`.
-fn input_file(argument: &Path) -> InputFile {
+fn input_file(argument: &Path) -> Inputs {
     match argument.to_str().and_then(|text| text.split_once('=')).filter(|_| !argument.exists()) {
-        Some((name, path)) => InputFile { name: Some(name.into()), path: path.into() },
-        None => InputFile { name: None, path: argument.into() },
+        Some((name, path)) => Inputs { name: Some(name.into()), source: Source::File(path.into()) },
+        None => Inputs { name: None, source: Source::File(argument.into()) },
     }
 }

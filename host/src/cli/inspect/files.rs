@@ -110,6 +110,7 @@ pub fn config(Config { peers, patience, work, .. }: &Config) -> Value {
     });
     let mut fields = match work {
         Work::Operation(config) => operation(config),
+        Work::Program => json!({ "kind": "session-config", "operation": "program" }),
         Work::Inference(settings, clients) => json!({
             "kind": "session-config",
             "operation": "infer",

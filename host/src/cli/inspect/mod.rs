@@ -11,11 +11,12 @@ use clap::ValueEnum;
 use hushsum::config::{DealerConfig, MAX_ROSTER_MIB, decode_text, roster};
 use hushsum::onnx::Model;
 use hushsum::service::session::Config;
-use hushsum::service::{Identity, x25519};
+use hushsum::service::{Identity, Invite, x25519};
 use hushsum::tensor::{self, TensorFile};
 use hushsum_console::Console;
 use hushsum_core::wire::VERSION;
 use hushsum_engine::files::{read_up_to, start_of};
+use hushsum_engine::text::without_secrets;
 use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
@@ -51,10 +52,15 @@ impl Args {
             return kind.describe(&read(MAX_MESSAGE_MIB)?, self.secrets);
         }
         // A pipe can be read only once.
-        let piped = (!self.file.is_file()).then(|| read(MAX_MESSAGE_MIB)).transpose()?;
+        let piped = (!self.file.is_file() && !self.file.is_dir())
+            .then(|| read(MAX_MESSAGE_MIB))
+            .transpose()?;
         let tensors = match &piped {
             Some(bytes) => TensorFile::from_reader(bytes.as_slice()),
-            None => TensorFile::read(&self.file).map_err(|error| error.cause),
+            None if self.file.is_dir() || self.file.to_string_lossy().ends_with(".index.json") => {
+                Ok(TensorFile::read(&self.file)?)
+            }
+            None => TensorFile::read_alone(&self.file).map_err(|error| error.cause),
         };
         let foreign = match tensors {
             Err(tensor::Error::Foreign(guess)) => guess,
@@ -74,6 +80,12 @@ impl Args {
             return self.message(&bytes);
         }
         match decode_text(&bytes) {
+            Ok(text) if text.contains("\"hushsum_invite\"") => {
+                let Invite { leader, task, keys, .. } = Invite::read(&self.file)?;
+                let (leader, device, task) =
+                    (without_secrets(&leader), keys.id().to_string(), task.digest().to_string());
+                Ok(json!({ "kind": "invite", "leader": leader, "device": device, "task": task }))
+            }
             Ok(text) if text.contains("-----BEGIN") => match x25519::from_pem(&text) {
                 Ok(key) => Ok(files::x25519_key(&key, self.secrets)),
                 Err(_) if let Ok(key) = x25519::public_key(&text) => {
@@ -132,6 +144,7 @@ impl Args {
 fn limit_in_mib(start: &[u8]) -> u64 {
     match decode_text(start) {
         _ if start.first() == Some(&VERSION) => MAX_MESSAGE_MIB,
+        Ok(text) if text.contains("\"hushsum_invite\"") => MAX_MESSAGE_MIB,
         Ok(text) if matches!(roster(&text).next(), Some(Ok(_))) => MAX_ROSTER_MIB,
         _ => 1,
     }

@@ -2,7 +2,7 @@
 
 pub mod child;
 
-use std::process::{ChildStdin, ChildStdout, Command, Stdio};
+use std::process::{ChildStdin, ChildStdout, Stdio};
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use hushsum_console::options::KernelArgs;
 use serde::de::DeserializeOwned;
 
 use self::child::{Assignment, Contact, Duty, Report, Trouble};
-use crate::cli::process::Owned;
+use crate::cli::process::{Owned, own_command};
 
 /// After the first bad news, how long the child that caused it has to give its own account.
 const GRACE: Duration = Duration::from_secs(1);
@@ -47,7 +47,7 @@ impl LocalHosts {
             (0..duties.len() as u8).map(Host::Party).chain([Host::Dealer]).collect();
         let (mut processes, mut pipes) = (Vec::new(), Vec::new());
         for host in &hosts {
-            let mut command = Command::new(std::env::current_exe()?);
+            let mut command = own_command()?;
             command
                 .arg("local-host")
                 .args(kernels.to_args())

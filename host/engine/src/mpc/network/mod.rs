@@ -16,6 +16,7 @@ use smart_default::SmartDefault;
 pub use self::channel::{Channel, MemoryChannel};
 use self::hub::{Hub, Link, State};
 use super::{Error, Failure, Fault, Host, Seat};
+use crate::interrupt::{self, Interrupt};
 use crate::kernel::SecretBytes;
 
 /// The words in a full message.
@@ -67,6 +68,8 @@ pub struct Network {
     hub: Arc<Hub>,
     threads: Vec<JoinHandle<()>>,
     bytes_sent: AtomicU64,
+    /// That of the thread which made it, since parties in memory run on others.
+    interrupt: Interrupt,
 }
 
 impl Network {
@@ -75,7 +78,15 @@ impl Network {
         Seat::new(if let Host::Party(index) = me { index.into() } else { 0 }, parties)?;
         let (hub, watched) = twice(Arc::<Hub>::default());
         let threads = vec![thread::spawn(move || watched.watch(patience.timeout))];
-        Ok(Self { me, parties, patience, hub, threads, bytes_sent: AtomicU64::new(0) })
+        Ok(Self {
+            me,
+            parties,
+            patience,
+            hub,
+            threads,
+            bytes_sent: AtomicU64::new(0),
+            interrupt: Interrupt::current(),
+        })
     }
 
     /// The hosts to which it has no link yet.
@@ -101,7 +112,14 @@ impl Network {
 
     /// Whether the session is still sound.
     pub fn check(&self) -> Result<(), Failure> {
-        self.hub.lock().failure.map_or(Ok(()), Err)
+        self.check_state(&mut self.hub.lock())
+    }
+
+    fn check_state(&self, state: &mut State) -> Result<(), Failure> {
+        if self.interrupt.is_raised() || interrupt::check().is_err() {
+            self.hub.fail(state, self.me, Fault::Failed, None);
+        }
+        state.failure.map_or(Ok(()), Err)
     }
 
     /// Ends the session on every host. Returns this failure, or an earlier one.
@@ -190,10 +208,12 @@ impl Network {
     ) -> Result<Option<T>, Failure> {
         let mut state = self.hub.lock();
         loop {
-            state.failure.map_or(Ok(()), Err)?;
+            self.check_state(&mut state)?;
             let left = deadline.map_or(LINGER, |at| at.saturating_duration_since(Instant::now()));
             match ready(&mut state) {
-                None if !left.is_zero() => _ = self.hub.changed.wait_for(&mut state, left),
+                None if !left.is_zero() => {
+                    _ = self.hub.changed.wait_for(&mut state, left.min(LINGER))
+                }
                 outcome => return Ok(outcome),
             }
         }

@@ -61,6 +61,7 @@ impl<'a> Inputs<'a> {
         let (mut first, mut entries) = (Some(first), inputs.layout.entries().to_vec());
         let mut room = KEPT_BYTES;
         for (index, source) in sources.iter().enumerate() {
+            crate::interrupt::check()?;
             let TensorFile { tensors, metadata } =
                 Arc::unwrap_or_clone(first.take().map_or_else(|| source.read(), Ok)?);
             let tensors = inputs.conform(index, tensors)?;
@@ -72,7 +73,8 @@ impl<'a> Inputs<'a> {
             room = room.saturating_sub(tensors.values().map(|tensor| tensor.bytes().len()).sum());
             // A pipe cannot be read twice.
             inputs.kept.push(
-                (room > 0 || source.path().is_some_and(|path| !path.is_file())).then_some(tensors),
+                (room > 0 || source.path().is_some_and(|path| !path.is_file() && !path.is_dir()))
+                    .then_some(tensors),
             );
             stage.done(1);
         }

@@ -78,6 +78,7 @@ impl Round<'_> {
             let (mut audit, mut scaled, mut uploaded) =
                 (Audit::new(fleet.task(), fleet.task().units_in(round)?, weights), 0, 0);
             for (index, (source, &weight)) in sources.iter().zip(weights).enumerate() {
+                crate::interrupt::check()?;
                 let tensors = inputs.load(index)?;
                 let mut update = Update::new(model, &tensors).weighted(weight);
                 update.options.segment_size = options.segment_size;

@@ -29,9 +29,12 @@ pub struct ShareFile<'a> {
 
 impl<'a> ShareFile<'a> {
     pub fn create(path: &'a Path) -> Result<Self> {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        let is_numpy = matches!(extension.to_str(), Some("npy" | "npz"));
-        ensure!(Options, !is_numpy, "{}: only safetensors can hold a share", path.display());
+        ensure!(
+            Options,
+            !TensorFile::is_numpy(path),
+            "{}: only safetensors can hold a share",
+            path.display()
+        );
         Ok(Self { path, file: OutputFile::create_private(path).at(path.display())? })
     }
 

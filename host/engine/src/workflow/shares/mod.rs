@@ -3,7 +3,7 @@
 
 mod compute;
 mod encoding;
-pub(super) mod files;
+mod files;
 mod job;
 mod party;
 mod plan;

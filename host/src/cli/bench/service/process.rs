@@ -21,15 +21,12 @@ pub struct Process(Owned);
 impl Process {
     pub fn server(config: &Path, kernels: &KernelArgs) -> anyhow::Result<Self> {
         Self::start(
-            Command::new(std::env::current_exe()?)
-                .args(["serve", "--json"])
-                .arg(config)
-                .args(kernels.to_args()),
+            process::own_command()?.args(["serve", "--json"]).arg(config).args(kernels.to_args()),
         )
     }
 
     pub fn sink() -> anyhow::Result<Self> {
-        Self::start(Command::new(std::env::current_exe()?).args(["bench", "sink"]))
+        Self::start(process::own_command()?.args(["bench", "sink"]))
     }
 
     fn start(command: &mut Command) -> anyhow::Result<Self> {

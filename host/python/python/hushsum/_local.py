@@ -1,0 +1,132 @@
+"""A whole deployment on this machine."""
+
+import pathlib
+import tempfile
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from typing import Any, Literal, TypedDict, Unpack
+
+from hushsum import _native
+from hushsum._client import Client
+from hushsum._errors import InputError, OptionsError, RefusedError
+from hushsum._fleet import Fleet
+from hushsum._models import Path, buffers, is_path, raws, trainable
+from hushsum._training import names
+
+
+class Options(TypedDict, total=False):
+    min_devices: int
+    update: Literal["delta", "gradient", "weights"]
+    scheme: Literal["shares", "paillier"]
+    key_bits: int
+    norm_bound: float
+    epsilon: float
+    delta: float
+    max_rounds: int
+
+
+class LocalFleet(Fleet):
+    """A fleet from `local`, whose servers stop when it is closed.
+
+    Attributes:
+        invites: Each client's file, for `hushsum.Client` in another process.
+    """
+
+    def __init__(self, model: Any, folder: Path | None, options: dict[str, Any]) -> None:
+        self._has_model = model is not None
+        if self._has_model and not is_path(model):
+            sent = trainable(model)
+            if not sent:
+                raise InputError("every parameter of the model is frozen")
+            options["buffer"] = [name for name in buffers(model) if name in sent]
+            model = raws(sent)
+        with ExitStack() as started:
+            self._folder = pathlib.Path(
+                folder or started.enter_context(tempfile.TemporaryDirectory(prefix="hushsum-"))
+            ).absolute()
+            servers = _native.Local(self._folder, model, options)
+            started.callback(servers.stop)
+            super().__init__(self._folder / "collector.toml")
+            self._started = started.pop_all()
+        self.invites = [pathlib.Path(invite) for invite in servers.invites]
+        self._clients: dict[Client, threading.Thread] = {}
+        self._failures: list[BaseException] = []
+        self._trainings, self._is_closed = 0, False
+
+    def launch(self, work: Callable[[Client, int], object]) -> None:
+        """Call `work(client, index)` for each client, on a thread of its own.
+
+        An exception in one is raised by the round that waits for it. Closing the fleet ends their
+        `rounds`, and waits for the threads.
+        """
+        if self._clients:
+            raise OptionsError("the clients have been launched already")
+
+        def run(client: Client, index: int) -> None:
+            try:
+                work(client, index)
+            except BaseException as failure:
+                failure.add_note(f"in hushsum's local client {index}")
+                self._failures.append(failure)
+
+        for index, client in enumerate(map(Client, self.invites)):
+            self._clients[client] = threading.Thread(target=run, args=(client, index), daemon=True)
+            self._clients[client].start()
+
+    def _close(self, is_over: bool) -> None:
+        self._is_closed = True
+        with self._started:
+            try:
+                super()._close(is_over)
+            finally:
+                for client in self._clients:
+                    client.stop()
+            if is_over:
+                for thread in self._clients.values():
+                    thread.join()
+                self._raise_failure()
+
+    def _sent(self, model: Any) -> Any:
+        if not self._has_model:
+            raise OptionsError("this fleet is only for sums; give the model to hushsum.local too")
+        return super()._sent(model)
+
+    def _next_folder(self) -> Path:
+        self._trainings += 1
+        return self._folder / f"run-{self._trainings}"
+
+    def _check(self) -> None:
+        self._raise_failure()
+        if self._is_closed:
+            raise RefusedError("this fleet has been closed")
+
+    def _raise_failure(self) -> None:
+        if self._failures:
+            raise self._failures[0]
+
+
+def local(
+    model: Any = None,
+    clients: int = 3,
+    metrics: str | Iterable[str] = (),
+    *,
+    folder: Path | None = None,
+    **options: Unpack[Options],
+) -> LocalFleet:
+    """Start real servers on loopback, with new keys for them and for so many `clients`.
+
+    One process then has every key, so this is for trying things out.
+
+    Args:
+        model: What will be trained. Without it, the fleet can only sum.
+        metrics: The names of those that clients report with each update.
+        folder: A new or empty one for all keys and stores. By default a temporary one.
+        min_devices: No sum over fewer clients is released. By default 3.
+        update: What clients send: by default the change to the model, or else "gradient".
+        scheme: "paillier" to encrypt for one aggregator, under a new key of `key_bits` bits.
+        norm_bound: The Euclidean norm to which longer updates are scaled down.
+        epsilon: With `norm_bound` and `max_rounds`, adds noise for differential privacy at this
+            epsilon and `delta`.
+    """
+    return LocalFleet(model, folder, {**options, "clients": clients, "metrics": names(metrics)})
