@@ -100,6 +100,7 @@ def write_session(page: Page, keys: list[str]) -> None:
 
 
 def readme(page: Page) -> None:
+    assert page.take().startswith("pip install ./host/python"), "the stage python builds that"
     page.leave_to("test", "cargo run --release -p hushsum-demo", "cargo test --workspace")
     page.leave_to("install", "cargo install --locked --path host")
     page.run()
@@ -122,13 +123,27 @@ def operating(page: Page) -> None:
     )
     shell(python + "python save.py")
     saved = load_file("model.safetensors")
-    assert np.array_equal(saved["0.weight"], saved["2.weight"]), "tied weights"
+    assert "0.weight" in saved and "2.weight" not in saved, "tied weights"
     page.run()
 
     page.run()
     roles = ["LEADER", "HELPER", "COLLECTOR"]
     page.run(**{f"{role}_KEY": new_key(f"{role}.pem", "--x25519") for role in roles})
     assert "systemctl" in page.take(), "only the block for systemd is left out"
+
+
+def python(page: Page) -> None:
+    """Its blocks are one program, but for the reader's own model and functions."""
+    start = """
+import copy, hushsum, torch
+model, other = torch.nn.Linear(2, 1), torch.nn.Linear(2, 1)
+count_labels, evaluate = lambda index: torch.arange(10), lambda model: 0.5
+def train(model, lr):
+    return model.bias.data.add_(lr).item()
+"""
+    end = "assert counts[9] == 54 and abs(trained.bias - model.bias - 0.03) < 0.002"
+    Path("guide.py").write_text("\n".join([start, *page.blocks("python"), end]))
+    assert "[[-9.]]" in shell(f"'{TORCH}' guide.py")
 
 
 def rounds(page: Page) -> None:
@@ -215,7 +230,7 @@ def commands(page: Page) -> None:
 
 
 WALKS: list[Callable[[Page], None]] = [
-    *[readme, operating, rounds, replicas, firmware, safeguards],
+    *[readme, python, operating, rounds, replicas, firmware, safeguards],
     *[paillier, computing, inference, conformance, commands],
 ]
 

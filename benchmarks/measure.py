@@ -19,9 +19,10 @@ def output(command: Sequence[object], **environment: str) -> str:
     return finished.stdout
 
 
-def row(label: str, unit: str, pairs: Sequence[tuple[float, float]]) -> None:
+def row(label: str, unit: str, pairs: Sequence[tuple[float, float]], digits: int = 3) -> None:
     """Print the medians, and the median and range of the ratio within each turn."""
     ours, peer = (statistics.median(side) for side in zip(*pairs, strict=True))
     ratios = [ours / peer for ours, peer in pairs]
-    ratio = f"{statistics.median(ratios):.3g} ({min(ratios):.3g} to {max(ratios):.3g})"
+    usual, least, most = (f"{pick(ratios):.{digits}g}" for pick in (statistics.median, min, max))
+    ratio = f"{usual} ({least} to {most})"
     print(f"| {label} | {ours:.4g} {unit} | {peer:.4g} {unit} | {ratio} |", flush=True)

@@ -10,6 +10,7 @@ use hushsum_core::task::{Task, TaskFields};
 use hushsum_core::{mpc, wire};
 use hushsum_engine::mpc::Record;
 use hushsum_engine::mpc::norm::{Deal, Order};
+use hushsum_engine::round::committee::Node;
 use hushsum_engine::round::message::{
     MemberList, Members, Message, Nonces, Opening, Proposal, Reveal, SealedShare, Verdicts,
 };
@@ -40,6 +41,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         ("orders", hushsum_engine::fuzzing::orders),
         ("record", |bytes| Some(Record::from_bytes(bytes).ok()?.to_bytes())),
     ];
+    // What a node of a committee is sent, and what it keeps.
+    let answer = || Ok(Default::default());
+    _ = Node::from_bytes(bytes).unwrap_or_default().reply(bytes, 3, &Default::default(), answer);
     for (name, decode) in decoders {
         assert!(decode(bytes).is_none_or(|again| again == bytes), "{name}");
     }

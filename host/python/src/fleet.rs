@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use hushsum::kernel::Kernels;
-use hushsum::round::{Rule, Summands};
+use hushsum::round::{Ring, Rule, Summands};
 use hushsum::service::{
     self, Deployment, Invite, Outcome, Pace, Server, TrainOptions, Trial, TrialOptions,
 };
@@ -44,6 +44,7 @@ impl Local {
             norm_bound: options.take("norm_bound")?.map(NormBound::Given),
             noise: options.take("epsilon")?.map(|epsilon| Noise { epsilon, delta, checked: false }),
             max_rounds: options.take("max_rounds")?,
+            ring: options.take("is_wide")?.filter(|&is_wide| is_wide).map(|_: bool| Ring::Z64),
             roles: Roles {
                 buffer: options.take("buffer")?.unwrap_or_default(),
                 ..Roles::default()

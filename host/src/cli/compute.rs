@@ -22,7 +22,7 @@ use super::local::child::{self, Duty};
 pub struct Args {
     #[arg(value_parser = operation(), ignore_case = true)]
     operation: Operation,
-    /// Safetensors, .npy or .npz
+    /// Safetensors, .pt, .npy or .npz
     #[arg(value_name = "A")]
     a: PathBuf,
     /// The second factor

@@ -22,7 +22,7 @@ pub struct Args {
     /// A new or empty folder
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// A safetensors, .npy or .npz file [default: a line, as torch.nn.Linear(2, 1) with the metric loss]
+    /// A safetensors, .pt, .npy or .npz file, or a Hugging Face folder [default: a line, as torch.nn.Linear(2, 1) with the metric loss]
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
     /// How many devices get keys

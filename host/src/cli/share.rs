@@ -13,7 +13,7 @@ use serde_json::json;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hushsum share model.safetensors --parties 3 -o shares")]
 pub struct Args {
-    /// Safetensors, .npy or .npz
+    /// Safetensors, .pt, .npy or .npz
     #[arg(value_name = "FILE")]
     file: PathBuf,
     /// The folder for NAME.share0.safetensors and so on

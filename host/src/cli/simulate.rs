@@ -20,7 +20,7 @@ use serde_json::{Value, json};
     after_help = "Example:\n  hushsum simulate a.safetensors b.safetensors --weights 1,3 -o mean.safetensors"
 )]
 pub struct Args {
-    /// Safetensors, .npy or .npz files with the same tensors
+    /// Safetensors, .pt, .npy or .npz files with the same tensors, or Hugging Face folders
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// The result: .npy, .npz, or else safetensors

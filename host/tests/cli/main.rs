@@ -1,5 +1,6 @@
 //! The `hushsum` command, run as its users run it.
 
+mod checkpoints;
 mod compute;
 mod conformance;
 mod faithful;

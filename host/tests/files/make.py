@@ -38,7 +38,10 @@ def main():
     model[0].to(torch.bfloat16)
     model[1].to(torch.float16)
     save_file(model.state_dict(), HERE / "torch.safetensors", metadata={"format": "pt"})
-    torch.save({}, HERE / "torch.pt")
+    torch.save(model.state_dict(), HERE / "torch.pt")
+    torch.save(model, HERE / "module.pt")
+    tied = torch.ones(2)
+    torch.save({"a": tied, "b": tied, "optimizer": {"step": torch.ones(1)}}, HERE / "nested.pt")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 //! The library, as a program uses it.
 
 mod averaging;
+mod committee;
 mod messages;
 mod mpc;
 mod onnx;

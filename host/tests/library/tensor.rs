@@ -138,11 +138,12 @@ fn a_write_goes_through_a_link_and_keeps_the_mode() {
 #[test]
 fn a_foreign_file_is_told_what_it_is() {
     for (name, cause) in [
-        ("torch.pt", "safetensors.torch.save_file"),
+        ("module.pt", "torch.save(model.state_dict(), path)"),
+        ("nested.pt", "more than a state dict"),
         ("dict.npy", "numpy.savez"),
         ("structured.npy", "structured array"),
         ("complex.npz", "tensor \"z\": its type complex"),
-        ("make.py", "not a safetensors, .npy or .npz file"),
+        ("make.py", "not a safetensors, .pt, .npy or .npz file"),
     ] {
         let error = TensorFile::read(path(name)).unwrap_err().to_string();
         assert!(error.contains(name) && error.contains(cause), "{error}");

@@ -104,6 +104,8 @@ pub struct Fit {
     pub(super) reaches: Vec<Option<u64>>,
     /// The scales that suit these very values best.
     pub(super) best: Question,
+    /// For each section whose scale follows it, the bits by which its sum could have been larger.
+    pub(super) slacks: Vec<f64>,
 }
 
 impl Fit {
@@ -133,6 +135,7 @@ impl Fit {
             clipped: None,
             reaches: Vec::new(),
             best: Question::of(task, round),
+            slacks: Vec::new(),
         };
         let mut changes = Vec::new();
         for (place, subject) in shape.sections.iter().zip(task.subjects(round)) {
@@ -153,6 +156,7 @@ impl Fit {
             }
             let window = Window::new(place.ring, subject.needs_range, devices);
             let reading = Reading::of(place.ring, own, devices);
+            fit.slacks.push(reading.and_then(|it| it.slack).unwrap_or(f64::INFINITY));
             let (cause, change) = reading.map_or((Some(Cause::False), 0.0), |it| it.judge(window));
             let cause = match cause {
                 Some(Cause::Clipped(_) | Cause::TooLarge) if subject.is_exact => {

@@ -22,6 +22,13 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub(super) fn of(name: &str, tensor: &Tensor) -> Self {
+        let statistic = BUFFER_NAMES.iter().any(|end| name.trim_end_matches(":0").ends_with(end));
+        let role =
+            if statistic || !tensor.dtype().is_float() { Role::Buffer } else { Role::Trained };
+        Self { name: name.into(), shape: tensor.shape().into(), dtype: tensor.dtype(), role }
+    }
+
     /// The number of its values.
     pub fn values(&self) -> usize {
         // Saturating, since a later dimension may be 0.
@@ -79,14 +86,7 @@ impl Layout {
 
     /// The layout of a whole model. Integers and batch-norm statistics become buffers.
     pub fn of(model: &Tensors) -> Result<Self, Error> {
-        let entry = |(name, tensor): (&String, &Tensor)| {
-            let statistic =
-                BUFFER_NAMES.iter().any(|end| name.trim_end_matches(":0").ends_with(end));
-            let role =
-                if statistic || !tensor.dtype().is_float() { Role::Buffer } else { Role::Trained };
-            Entry { name: name.clone(), shape: tensor.shape().into(), dtype: tensor.dtype(), role }
-        };
-        Self::new(model.iter().map(entry).collect())
+        Self::new(model.iter().map(|(name, tensor)| Entry::of(name, tensor)).collect())
     }
 
     /// Its tensors, in order.

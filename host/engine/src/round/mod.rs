@@ -43,7 +43,7 @@ mod call;
 mod check;
 mod collector;
 pub mod committee;
-mod constants;
+
 mod device;
 mod error;
 mod extension;
@@ -83,7 +83,7 @@ pub use self::announcement::Round;
 pub use self::call::{Call, Schedule, cut};
 pub use self::check::{AskDealer, Link};
 pub use self::collector::Collector;
-pub(crate) use self::constants::without_constants;
+
 pub(crate) use self::device::metrics;
 pub use self::device::{Device, Report, Update};
 pub use self::error::Error;

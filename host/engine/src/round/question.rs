@@ -195,6 +195,13 @@ impl Question {
         Round::with_brief(number, model, shift, settings, (!prescales.is_empty()).then_some(brief))
     }
 
+    /// For a layout with only those tensors that are `kept`.
+    pub(super) fn only(mut self, kept: &[bool]) -> Self {
+        let mut kept = kept.iter();
+        self.prescales.retain(|_| kept.next() == Some(&true));
+        self
+    }
+
     pub(super) fn adjust(&mut self, changes: impl Iterator<Item = i32>, is_repeated: bool) {
         for (own, change) in self.prescales.iter_mut().zip(changes) {
             *own = prescale(i32::from(*own) + change, 0);

@@ -174,7 +174,7 @@ impl Submission {
         );
         if let Some(base) = base {
             let base = match task.core().scales() {
-                Some(_) => &round::without_constants(&mut tensors, base).at(trained)?,
+                Some(_) => &without_constants(&mut tensors, base).at(trained)?,
                 None => base,
             };
             let [from_zero, from_model] = squared_distances(&tensors, base, layout);
@@ -215,6 +215,28 @@ fn read(source: &Source, layout: &Layout) -> Result<Tensors> {
     let mut tensors = source.read_for(layout)?.tensors;
     layout.entries().iter().try_for_each(|entry| entry.find(&tensors).map(drop)).at(source)?;
     Ok(layout.entries().iter().filter_map(|entry| tensors.remove_entry(&entry.name)).collect())
+}
+
+/// Where the `base` is not finite, as a mask of `-inf` is, the model stays as it is, and zeros are sent. Returns
+/// the base with zeros there too.
+fn without_constants(tensors: &mut Tensors, base: &Tensors) -> Result<Tensors> {
+    let mut finite = Tensors::new();
+    for (name, tensor) in tensors {
+        let places = base[name].not_finite();
+        if !places.is_empty() {
+            let is_kept = |(own, base): (f64, f64)| {
+                base.is_finite() || own == base || own == 0.0 || own.is_nan()
+            };
+            ensure!(
+                Input,
+                tensor.values().zip(base[name].values()).all(is_kept),
+                "tensor {name:?}: a value that is not finite in the model must stay as it is"
+            );
+            *tensor = tensor.with_at(&places, None).into_owned();
+        }
+        finite.insert(name.clone(), base[name].with_at(&places, None).into_owned());
+    }
+    Ok(finite)
 }
 
 /// A device's part of a sum, as the integers or the floats that its `round` wants.

@@ -16,7 +16,7 @@ Raw: TypeAlias = tuple[str, Sequence[int], Any]
 
 
 def is_torch(value: object, *path: str) -> bool:
-    """Whether it is of PyTorch's class at `path`. Nothing can be until someone has imported that."""
+    """Whether it is of PyTorch's class at `path`. Nothing is, unless PyTorch is imported."""
     found: Any = sys.modules.get("torch")
     for name in path or ("Tensor",):
         found = getattr(found, name, None)

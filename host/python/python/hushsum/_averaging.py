@@ -70,7 +70,7 @@ def average(
     if is_module(models[0]) and not any(map(is_path, held)):
         _check_ties(held)
     spared = set() if any(map(is_path, held)) else _spared(held, options.get("rule") != "sum")
-    sent = [
+    sent: list[Any] = [
         model if is_path(model) else raws({k: v for k, v in model.items() if k not in spared})
         for model in held
     ]
@@ -80,7 +80,7 @@ def average(
 
 
 def _spared(models: list[Any], is_mean: bool) -> set[str]:
-    """The names that need not travel: those of ties, and of frozen parameters that all have alike."""
+    """The names that need not travel: of ties, and of frozen parameters that all have alike."""
     first = models[0]
 
     def is_constant(name: str) -> bool:
@@ -99,7 +99,7 @@ def _check_ties(models: list[Any]) -> None:
     for name, earliest in ties(models[0]).items():
         pairs = [(it[name], it[earliest]) for it in models if name in it and earliest in it]
         if common[name] != earliest and not all(
-            np.array_equal(*map(_values, pair)) for pair in pairs
+            np.array_equal(_values(a), _values(b)) for a, b in pairs
         ):
             raise InputError(
                 f"{earliest!r} and {name!r} are tied in the first model, but differ in another"

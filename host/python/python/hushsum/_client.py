@@ -44,7 +44,7 @@ class Round:
         return arrays(self._model())
 
     def load_into(self, model: Model) -> Model:
-        """Write the round's model over yours, and return that. Its frozen tensors stay as they are."""
+        """Write the round's model over yours, and return that. Frozen tensors are left alone."""
         return filled(model, self._model(), in_place=True)
 
     def submit(
@@ -122,7 +122,7 @@ class Client:
 
     Args:
         invite: Its file from `hushsum invite`, with the leader's address, the task and its keys.
-        patience: For how many seconds each step tries while the leader is unavailable. By default 300.
+        patience: For how many seconds a step tries while the leader is down. By default 300.
     """
 
     def __init__(self, invite: Path, *, patience: float | None = None) -> None:
@@ -132,8 +132,8 @@ class Client:
     def rounds(self) -> Iterator[Round]:
         """Yield each round that wants an answer, until the training is over.
 
-        The client abstains from a round that you leave unanswered. While it waits, it sends its last
-        answer again if that round is repeated at better scales.
+        The client abstains from a round that you leave unanswered. While it waits, it sends its
+        last answer again if that round is repeated at better scales.
         """
         while (work := self._fetch()) is not None:
             round = Round(work)
@@ -142,7 +142,7 @@ class Client:
                 round._answer(None, 0, None)
 
     def load_into(self, model: Model) -> Model:
-        """Write the newest model over yours, and return that. After `rounds`, it is the trained one."""
+        """Write the newest model over yours, and return that. After `rounds` it is the last."""
         if (latest := self._client.latest()) is None:
             raise RefusedError("no training has begun under this task")
         return filled(model, latest, in_place=True)

@@ -27,9 +27,9 @@ class Record:
 def save(model: Any, path: Path) -> None:
     """Write a model's tensors: as .npy or .npz if the name ends so, and else as safetensors.
 
-    A module is saved as its state dict. In a dict, a PyTorch parameter keeps `requires_grad` and its
-    gradient, and a `Record` its labels too. The file appears whole or not at all, and takes the place
-    of nothing but an earlier file of tensors.
+    A module is saved as its state dict. In a dict, a PyTorch parameter keeps `requires_grad` and
+    its gradient, and a `Record` its labels too. The file appears whole or not at all, and takes the
+    place of nothing but an earlier file of tensors.
     """
     held = named(
         model.state_dict() if is_module(model) else model,
@@ -66,7 +66,7 @@ def load(path: Path, *, framework: Literal["numpy", "torch"] = "numpy") -> dict[
 @overload
 def load(path: Path, *, into: Model) -> Model: ...
 def load(path: Path, *, framework: Literal["numpy", "torch"] = "numpy", into: Any = None) -> Any:
-    """Read safetensors, .npy, .npz, a PyTorch state dict, or a Hugging Face folder. No pickle is run.
+    """Read safetensors, .npy, .npz, a .pt state dict or a Hugging Face folder. No pickle is run.
 
     It returns a dict in the file's order. What has labels comes back as a `Record`. A parameter
     comes back as one in PyTorch, and as a `Record` in NumPy, where bfloat16 becomes float32.

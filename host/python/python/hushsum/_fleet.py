@@ -63,8 +63,8 @@ class Fleet:
 
         Args:
             optimizer: How the mean update moves the model. By default `FedAvg()`.
-            folder: Where its checkpoint is kept; by default `run`. A training that is there goes on,
-                with its own options unless you give others, if it began with this `model`.
+            folder: Where its checkpoint is kept; by default `run`. A training that is there goes
+                on, with its own options unless you give others, if it began with this `model`.
         """
         if not isinstance(optimizer, FedAvg | FedAvgM | FedAdam | None):
             raise OptionsError(
@@ -111,14 +111,15 @@ class Fleet:
     ) -> Array:
         """Return the sum of an array from each client, who knows by its `name` what to send.
 
-        A sum of integers is exact. One that does not fit `dtype` has 64 bits, and one with noise is of
-        floats. Give new data a new name: a second answer from nearly the same
-        clients would give the difference away, and is refused.
+        A sum of integers is exact. One that does not fit `dtype` has 64 bits, and one with noise is
+        of floats. Give new data a new name: a second answer from nearly the same clients
+        would give the difference away, and is refused.
 
         Args:
             bound: In a task with noise, the Euclidean norm that one client's values stay within.
         """
-        wanted, sizes = np.dtype(dtype), np.empty(shape, np.dtype([])).shape
+        wanted: np.dtype[Any] = np.dtype(dtype)
+        sizes = np.empty(shape, np.dtype([])).shape
         if wanted.kind not in "iuf":
             raise OptionsError("option `dtype`: a sum is of integers or of floats")
         summands, pace = (wanted.kind == "f", bound), texts(close_at=close_at, deadline=deadline)

@@ -17,6 +17,7 @@ from hushsum._training import names
 
 class Options(TypedDict, total=False):
     min_devices: int
+    buffer: list[str]
     update: Literal["delta", "gradient", "weights"]
     scheme: Literal["shares", "paillier"]
     key_bits: int
@@ -39,7 +40,12 @@ class LocalFleet(Fleet):
             sent = trainable(model)
             if not sent:
                 raise InputError("every parameter of the model is frozen")
-            options["buffer"] = [name for name in buffers(model) if name in sent]
+            options["buffer"] = [
+                *names(options.get("buffer", ())),
+                *(it for it in buffers(model) if it in sent),
+            ]
+            # A list does not say which arrays are batch-norm statistics, which need the range.
+            options["is_wide"] = isinstance(model, list | tuple) and "norm_bound" not in options
             model = raws(sent)
         with ExitStack() as started:
             self._folder = pathlib.Path(
@@ -123,6 +129,7 @@ def local(
         metrics: The names of those that clients report with each update.
         folder: A new or empty one for all keys and stores. By default a temporary one.
         min_devices: No sum over fewer clients is released. By default 3.
+        buffer: Patterns for the names of further tensors that no optimizer may step.
         update: What clients send: by default the change to the model, or else "gradient".
         scheme: "paillier" to encrypt for one aggregator, under a new key of `key_bits` bits.
         norm_bound: The Euclidean norm to which longer updates are scaled down.

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -26,6 +26,10 @@ class Secret:
 
     # NumPy and PyTorch then leave `array * secret` to this class.
     __array_ufunc__ = None
+
+    _operation: str
+    _is_whole: bool
+    _session: "Session | None"
 
     def __init__(
         self,
@@ -77,7 +81,7 @@ class Secret:
         """With its axes in reverse."""
         return Secret("permute", [self], self._axes(None)[::-1])
 
-    def reshape(self, *shape: SupportsIndex | Sequence[SupportsIndex]) -> "Secret":
+    def reshape(self, *shape: Any) -> "Secret":
         """The same values in another shape, in which one size may be -1."""
         return Secret("reshape", [self], np.empty(self.shape, np.dtype([])).reshape(*shape).shape)
 

@@ -11,13 +11,12 @@ from hushsum._models import Model, Path, arrays, filled, is_path
 from hushsum._options import config_text, texts
 from hushsum._watching import checking
 
-
 Other = TypeVar("Other")
 
 
 @dataclass(frozen=True)
 class FedAvg:
-    """Move the model by `lr` times the mean update. By default that is 1, which is plain averaging."""
+    """Move the model by `lr` times the mean update. The default of 1 is plain averaging."""
 
     lr: float | None = None
 

@@ -49,7 +49,7 @@ def test_frozen_parameters_that_differ_and_ties_of_one_model_alone_are_averaged(
     mean = hushsum.average([a.state_dict(keep_vars=True), b.state_dict(keep_vars=True)])
     assert mean["3.weight"].equal(torch.full((3, 3), 2.0)) and not mean["3.weight"].requires_grad
     torch.testing.assert_close(mean["2.weight"], mean["0.weight"] + 1)
-    with pytest.raises(hushsum.InputError, match="'0.weight' and '2.weight' are tied"):
+    with pytest.raises(hushsum.InputError, match=r"'0.weight' and '2.weight' are tied"):
         hushsum.average([a, b])
 
 

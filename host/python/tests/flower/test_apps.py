@@ -19,7 +19,7 @@ from flwr.app import (
     RecordDict,
 )
 from flwr.clientapp import ClientApp
-from flwr.common.serde import message_to_proto
+from flwr.common.serde import message_to_proto, metric_record_to_proto
 from flwr.serverapp import strategy as strategies
 from flwr.serverapp.strategy import FedAvg
 from flwr.supercore.task_identity import TaskIdentity
@@ -88,46 +88,40 @@ def test_any_node_can_vanish_at_any_step(victim):
     assert steps >= 18
 
 
-def secrets_in(replies):
-    """Those of the nodes' numbers that show in the bytes of these replies, in any usual form."""
-    plain = Tapped(Direct(client.app()))
-    run(plain, "FedAvg", 2, False)
-    wire, found = b"".join(message_to_proto(it).content.SerializeToString() for it in replies), []
-    for reply in plain.replies:
-        for record in reply.content.array_records.values():
-            found += [
-                name
-                for name in ["z.weight", "a.weight"]
-                if record[name].numpy().tobytes()[:8] in wire
+def tapped_run(*mods):
+    """The replies that the server has got, and the names of the numbers that show in them."""
+    truths = []
+
+    def spy(message, context, call_next):
+        truths.append(copy.deepcopy((reply := call_next(message, context)).content))
+        return reply
+
+    tapped = Tapped(Direct(client.app(*mods, spy)))
+    run(tapped, "FedAvg", 2, bool(mods))
+    wire = b"".join(message_to_proto(it).content.SerializeToString() for it in tapped.replies)
+    forms = []
+    for truth in truths:
+        for record in truth.array_records.values():
+            forms += [
+                (name, record[name].numpy().tobytes()[:8]) for name in ["z.weight", "a.weight"]
             ]
-        for name, value in reply.content["metrics"].items():
-            for number in np.ravel(value).tolist() if name != "index" else []:
-                forms = [struct.pack("<d", number)]
-                if isinstance(number, int):
-                    # Whole, and as protobuf's field for an integer.
-                    forms += [
-                        struct.pack("<q", number),
-                        bytes([0x18, number & 127 | 128, number >> 7]),
-                    ]
-                found += [name] * any(form in wire for form in forms)
-    return set(found)
+        for name, value in truth["metrics"].items():
+            as_flower_has_it = metric_record_to_proto(
+                MetricRecord({name: value})
+            ).SerializeToString()
+            doubles = [struct.pack("<d", it) for it in np.ravel(value).tolist() if name != "index"]
+            forms += [(name, form) for form in [as_flower_has_it, *doubles]]
+            forms += [(name, struct.pack("<q", value))] if name == "num-examples" else []
+    return tapped.replies, {name for name, form in forms if form in wire}
 
 
 def test_the_server_gets_nothing_in_the_clear():
-    secure, plain, again = (Tapped(Direct(client.either)) for _ in range(3))
-    for grid in [secure, plain, again]:
-        run(grid, "FedAvg", 2, grid is not plain)
-    assert secrets_in(plain.replies) == {
-        "z.weight",
-        "a.weight",
-        "loss",
-        "quartiles",
-        "num-examples",
-    }
-    assert secrets_in(secure.replies) == set()
+    assert tapped_run()[1] == {"z.weight", "a.weight", "loss", "quartiles", "index", "num-examples"}
+    (replies, found), (more, _) = tapped_run(hushsum_mod), tapped_run(hushsum_mod)
+    assert found == set()
 
     letters = []
-    for reply in secure.replies + again.replies:
+    for reply in replies + more:
         assert list(reply.content) == list(reply.content["hushsum"]) == ["hushsum"]
         letters.append(reply.content["hushsum"]["hushsum"].data)
     # An outline has only names, and is the same from every node. Whatever else is sent is noise.
@@ -176,8 +170,10 @@ def test_no_sum_is_over_fewer_than_the_server_s_or_a_node_s_own_minimum(caplog):
         return {"w": [1.0, index]}, {"num-examples": int(index < 2)}
 
     assert trained(answer) == ({}, {}) and "minimum is 3" in caplog.text
-    assert trained(answer, min_clients=2) == ({}, {}) and "insists on 3" in caplog.text
-    with pytest.raises(AssertionError, match="no result"):
+    with pytest.raises(hushsum.UnavailableError):
+        trained(answer, min_clients=2)
+    assert "insists on 3" in caplog.text
+    with pytest.raises(hushsum.UnavailableError):
         run(Direct(client.either, **{"hushsum-min-clients": 4}), "FedAvg", 1, True)
     assert "insists on 4" in caplog.text
 
@@ -193,33 +189,67 @@ def test_scales_follow_any_values_and_weights():
 
     def answer(index, round):
         value = sizes[round - 1] * (index + 1)
-        return {f"w{round > 2}": np.float32([value, -value])}, {
+        return {f"w{round > 3}": np.float32([value, -value])}, {
             "m": value,
             "num-examples": 1e9 * (index + 1),
         }
 
     arrays, metrics = trained(answer, rounds=4)
-    assert arrays["wTrue"] == pytest.approx([3e-20, -3e-20], rel=1e-3)
+    assert arrays["wTrue"] == pytest.approx([3e-20, -3e-20], rel=1e-3, abs=0)
     assert [it["m"] for it in metrics.values()] == pytest.approx(
         [3 * it for it in sizes], rel=1e-3, abs=0
     )
 
 
-def test_masks_counters_and_metrics_that_are_no_numbers_come_out_as_they_do_in_the_clear():
-    mask = np.float32([0, -np.inf])
+def test_masks_counters_and_statistics_come_out_as_they_do_in_the_clear():
+    mask, variances = np.float32([0, -np.inf]), np.float32([1.6e4, 1e-6, 1e-2])
+    start = {
+        "mask": mask,
+        "square": np.stack([mask] * 2),
+        "least": np.float32([np.inf]),
+        "7": np.ones(3, np.float32),
+    }
 
     def answer(index, _):
-        arrays = {
-            "mask": mask,
-            "ids": np.arange(3) * 511,
-            "count": index,
-            "half": np.float16([index]),
-        }
-        return arrays, {"recall": [index, np.nan if index == 2 else 1]}
+        arrays = {"ids": np.arange(3) * 511, "count": index, "half": np.float16([index])}
+        mixed = {"least": np.array([index], ["f4", "f8"][index % 2])}
+        return start | arrays | mixed | {"7": variances}, {"num-examples": 5000}
 
-    arrays, metrics = trained(answer, {"mask": mask})
-    assert [it.tolist() for it in arrays.values()] == [[0, -np.inf], [0, 511, 1022], 1.5, [1.5]]
-    assert arrays["half"].dtype == np.float16 and repr(metrics[1]["recall"]) == "[1.5, nan]"
+    arrays, _ = trained(answer, start, rounds=2)
+    assert (
+        arrays.pop("7") == pytest.approx(variances, rel=1e-3) and arrays["half"].dtype == np.float16
+    )
+    wanted = [mask.tolist(), [mask.tolist()] * 2, [1.5], [0, 511, 1022], 1.5, [1.5]]
+    assert [it.tolist() for it in arrays.values()] == wanted
+
+
+def test_a_model_and_a_gradient_both_keep_their_precision():
+    start = {name: np.ones((2, 2)) for name in ["model", "gradient"]}
+
+    def answer(index, _):
+        small = np.full((2, 2), 1e-7 * index)
+        return {"model": 1 + small, "gradient": small}, {}
+
+    arrays, _ = trained(answer, start)
+    assert [arrays["model"][0, 0] - 1, arrays["gradient"][0, 0]] == pytest.approx(
+        [1.5e-7] * 2, rel=1e-4, abs=0
+    )
+
+
+@pytest.mark.parametrize("fault", [({"w": [np.nan]}, {"m": 0.0}), ({"w": [0.0]}, {"m": np.inf})])
+def test_a_reply_that_is_not_finite_fails_on_its_node(fault, caplog):
+    arrays, _ = trained(
+        lambda index, _: fault if index == 3 else ({"w": [index * 1.0]}, {"m": 0.0})
+    )
+    assert arrays["w"] == [1] and "NaN or an infinity" in caplog.text
+
+
+def test_a_small_sample_has_a_node_to_spare():
+    tapped = Tapped(Direct(client.either, nodes=10))
+    SecureStrategy(FedAvg(fraction_train=0.1, fraction_evaluate=0)).start(tapped, client.start(), 1)
+    assert (
+        sum(b"num-examples" in it.content["hushsum"]["hushsum"].data for it in tapped.replies) == 4
+    )
 
 
 def test_a_node_whose_answer_is_unlike_the_others_is_left_out(caplog):

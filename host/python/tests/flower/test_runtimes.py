@@ -55,7 +55,8 @@ def test_on_a_superlink_each_strategy_matches_its_plain_run_and_a_helper_can_be_
         "PATH": f"{PROGRAMS}:{os.environ['PATH']}",
     }
     (tmp_path / "config.toml").write_text(
-        f'[superlink]\ndefault = "own"\n[superlink.own]\naddress = "127.0.0.1:{port}"\ninsecure = true\n'
+        f'[superlink]\ndefault = "own"\n'
+        f'[superlink.own]\naddress = "127.0.0.1:{port}"\ninsecure = true\n'
     )
 
     def end(process):
@@ -83,7 +84,8 @@ def test_on_a_superlink_each_strategy_matches_its_plain_run_and_a_helper_can_be_
             node = [f"--port={free_port()}", f"--node-config=partition-id={index}"]
             start("flower-supernode", "--insecure", f"--superlink=127.0.0.1:{port}", *node)
         names, rounds = (list(STRATEGIES), 10) if LONG else (["FedAdam"], 1)
-        config = f"strategies='{','.join(names)}' rounds={rounds} evaluates=false victim={str(LONG).lower()} out='{out}'"
+        config = f"strategies='{','.join(names)}' rounds={rounds} evaluates=false "
+        config += f"victim={str(LONG).lower()} out='{out}'"
         app = Path(__file__).with_name("app")
         assert (
             start("flwr", "run", app, "--run-config", config, "--stream").wait(

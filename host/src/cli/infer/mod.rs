@@ -31,7 +31,7 @@ use super::local::child::Duty;
 pub struct Args {
     /// An ONNX file; its side files must be in its folder
     model: PathBuf,
-    /// Safetensors, .npy or .npz, each as FILE or NAME=FILE; tensors without names go by the file's name, or in order
+    /// Safetensors, .pt, .npy or .npz, each as FILE or NAME=FILE; tensors without names go by the file's name, or in order
     #[arg(value_name = "INPUTS")]
     inputs: Vec<PathBuf>,
     /// The outputs: .npy for only one, .npz, or else safetensors

@@ -50,7 +50,7 @@ struct RenewArgs {
 #[command(after_help = "Example:\n  hushsum task new --model model.safetensors \\\n    \
     --aggregator leader.pem --aggregator helper.pub --collector collector.pem -o task.bin")]
 struct NewArgs {
-    /// A safetensors, .npy or .npz file
+    /// A safetensors, .pt, .npy or .npz file, or a Hugging Face folder
     #[arg(long, value_name = "FILE")]
     model: PathBuf,
     /// How updates are hidden

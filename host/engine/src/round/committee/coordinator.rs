@@ -10,10 +10,10 @@ use hushsum_core::wire::Digest;
 use super::helpers::Helpers;
 use super::messages::{Offer, Reply, Request, decode, encode};
 use super::sum::MaskedSum;
-use super::{Exchange, Letter, Mean, ROUNDS_IN_A_TURN, probe_of};
+use super::{Exchange, Letter, Mean, ROUNDS_IN_A_TURN, forms};
 use crate::kernel::Kernels;
 use crate::round::{
-    Entry, Error, Layout, MAX_ATTEMPTS, MOST_IN_32_BITS, Plan, Question, Round, Task,
+    Entry, Error, Fit, Layout, MAX_ATTEMPTS, MOST_IN_32_BITS, Plan, Question, Round, Task,
 };
 use crate::tensor::{self, Tensors};
 use crate::{Result, bail, ensure};
@@ -78,7 +78,7 @@ impl Coordinator {
     ) -> Result<(Turn, Vec<u8>)> {
         let helpers = match self.helpers.take().filter(|helpers| helpers.is_whole(connected)) {
             Some(helpers) => helpers,
-            None => Helpers::form(connected, exchange)?,
+            None => Helpers::form(connected, self.minimum, exchange)?,
         };
         self.turns += 1;
         let mut turn = Turn {
@@ -131,21 +131,31 @@ impl Coordinator {
             (None, Some((sum, before))) => (before.layout.clone(), before.note.clone(), sum),
             (Some(Outline { entries, note, nodes }), _) if nodes.len() >= *minimum as usize => {
                 unlike.extend(reported);
-                let (layout, guess) = (Layout::new(entries)?, |task: &Task| {
+                let (offered, guess) = (Layout::new(entries)?, |task: &Task| {
                     Question::train(task, nodes.len() as u32)
                 });
-                // A wrong guess would cost each node a whole report.
-                let has_tensors = layout.entries().iter().any(|entry| entry.role == Role::Trained);
-                let sum = match has_tensors {
-                    true => {
-                        let probe =
-                            ask_again(turn.round(&probe_of(&layout)?, guess)?, &nodes, exchange)?;
-                        let best = probe.fit(helpers, exchange)?.best;
-                        ask_again(turn.round(&layout, |_| best)?, &probe.nodes, exchange)?
-                    }
-                    false => ask_again(turn.round(&layout, guess)?, &nodes, exchange)?,
-                };
-                (layout, note, sum)
+                if offered.entries().iter().all(|entry| entry.role == Role::Buffer) {
+                    let sum = ask_again(turn.round(&offered, guess)?, &nodes, exchange)?;
+                    (offered, note, sum)
+                } else {
+                    // A wrong guess would cost each node a whole report.
+                    let probe = ask_again(
+                        turn.round(&forms::probe_of(&offered)?, guess)?,
+                        &nodes,
+                        exchange,
+                    )?;
+                    let Fit { best, slacks, .. } = probe.fit(helpers, exchange)?;
+                    let taken = forms::choose(&offered, &slacks);
+                    let entries =
+                        offered.entries().iter().zip(&taken).filter(|(_, is_taken)| **is_taken);
+                    let layout = Layout::new(entries.map(|(entry, _)| entry.clone()).collect())?;
+                    let sum = ask_again(
+                        turn.round(&layout, |_| best.only(&taken))?,
+                        &probe.nodes,
+                        exchange,
+                    )?;
+                    (layout, note, sum)
+                }
             }
             (most, _) => {
                 let count = most.map_or(0, |most| most.nodes.len() as u32);
@@ -217,7 +227,7 @@ fn sort(replies: Vec<Letter>, mut sum: Option<&mut MaskedSum<'_>>) -> Result<Vec
         match (decode(&bytes), &mut sum) {
             (Ok(Reply::Report(key, report)), Some(sum)) => sum.add(node, key, report)?,
             (Ok(Reply::Outline { entries, note }), _) => {
-                match outlines.iter_mut().find(|it| it.entries == entries) {
+                match outlines.iter_mut().find(|it| forms::are_all_alike(&it.entries, &entries)) {
                     Some(alike) => alike.nodes.push(node),
                     None => outlines.push(Outline { entries, note, nodes: vec![node] }),
                 }

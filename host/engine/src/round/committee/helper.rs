@@ -44,6 +44,12 @@ impl Helper {
         (Self::Standing(secret), SecretKey::from_bytes(secret).public().0)
     }
 
+    /// A public key by which it is known: its fresh one, or once it is seated its first.
+    pub fn key(&self) -> Key {
+        let (Self::Standing(secret) | Self::Seated { secrets: [secret, _], .. }) = self;
+        SecretKey::from_bytes(*secret).public().0
+    }
+
     /// Key `k` comes from the Diffie-Hellman secret of its two holders, so it never travels.
     pub fn join(&mut self, committee: &[Key; HELPERS]) -> Result<[Key; 2]> {
         let Self::Standing(secret) = *self else { bail!(Refused, "this node has a seat already") };
@@ -71,11 +77,16 @@ impl Helper {
 
     /// Gives masks for one list in each round, and those of the whole sum for one round in each turn. Two sums of
     /// the same answers would reveal their difference.
-    pub fn close(&mut self, closing: &Closing, minimum: u32, kernels: &Kernels) -> Result<Vec<u8>> {
+    pub fn close(
+        &mut self,
+        (task, round): (Task, Round),
+        closing: &Closing,
+        kernels: &Kernels,
+    ) -> Result<Vec<u8>> {
         let Self::Seated { seat, secrets, last } = self else {
             bail!(Refused, "this node has no seat")
         };
-        let ((task, round), mut list) = (closing.offer.open(minimum)?, ListHasher::default());
+        let mut list = ListHasher::default();
         for member in &closing.members {
             list.push(DeviceId::of(&PublicKey(member.key)), &member.nonce)?;
         }
@@ -117,6 +128,7 @@ impl Helper {
         }
         let shape = task.shape(&round)?;
         let masks = match closing.is_final {
+            _ if seeds.is_empty() => Vec::new(),
             true => {
                 let mut masks = SecretBytes::zeros(shape.words_len());
                 shape.mask(&seeds, &mut masks, kernels)?;

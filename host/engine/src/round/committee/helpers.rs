@@ -15,7 +15,7 @@ pub struct Helpers {
 
 impl Helpers {
     /// Draws them from `nodes`. One that does not answer gives way to the next.
-    pub fn form(nodes: &[u64], exchange: Exchange<'_>) -> Result<Self> {
+    pub fn form(nodes: &[u64], minimum: u32, exchange: Exchange<'_>) -> Result<Self> {
         let mut candidates = nodes.to_vec();
         candidates.shuffle(&mut rand::rng());
         loop {
@@ -25,10 +25,11 @@ impl Helpers {
                     "fewer than {HELPERS} nodes have answered the call for helpers"
                 );
             };
-            let stood = ask(chosen, &Request::Stand, exchange)?.map(|reply| match reply {
-                Some(Reply::Stands(key)) => Some(key),
-                _ => None,
-            });
+            let stood =
+                ask(chosen, &Request::Stand { minimum }, exchange)?.map(|reply| match reply {
+                    Some(Reply::Stands(key)) => Some(key),
+                    _ => None,
+                });
             let mut has_answered = stood.map(|key| key.is_some());
             if let [Some(a), Some(b), Some(c)] = stood {
                 let joined =
@@ -59,7 +60,7 @@ impl Helpers {
     }
 
     /// Returns masks of `len` bytes that cover each key once. It asks two helpers, first those that are known to
-    /// be `alive`, and the third only if one of them fails.
+    /// be `alive`, and the third only if one of them fails. With the tallies, the third shows that it could.
     pub fn masks(
         &mut self,
         closing: &Closing,
@@ -77,7 +78,7 @@ impl Helpers {
             let (mut is_unasked, mut asked, mut letters) = (is_missing, Vec::new(), Vec::new());
             for (seat, node) in seats {
                 let wanted = keys_of(seat).map(|key| std::mem::take(&mut is_unasked[key]));
-                if wanted.contains(&true) {
+                if wanted.contains(&true) || (masks.is_empty() && !closing.is_final) {
                     asked.push((seat, node, wanted));
                     letters.push((
                         node,
@@ -94,6 +95,7 @@ impl Helpers {
             for (seat, node, wanted) in asked {
                 match replies.iter().find(|(from, _)| *from == node).map(|(_, bytes)| decode(bytes))
                 {
+                    Some(Ok(Reply::Masks(_))) if !wanted.contains(&true) => (),
                     Some(Ok(Reply::Masks(own))) if own.len() == len => {
                         masks.push(own);
                         keys_of(seat)

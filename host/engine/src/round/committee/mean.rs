@@ -1,9 +1,9 @@
 //! From a round's sum back to what the nodes have answered with.
 
-use super::{METRIC, TENSOR, base_of};
-use crate::Result;
+use super::forms::{CHANGE, METRIC, VALUE, is_base};
 use crate::round::Aggregate;
 use crate::tensor::{Tensor, Tensors};
+use crate::{Result, bail};
 
 /// The weighted mean of the nodes' [`Answer`](super::Answer)s.
 #[derive(Clone, Debug)]
@@ -33,30 +33,28 @@ impl Mean {
         let (weight, mut tensors, mut metrics) =
             (aggregate.usable_weight()?, Tensors::new(), Tensors::new());
         for sum in aggregate.tensors() {
-            let (entry, values) = (&sum.entry, sum.values(weight));
-            if let (Some(name), [2, shape @ ..]) =
-                (entry.name.strip_prefix(METRIC), &entry.shape[..])
-            {
-                let values = Vec::from_iter(values);
-                let (means, flags) = values.split_at(values.len() / 2);
-                let means = means
-                    .iter()
-                    .zip(flags)
-                    .map(|(&mean, &flag)| if flag == 0.0 { mean } else { f64::NAN });
-                metrics.insert(name.into(), Tensor::new(shape, &Vec::from_iter(means))?);
-                continue;
+            let entry = &sum.entry;
+            let as_f64 = || Tensor::new(&entry.shape, &Vec::from_iter(sum.values(weight)));
+            if let Some(name) = entry.name.strip_prefix(METRIC) {
+                metrics.insert(name.into(), as_f64()?);
+            } else if let Some(name) = entry.name.strip_prefix(VALUE) {
+                tensors.insert(
+                    name.into(),
+                    if entry.dtype.is_float() { sum.mean(weight)? } else { as_f64()? },
+                );
+            } else if let Some(name) = entry.name.strip_prefix(CHANGE) {
+                let Some(base) = model.get(name).filter(|base| is_base(base, entry)) else {
+                    bail!(
+                        Damaged,
+                        "the nodes have sent a change of {name:?}, which the model lacks"
+                    );
+                };
+                let (constants, finite) = (base.not_finite(), base.finite());
+                let moved =
+                    finite.values().zip(sum.values(weight)).map(|(base, change)| base + change);
+                let moved = Tensor::from_f64(entry.dtype, &entry.shape, moved)?;
+                tensors.insert(name.into(), moved.with_at(&constants, Some(base)).into_owned());
             }
-            let mean = match base_of(entry, model) {
-                Some(base) => {
-                    let (constants, finite) = (base.not_finite(), base.finite());
-                    let moved = finite.values().zip(values).map(|(base, change)| base + change);
-                    let moved = Tensor::from_f64(entry.dtype, &entry.shape, moved)?;
-                    moved.with_at(&constants, Some(base)).into_owned()
-                }
-                None if entry.dtype.is_float() => sum.mean(weight)?,
-                None => Tensor::new(&entry.shape, &Vec::from_iter(values))?,
-            };
-            tensors.insert(entry.name.strip_prefix(TENSOR).unwrap_or(&entry.name).into(), mean);
         }
         Ok(Self { tensors, metrics, weight: weight.get(), note, nodes, unlike })
     }

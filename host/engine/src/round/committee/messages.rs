@@ -15,8 +15,8 @@ pub type Key = [u8; 32];
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// For a fresh key, with which the node leaves any committee.
-    Stand,
+    /// For a fresh key, if the node would help with sums over so few.
+    Stand { minimum: u32 },
     /// The fresh keys of a committee's nodes.
     Join([Key; HELPERS]),
     /// For a new answer, and its report if the offer suits it.
@@ -85,15 +85,19 @@ impl Offer {
             fields.aggregators.len() == 1 + HELPERS && follows && round.kind() == Kind::Train,
             "the task is not one for a committee"
         );
-        ensure!(
-            Refused,
-            fields.min_devices >= minimum,
-            "the server would take a sum over {} nodes, and this one insists on {minimum}",
-            fields.min_devices
-        );
+        check_minimum(fields.min_devices, minimum)?;
         task.check_round(&round)?;
         Ok((task, round))
     }
+}
+
+pub fn check_minimum(theirs: u32, own: u32) -> Result<()> {
+    ensure!(
+        Refused,
+        theirs >= own,
+        "the server would take a sum over {theirs} nodes, and this one insists on {own}"
+    );
+    Ok(())
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {

@@ -30,6 +30,7 @@
 //! ```
 
 mod coordinator;
+mod forms;
 mod helper;
 mod helpers;
 mod mean;
@@ -37,14 +38,11 @@ mod messages;
 mod node;
 mod sum;
 
-use hushsum_core::layout::Role;
-
 pub use self::coordinator::{Coordinator, Turn};
 pub use self::mean::Mean;
 pub use self::node::{Answer, Node};
-use super::{Entry, Layout};
+
 use crate::Result;
-use crate::tensor::{Tensor, Tensors};
 
 /// The fewest nodes in a sum, unless the coordinator and a node both choose another number.
 pub const USUAL_MINIMUM: u32 = 3;
@@ -61,26 +59,7 @@ pub type Exchange<'a> = &'a mut dyn FnMut(Vec<Letter>) -> Result<Vec<Letter>>;
 /// A turn has up to so many rounds, whose numbers follow from its own.
 const ROUNDS_IN_A_TURN: u32 = 16;
 
-/// How the names in a layout start.
-const TENSOR: &str = "array ";
-const METRIC: &str = "metric ";
-
 /// The keys that the helper in this `seat` holds.
 fn keys_of(seat: usize) -> [usize; 2] {
     [seat, (seat + 1) % HELPERS]
-}
-
-/// The tensor of the `model` from which this entry travels as a change, if it does.
-fn base_of<'a>(entry: &Entry, model: &'a Tensors) -> Option<&'a Tensor> {
-    let base = model.get(entry.name.strip_prefix(TENSOR)?)?;
-    let suits =
-        entry.role == Role::Trained && base.dtype().is_float() && base.shape() == entry.shape;
-    // The mean takes the values that are not finite from the model, bit for bit.
-    (suits && (base.dtype() == entry.dtype || base.not_finite().is_empty())).then_some(base)
-}
-
-/// One value for each tensor. A report of the peaks in this layout has the tallies of the real one.
-fn probe_of(layout: &Layout) -> Result<Layout> {
-    let entries = layout.entries().iter().map(|entry| Entry { shape: Vec::new(), ..entry.clone() });
-    Ok(Layout::new(entries.collect())?)
 }

@@ -1,27 +1,30 @@
 //! A node: it reports its answers, and may sit on the committee.
 
 use hushsum_core::keys::SecretKey;
-use hushsum_core::layout::Role;
+
 use hushsum_core::report::MAX_SEGMENT_SIZE;
 use hushsum_core::wire::Digest;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::helper::Helper;
-use super::messages::{Key, Offer, Reply, Request, decode, encode};
-use super::{METRIC, ROUNDS_IN_A_TURN, TENSOR, base_of, probe_of};
+use super::messages::{Key, Offer, Reply, Request, check_minimum, decode, encode};
+use super::{ROUNDS_IN_A_TURN, forms};
 use crate::kernel::Kernels;
-use crate::round::{Device, Entry, Error, Layout, Update, without_constants};
+use crate::round::{Device, Entry, Layout, Update};
 use crate::tensor::{self, DType, Tensor, Tensors};
 
 use crate::{Result, bail, ensure};
 
+/// Several coordinators may take turns with the same nodes.
+const MOST_SEATS: usize = 16;
+
 /// What a node has made of a model. The coordinator learns the names, types and shapes, and the `note`.
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
-    /// One that the model has too travels as its change.
+    /// One that the model has too may travel as its change.
     pub tensors: Tensors,
-    /// These travel in 64-bit words. Where a node has a value that is not finite, the mean is NaN.
+    /// These travel in 64-bit words.
     pub metrics: Tensors,
     /// How much it counts. With 0 the node abstains, which the coordinator learns.
     pub weight: u32,
@@ -32,7 +35,8 @@ pub struct Answer {
 /// All that a node remembers between messages, secrets included.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Node {
-    helper: Option<Helper>,
+    /// The newest last.
+    seats: Vec<Helper>,
     kept: Option<Kept>,
 }
 
@@ -41,8 +45,8 @@ pub struct Node {
 struct Kept {
     turn: u32,
     model: Digest,
-    entries: Vec<Entry>,
-    values: Vec<Stored>,
+    /// Once it has been reported, only in the forms that were chosen.
+    forms: Vec<(Entry, Stored)>,
     weight: u32,
     /// Those of its first report. Another committee would not know that this one has released a sum.
     aggregators: Option<Vec<Key>>,
@@ -73,84 +77,77 @@ impl Node {
             minimum >= 2,
             "a node's minimum must be at least 2, or a sum could be its own answer"
         );
-        let reply = match (decode(request)?, &mut self.helper, &mut self.kept) {
-            (Request::Stand, helper, _) => {
+        let reply = match decode(request)? {
+            Request::Stand { minimum: theirs } => {
+                check_minimum(theirs, minimum)?;
                 let (standing, key) = Helper::stand();
-                *helper = Some(standing);
+                self.seats.push(standing);
+                self.seats.drain(..self.seats.len().saturating_sub(MOST_SEATS));
                 Reply::Stands(key)
             }
-            (Request::Join(committee), Some(helper), _) => Reply::Joined(helper.join(&committee)?),
-            (Request::Close(closing), Some(helper), _) => {
-                Reply::Masks(helper.close(&closing, minimum, kernels)?)
+            Request::Join(committee) => Reply::Joined(self.seat(&committee)?.join(&committee)?),
+            Request::Close(closing) => {
+                let (task, round) = closing.offer.open(minimum)?;
+                let keys = Vec::from_iter(task.fields().aggregators.iter().map(|key| key.0));
+                Reply::Masks(self.seat(&keys)?.close((task, round), &closing, kernels)?)
             }
-            (Request::Join(_) | Request::Close(_), None, _) => {
-                bail!(Refused, "this node has no seat")
-            }
-            (Request::Work { turn, offer }, _, kept) => {
-                *kept = None;
+            Request::Work { turn, offer } => {
+                self.kept = None;
                 let (model, Answer { tensors, metrics, weight, note }) = work()?;
                 if weight == 0 {
                     return Ok(encode(&Reply::Abstains));
                 }
-                let kept = kept.insert(Kept::new(turn, &model, [tensors, metrics], weight)?);
+                let forms = forms::all(&model, tensors, metrics)?
+                    .into_iter()
+                    .map(|(entry, it)| (entry, Stored(it)))
+                    .collect();
+                let kept = self.kept.insert(Kept {
+                    turn,
+                    model: tensor::digest(&model),
+                    forms,
+                    weight,
+                    aggregators: None,
+                });
                 let report =
                     offer.map(|offer| kept.report(&offer, minimum, kernels)).transpose()?;
-                report
-                    .flatten()
-                    .unwrap_or_else(|| Reply::Outline { entries: kept.entries.clone(), note })
+                report.flatten().unwrap_or_else(|| Reply::Outline { entries: kept.entries(), note })
             }
-            (Request::Again(offer), _, kept) => {
-                match kept.as_mut().map(|kept| kept.report(&offer, minimum, kernels)) {
-                    Some(Ok(Some(report))) => report,
-                    Some(Err(error)) => return Err(error),
-                    _ => bail!(Refused, "this node has no answer with those tensors"),
-                }
+            Request::Again(offer) => {
+                let report = self
+                    .kept
+                    .as_mut()
+                    .map(|kept| kept.report(&offer, minimum, kernels))
+                    .transpose()?;
+                let Some(report) = report.flatten() else {
+                    bail!(Refused, "this node has no answer with those tensors")
+                };
+                report
             }
         };
         Ok(encode(&reply))
     }
+
+    fn seat(&mut self, keys: &[Key]) -> Result<&mut Helper> {
+        match self.seats.iter_mut().rfind(|seat| keys.contains(&seat.key())) {
+            Some(seat) => Ok(seat),
+            None => bail!(Refused, "this node has no such seat on a committee"),
+        }
+    }
 }
 
 impl Kept {
-    fn new(
-        turn: u32,
-        model: &Tensors,
-        [tensors, metrics]: [Tensors; 2],
-        weight: u32,
-    ) -> Result<Self> {
-        let mut all = Tensors::from_iter(
-            tensors.into_iter().map(|(name, it)| ([TENSOR, &name].concat(), it)),
-        );
-        for (name, metric) in metrics {
-            all.insert([METRIC, &name].concat(), with_flags(&metric)?);
-        }
-        let (mut entries, mut values) = (Layout::of(&all)?.entries().to_vec(), Vec::new());
-        for (entry, (name, mut tensor)) in entries.iter_mut().zip(all) {
-            if name.starts_with(METRIC) {
-                entry.role = Role::Buffer;
-            }
-            if let Some(base) = base_of(entry, model) {
-                let mut own = Tensors::from([(name.clone(), tensor)]);
-                let base =
-                    without_constants(&mut own, &Tensors::from([(name.clone(), base.clone())]))?;
-                tensor = own.remove(&name).expect("it is still there").minus(&base[&name], false);
-            }
-            if !tensor.not_finite().is_empty() {
-                return Err(Error::NotFinite(name).into());
-            }
-            values.push(Stored(tensor));
-        }
-        Ok(Self { turn, model: tensor::digest(model), entries, values, weight, aggregators: None })
+    fn entries(&self) -> Vec<Entry> {
+        self.forms.iter().map(|(entry, _)| entry.clone()).collect()
     }
 
     /// `None` if the offer is for other tensors.
     fn report(&mut self, offer: &Offer, minimum: u32, kernels: &Kernels) -> Result<Option<Reply>> {
-        let ((task, round), layout) = (offer.open(minimum)?, Layout::new(self.entries.clone())?);
-        let is_probe = match task.layout() {
-            wanted if *wanted == layout => false,
-            wanted if *wanted == probe_of(&layout)? => true,
-            _ => return Ok(None),
-        };
+        let ((task, round), offered) = (offer.open(minimum)?, Layout::new(self.entries())?);
+        let (wanted, probe) = (task.layout().entries(), forms::probe_of(&offered)?);
+        let is_probe = !forms::is_choice(task.layout(), &offered);
+        if is_probe && !forms::are_all_alike(wanted, probe.entries()) {
+            return Ok(None);
+        }
         let (aggregators, rng) =
             (Vec::from_iter(task.fields().aggregators.iter().map(|key| key.0)), &mut rand::rng());
         ensure!(
@@ -164,8 +161,9 @@ impl Kept {
             round.model() == self.model,
             "the round is on another model than this node was sent"
         );
+        self.forms.retain(|(entry, _)| forms::find(wanted, &entry.name).is_some());
 
-        let tensor = |(entry, Stored(tensor)): (&Entry, &Stored)| {
+        let tensor = |(entry, Stored(tensor)): &(Entry, Stored)| {
             let sent = match (is_probe, tensor.dtype().is_float()) {
                 (false, _) => tensor.clone(),
                 (true, true) => Tensor::new(&[], &[tensor.peak()?])?,
@@ -174,7 +172,7 @@ impl Kept {
             };
             Ok((entry.name.clone(), sent))
         };
-        let tensors = self.entries.iter().zip(&self.values).map(tensor).collect::<Result<_>>()?;
+        let tensors = self.forms.iter().map(tensor).collect::<Result<_>>()?;
         let (key, mut update) =
             (SecretKey::random(rng), Update::new(self.model, &tensors).weighted(self.weight));
         update.options.segment_size = MAX_SEGMENT_SIZE;
@@ -182,13 +180,6 @@ impl Kept {
             Device::provision(&key, &task)?.report(&task, &round, &update, kernels, rng)?;
         Ok(Some(Reply::Report(key.public().0, report.bytes)))
     }
-}
-
-/// A metric's finite values, and then a 1 for each of the others.
-fn with_flags(metric: &Tensor) -> Result<Tensor> {
-    let flags = metric.values().map(|value| f64::from(!value.is_finite()));
-    let values = Vec::from_iter(metric.finite().values().chain(flags));
-    Ok(Tensor::new(&[&[2], metric.shape()].concat(), &values)?)
 }
 
 struct Stored(Tensor);

@@ -6,7 +6,7 @@ from logging import ERROR, WARNING
 from typing import TypeAlias, cast
 
 import numpy as np
-from flwr.app import ConfigRecord, Context, Error, Message, RecordDict
+from flwr.app import ConfigRecord, Context, Error, Message, MessageType, RecordDict
 from flwr.clientapp.typing import ClientAppCallable
 from flwr.common import log
 from flwr.common.constant import ErrorCode
@@ -33,7 +33,8 @@ def hushsum_mod(message: Message, context: Context, call_next: ClientAppCallable
     Put it first among the ClientApp's mods. It refuses every other message, and sends the server
     no text of the app's errors, which go to the node's own log.
 
-    The node takes part in no sum over fewer than 3 clients, or `hushsum-min-clients` in its node config.
+    The node takes part in no sum over fewer than 3 clients, or than `hushsum-min-clients` in its
+    node config.
     """
     try:
         return Message(_reply(message, context, call_next), reply_to=message)
@@ -69,6 +70,10 @@ def _reply(message: Message, context: Context, call_next: ClientAppCallable) -> 
             raise _AppFailed from failure
         if reply.has_error():
             raise _AppFailed(reply.error.reason)
+        if message.metadata.message_type.startswith(MessageType.EVALUATE):
+            # Strategies pass these over, so the server need not learn their mean.
+            for name in list(reply.content.array_records):
+                del reply.content[name]
         return model, *_answer(reply.content, cast(str, ours["weighted-by-key"]))
 
     state = cast(bytes | None, context.state.config_records.get(KEY, ConfigRecord()).get(KEY))
@@ -78,7 +83,7 @@ def _reply(message: Message, context: Context, call_next: ClientAppCallable) -> 
 
 
 def _answer(content: RecordDict, weighted_by_key: str) -> tuple[Named, Named, int, str]:
-    """The arrays, the metrics, the weight, and the names by which the server rebuilds the records."""
+    """The arrays, the metrics, the weight, and the names from which the server makes records."""
     if len(content.metric_records) != 1 or len(content.array_records) > 1:
         raise OptionsError("a reply must have one MetricRecord, and at most one ArrayRecord")
     if content.config_records:

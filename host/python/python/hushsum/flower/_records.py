@@ -8,7 +8,7 @@ from hushsum._arrays import Raw, to_raw
 
 KEY = "hushsum"
 
-# A node without the mod does not find its records under these names, so it has nothing to answer with.
+# An app without the mod does not find its records under these names, and so does not answer.
 WRAPPED = "hushsum:"
 
 

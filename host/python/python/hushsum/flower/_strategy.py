@@ -18,16 +18,18 @@ from hushsum.flower._records import from_reply, model_in, wrap
 
 Letters = list[tuple[int, bytes]]
 
+MINIMUMS = ("min_train_nodes", "min_evaluate_nodes", "min_available_nodes")
+
 
 class SecureStrategy(Strategy):
-    """Run `strategy` on the weighted mean of the nodes' replies, which is all that the server learns.
+    """Run `strategy` on the weighted mean of the nodes' replies. The server sees no single one.
 
-    The nodes need `hushsum_mod`. The strategy gets one reply, with the mean of the arrays and of the
-    metrics, and the sum of the weights. One that needs single replies, such as Krum, is refused.
+    The nodes need `hushsum_mod`. The strategy gets one reply, with the mean of the arrays and of
+    the metrics, and the sum of the weights. One that needs single replies, like Krum, is refused.
 
     Args:
-        strategy: FedAvg, FedAvgM, FedProx, FedAdam, FedYogi, FedAdagrad, or a subclass. Its minimums
-            of nodes are raised to `min_clients`.
+        strategy: FedAvg, FedAvgM, FedProx, FedAdam, FedYogi, FedAdagrad, or a subclass. Its
+            minimums of nodes are raised, so that a round has `min_clients` and one to spare.
         min_clients: A round with fewer replies has no result. By default 3.
         needs_only_mean: Vouches for a strategy that aggregates with code of your own.
     """
@@ -45,14 +47,7 @@ class SecureStrategy(Strategy):
         self._weighted_by_key: str = getattr(strategy, "weighted_by_key", "num-examples")
         self._timeout, self._has_begun = 3600.0, False
         self._exchange: Callable[[Letters], Letters] | None = None
-        least = {
-            "min_train_nodes": min_clients,
-            "min_evaluate_nodes": min_clients,
-            "min_available_nodes": max(min_clients, _native.HELPERS),
-        }
-        for name, nodes in least.items():
-            if getattr(strategy, name, nodes) < nodes:
-                setattr(strategy, name, nodes)
+        self._own_minimums = {it: getattr(strategy, it) for it in MINIMUMS if hasattr(strategy, it)}
 
     def summary(self) -> None:
         """Log the settings."""
@@ -81,6 +76,7 @@ class SecureStrategy(Strategy):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
         """Return the strategy's messages, wrapped for the mod."""
+        self._raise_minimums(grid)
         return self._begin(self.strategy.configure_train(server_round, arrays, config, grid), grid)
 
     def aggregate_train(
@@ -93,6 +89,7 @@ class SecureStrategy(Strategy):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
         """Return the strategy's messages, wrapped for the mod."""
+        self._raise_minimums(grid)
         return self._begin(
             self.strategy.configure_evaluate(server_round, arrays, config, grid), grid
         )
@@ -102,6 +99,13 @@ class SecureStrategy(Strategy):
     ) -> MetricRecord | None:
         """Unmask the mean of the replies, and hand it to the strategy."""
         return self.strategy.aggregate_evaluate(server_round, self._finish(replies))
+
+    def _raise_minimums(self, grid: Grid) -> None:
+        """So that the strategy waits for enough nodes, and samples one to spare if there is one."""
+        least = max(self._min_clients, _native.HELPERS)
+        least += len(list(grid.get_node_ids())) > least
+        for name, own in self._own_minimums.items():
+            setattr(self.strategy, name, max(own, least))
 
     def _begin(self, messages: Iterable[Message], grid: Grid) -> list[Message]:
         messages, self._exchange = list(messages), None
@@ -131,7 +135,9 @@ class SecureStrategy(Strategy):
             )
         except UnavailableError as cause:
             if not self._has_begun:
-                raise UnavailableError(f"{cause}; does the ClientApp have hushsum_mod?") from None
+                raise UnavailableError(
+                    f"{cause}; each needs hushsum_mod, and the log has their errors"
+                ) from None
             log(WARNING, "hushsum: this round has no result: %s", cause)
             return []
         self._exchange, self._has_begun = exchange, True
@@ -184,7 +190,7 @@ def _letters(replies: Iterable[Message]) -> Letters:
     for reply in filter(Message.has_content, replies):
         if (letter := from_reply(reply.content)) is None:
             raise OptionsError(
-                f"node {reply.metadata.src_node_id} has answered in the clear; its ClientApp needs hushsum_mod"
+                f"node {reply.metadata.src_node_id} has answered in the clear; it needs hushsum_mod"
             )
         letters.append((reply.metadata.src_node_id, letter))
     return letters

@@ -20,13 +20,14 @@ def check(strategy: Strategy, needs_only_mean: bool) -> None:
         )
     if type(strategy).start is not Strategy.start:
         raise OptionsError(
-            f"{name} has a `start` of its own, which would not run; move it to a subclass of SecureStrategy"
+            f"{name} has a `start` of its own, which would not run; "
+            f"move it to a subclass of SecureStrategy"
         )
     for kind in type(strategy).__mro__:
         steps = [step for step in STEPS if step in vars(kind) and kind not in OF_THE_MEAN]
         if steps and kind.__module__.startswith("flwr."):
             raise OptionsError(
-                f"{kind.__name__} needs each client's reply, and the server will see only their mean"
+                f"{kind.__name__} needs each client's reply, and would get only their mean"
             )
         own += steps
     own += [step for step in STEPS if step in vars(strategy)]
