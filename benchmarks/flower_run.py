@@ -19,6 +19,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -40,6 +41,7 @@ from measure import HEADING, row
 
 CLIENTS, VALUES, ROUNDS, TURNS = (4, 1000, 1, 1) if "--quick" in sys.argv else (20, 10**6, 10, 3)
 EXAMPLES = 1000
+SHARES = [3] if "--quick" in sys.argv else [3, CLIENTS]
 
 
 def trained(model: NDArrays, context: Context) -> NDArrays:
@@ -55,12 +57,16 @@ def train(message: Message, context: Context) -> Message:
     return Message(RecordDict({"arrays": arrays, "metrics": metrics}), reply_to=message)
 
 
-def legacy_client(context: Context) -> Client:
-    class Own(NumPyClient):
-        def fit(self, parameters: NDArrays, config: Any) -> tuple[NDArrays, int, dict[str, Any]]:
-            return trained(parameters, context), EXAMPLES, {}
+class LegacyClient(NumPyClient):
+    def __init__(self, context: Context) -> None:
+        self.node = context
 
-    return Own().to_client()
+    def fit(self, parameters: NDArrays, config: Any) -> tuple[NDArrays, int, dict[str, Any]]:
+        return trained(parameters, self.node), EXAMPLES, {}
+
+
+def legacy_client(context: Context) -> Client:
+    return LegacyClient(context).to_client()
 
 
 def as_asked(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
@@ -121,11 +127,11 @@ def plain(grid: Grid, _: Context, start: NDArrays) -> NDArrays:
     )
 
 
-def secagg(grid: Grid, context: Context, start: NDArrays) -> NDArrays:
-    """At its cheapest, where two neighbours and the server can unmask a client."""
+def secagg(shares: int, grid: Grid, context: Context, start: NDArrays) -> NDArrays:
+    """With 3 shares it is at its cheapest, and two clients and the server can unmask another."""
     strategy = legacy.FedAvg(fraction_evaluate=0, initial_parameters=ndarrays_to_parameters(start))
     own = LegacyContext(context, ServerConfig(ROUNDS), strategy)
-    workflow = SecAggPlusWorkflow(num_shares=3, reconstruction_threshold=2, max_weight=EXAMPLES)
+    workflow = SecAggPlusWorkflow(shares, shares // 2 + 1, max_weight=EXAMPLES)
     DefaultWorkflow(fit_workflow=workflow)(grid, own)
     return own.state.array_records["parameters"].to_numpy_ndarrays()
 
@@ -149,13 +155,17 @@ def compare(grid: Grid, context: Context) -> None:
 
     # The workers start with the first messages.
     measure(plain)
-    turns = [[measure(training) for training in [ours, secagg, plain]] for _ in range(TURNS)]
+    peers = {f"SecAgg+ with {it} shares": partial(secagg, it) for it in SHARES}
+    peers["plain FedAvg"] = partial(plain)
+    turns = [
+        [measure(training) for training in [partial(ours), *peers.values()]] for _ in range(TURNS)
+    ]
     assert all(error < 1e-3 for turn in turns for *_, error in turn), turns
     print(HEADING)
     for index, (label, unit) in enumerate(
         [("CPU time a round", "s"), ("upload a round", "MB"), ("error", "")]
     ):
-        for peer, name in [(1, "SecAgg+"), (2, "plain FedAvg")]:
+        for peer, name in enumerate(peers, 1):
             row(
                 f"{label}; {name}",
                 unit,

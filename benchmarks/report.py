@@ -90,7 +90,7 @@ def turn(folder: Path) -> tuple[float, ...]:
 def main() -> None:
     turns = []
     for _ in range(TURNS):
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             turns.append(turn(Path(folder)))
     print(HEADING)
     row("the time of a report; the command", "s", [(turn[0], turn[3]) for turn in turns])

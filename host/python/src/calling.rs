@@ -83,7 +83,9 @@ pub fn raised(py: Python<'_>, error: impl Into<Error>) -> PyErr {
 }
 
 fn one_line(message: impl ToString) -> String {
-    printable(&without_secrets(&message.to_string()))
+    // Rust's name for the option would be of no use here.
+    let message = message.to_string().replace("`Program::checked_within`", "option `bound`");
+    printable(&without_secrets(&message))
 }
 
 impl Caller {
@@ -112,27 +114,22 @@ impl Caller {
                 Step::Done(steps) => stage.1 += steps,
                 Step::End => return,
             }
-            caller.show(
-                stage.0.into(),
-                stage.2.map(|steps| format!("{}%", 100 * stage.1 / steps.max(1))),
-            );
+            let shown =
+                (stage.0, stage.2.map(|steps| format!("{}%", 100 * stage.1 / steps.max(1))));
+            caller.send(move |watch| watch.call_method1("show", shown).map(drop));
         })
     }
 
     pub fn observe(&self, event: Event<'_>) {
         match event {
             Event::Waiting(round) => {
-                let reports = round.counted + round.waiting;
-                self.show("waiting".into(), Some(format!("{reports} of {} clients", round.roster)));
+                let about = (round.round, round.counted + round.waiting, round.roster);
+                self.send(move |watch| watch.call_method1("wait", about).map(drop));
             }
             Event::Trouble(trouble) => self.warn([trouble]),
             Event::Warning(warning) => self.warn([warning]),
             _ => (),
         }
-    }
-
-    fn show(&self, label: String, detail: Option<String>) {
-        self.send(move |watch| watch.call_method1("show", (label, detail)).map(drop));
     }
 
     fn send(&self, errand: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<()> + Send + 'static) {

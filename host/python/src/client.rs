@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hushsum::round::{Reply, Round, Task};
+use hushsum::round::{Entry, Reply, Role, Round, Task};
 use hushsum::service::{self, DeviceClient, Invite};
 use hushsum::tensor::TensorFile;
 use hushsum::workflow::{Source, Submission};
@@ -74,6 +74,11 @@ impl Work {
     /// What the round asks, as JSON.
     fn about(&self) -> String {
         let Self { task, round, .. } = self;
+        let names = |is_wanted: fn(&&Entry) -> bool| {
+            Vec::from_iter(
+                task.layout().entries().iter().filter(is_wanted).map(|entry| &entry.name),
+            )
+        };
         let about = json!({
             "number": round.number(),
             "kind": if round.kind().is_sum() { "sum".into() } else { name_of(&round.kind()) },
@@ -81,7 +86,8 @@ impl Work {
             "metrics": task.metrics_in(round),
             "update": name_of(&task.fields().update),
             "config": round.config(),
-            "tensors": Vec::from_iter(task.layout().entries().iter().map(|entry| &entry.name)),
+        "buffers": names(|entry| entry.role == Role::Buffer),
+            "tensors": names(|_| true),
         });
         about.to_string()
     }

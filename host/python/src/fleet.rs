@@ -22,6 +22,8 @@ pub struct Local {
     servers: Held<Vec<Server>>,
     #[pyo3(get)]
     invites: Vec<PathBuf>,
+    #[pyo3(get)]
+    minimum: u32,
 }
 
 #[pymethods]
@@ -85,6 +87,7 @@ impl Local {
             Ok(Self {
                 servers: Held::new(names.into_iter().map(start).collect::<Result<_, _>>()?),
                 invites,
+                minimum: task.fields().min_devices,
             })
         })
     }
@@ -130,12 +133,13 @@ impl Collector {
         &self,
         py: Python<'_>,
         folder: PathBuf,
-        model: &Bound<'_, PyAny>,
+        model: Option<Bound<'_, PyAny>>,
         options: Texts,
     ) -> PyResult<Training> {
-        let (own, model) = (self.clone(), source("the model", model)?);
+        let (own, model) =
+            (self.clone(), model.map(|model| source("the model", &model)).transpose()?);
         call(py, "starting", move |caller| {
-            let options = TrainOptions { model: Some(model), ..parse(options)? };
+            let options = TrainOptions { model, ..parse(options)? };
             let (training, warnings) = service::Training::start(own.open()?, &folder, options)?;
             // Here the caller counts the rounds.
             caller.warn(

@@ -6,7 +6,7 @@ use hushsum::{Error, ErrorKind};
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
-use pyo3::types::PyByteArray;
+use pyo3::types::{PyByteArray, PyBytes};
 
 use crate::calling::raised;
 
@@ -27,8 +27,13 @@ const NAMES: [(DType, &str); 13] = [
     (DType::Bool, "bool"),
 ];
 
-/// A copy of the tensor in a `Raw`.
+/// A copy of the tensor in a `Raw`, or in the bytes of a `.npy` file.
 pub fn tensor(name: &str, raw: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+    if let Ok(npy) = raw.cast::<PyBytes>() {
+        let only = TensorFile::from_reader(npy.as_bytes())
+            .and_then(|mut file| file.tensors.remove(tensor::UNNAMED).ok_or(tensor::Error::Cut));
+        return only.map_err(|error| raised(raw.py(), error.in_tensor(name)));
+    }
     let (py, (dtype, shape, bytes)): (_, (String, Vec<usize>, PyBuffer<u8>)) =
         (raw.py(), raw.extract()?);
     let (known, bytes) = (NAMES.iter().find(|(_, name)| *name == dtype), bytes.to_vec(py)?);
@@ -69,6 +74,10 @@ pub struct Tensors(pub TensorFile);
 impl Tensors {
     fn shapes(&self) -> Vec<(&str, &[usize])> {
         self.0.names().into_iter().map(|name| (name, self.0.tensors[name].shape())).collect()
+    }
+
+    fn is_float(&self, name: &str) -> bool {
+        self.0.tensors.get(name).is_some_and(|tensor| tensor.dtype().is_float())
     }
 
     fn raw<'py>(

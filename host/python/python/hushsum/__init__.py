@@ -21,11 +21,11 @@ from hushsum._errors import (
     RefusedError,
     UnavailableError,
 )
-from hushsum._files import Record, load, save
+from hushsum._files import load, save
 from hushsum._fleet import Fleet, connect
 from hushsum._inference import infer
 from hushsum._local import LocalFleet, local
-from hushsum._models import trainable
+from hushsum._models import Record, trainable
 from hushsum._secrets import Secret, secret
 from hushsum._sessions import Session, deal, write_session
 from hushsum._training import FedAdam, FedAvg, FedAvgM, Outcome, Training

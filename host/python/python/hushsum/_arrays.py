@@ -34,6 +34,12 @@ def is_tensor(value: object) -> bool:
     return is_number(value) or (hasattr(value, "__array__") and not isinstance(value, str | bytes))
 
 
+def is_float(value: Any) -> bool:
+    return bool(
+        value.is_floating_point() if is_torch(value) else np.asarray(value).dtype.kind not in "biu"
+    )
+
+
 def storage(value: Any) -> Hashable:
     """The same for tied weights, and for no others."""
     if is_torch(value) and not value.is_sparse and value.numel():

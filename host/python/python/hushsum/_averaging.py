@@ -1,25 +1,15 @@
 """One round in this process."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, SupportsFloat, TypedDict, Unpack, overload
 
 import numpy as np
 
 from hushsum import _native
-from hushsum._arrays import Array, to_numpy, to_raw
-from hushsum._errors import InputError
-from hushsum._models import (
-    Model,
-    Path,
-    arrays,
-    filled,
-    is_frozen,
-    is_module,
-    is_path,
-    named,
-    raws,
-    ties,
-)
+from hushsum._arrays import Array, is_torch, to_numpy, to_raw
+from hushsum._errors import InputError, OptionsError
+from hushsum._filling import arrays, filled
+from hushsum._models import Model, Path, is_frozen, is_module, is_path, named, raws, ties
 from hushsum._options import whole
 
 
@@ -57,12 +47,11 @@ def average(
         rule: "sum" for the weighted sum.
         scheme: "paillier" to encrypt for one aggregator, under a new key of `key_bits` bits.
     """
-    if (
-        is_path(models)
-        or isinstance(models, dict)
-        or (is_module(models) and not hasattr(models, "__len__"))
-    ):
+    is_one = is_module(models) and not is_torch(models, "nn", "ModuleList")
+    if is_one or is_path(models) or isinstance(models, Mapping):
         raise InputError("give a list of models, and not one alone")
+    if isinstance(weights, Mapping) or not isinstance(weights, Iterable | None):
+        raise OptionsError("option `weights`: give a list, with a number for each model")
     models = list(models)
     held = [model if is_path(model) else named(model) for model in models]
     if not held:

@@ -1,40 +1,35 @@
 """Tensors and parameters in files."""
 
 import os
-from collections.abc import Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib import import_module
 from typing import Any, Literal, overload
 
 from hushsum import _native
-from hushsum._arrays import is_tensor, is_torch, to_numpy, to_torch
+from hushsum._arrays import is_torch, to_numpy, to_torch
 from hushsum._errors import OptionsError
-from hushsum._models import Model, Path, filled, is_module, named, raws
-
-
-@dataclass(frozen=True, eq=False)
-class Record:
-    """A tensor with all that is known about it."""
-
-    value: Any
-    id: str = ""
-    tags: Set[str] = frozenset()
-    description: str = ""
-    requires_grad: bool = False
-    gradient: Any = None
+from hushsum._filling import filled
+from hushsum._models import (
+    Model,
+    Path,
+    Record,
+    is_module,
+    leaves,
+    named,
+    raws,
+    unwrapped,
+    warn_of_others,
+)
 
 
 def save(model: Any, path: Path) -> None:
-    """Write a model's tensors: as .npy or .npz if the name ends so, and else as safetensors.
+    """Write a model's tensors: as safetensors, or as .npy or .npz if the name ends so. No .pt.
 
     A module is saved as its state dict. In a dict, a PyTorch parameter keeps `requires_grad` and
     its gradient, and a `Record` its labels too. The file appears whole or not at all, and takes the
     place of nothing but an earlier file of tensors.
     """
-    held = named(
-        model.state_dict() if is_module(model) else model,
-        lambda it: isinstance(it, Record) or is_tensor(it),
-    )
+    held = leaves(unwrapped(model).state_dict() if is_module(model) else model)
     records = {name: _record(value) for name, value in held.items()}
     _native.save(
         os.fspath(path),
@@ -72,13 +67,16 @@ def load(path: Path, *, framework: Literal["numpy", "torch"] = "numpy", into: An
     comes back as one in PyTorch, and as a `Record` in NumPy, where bfloat16 becomes float32.
 
     Args:
-        into: A model that takes the values in place, and is returned. It may have further tensors.
+        into: A model that takes the values in place, and is returned.
     """
     if framework not in ("numpy", "torch"):
         raise OptionsError("option `framework`: it must be numpy or torch")
     values, gradients, labels = _native.load(os.fspath(path))
     if into is not None:
-        return filled(into, values, in_place=True)
+        into = filled(into, values, in_place=True)
+        if len(tensors := named(into)) > 1:
+            warn_of_others(tensors, labels, "is not in the file, and keeps its value")
+        return into
     convert, has_gradient = to_torch if framework == "torch" else to_numpy, dict(gradients.shapes())
 
     def loaded(name: str) -> Any:

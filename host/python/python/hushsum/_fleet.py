@@ -22,7 +22,7 @@ class Fleet:
     Each of its rounds closes once all clients have answered, or `close_at` of them, or after
     `deadline` seconds if it has the task's minimum. The deadline is ten minutes by default.
 
-    Use it in a `with` block. At its end the clients are told that the training is over, unless an
+    Use it in a `with` block. At its end the clients are told that any training is over, unless an
     exception has ended the block.
     """
 
@@ -33,7 +33,7 @@ class Fleet:
     @overload
     def train(
         self,
-        model: Path,
+        model: Path | None = None,
         optimizer: FedAvg | FedAvgM | FedAdam | None = None,
         *,
         folder: Path | None = None,
@@ -52,7 +52,7 @@ class Fleet:
     ) -> Training[Model]: ...
     def train(
         self,
-        model: Any,
+        model: Any = None,
         optimizer: FedAvg | FedAvgM | FedAdam | None = None,
         *,
         folder: Path | None = None,
@@ -64,7 +64,8 @@ class Fleet:
         Args:
             optimizer: How the mean update moves the model. By default `FedAvg()`.
             folder: Where its checkpoint is kept; by default `run`. A training that is there goes
-                on, with its own options unless you give others, if it began with this `model`.
+                on, with its own options unless you give others, if it began with this `model`
+                or you give none.
         """
         if not isinstance(optimizer, FedAvg | FedAvgM | FedAdam | None):
             raise OptionsError(
@@ -75,7 +76,9 @@ class Fleet:
         )
         self._close_training(is_over=False)
         started = self._collector.train(
-            os.fspath(folder or self._next_folder()), self._sent(model), options
+            os.fspath(folder or self._next_folder()),
+            None if model is None else self._sent(model),
+            options,
         )
         self._training = Training(started, model, self._check)
         return self._training
@@ -112,8 +115,8 @@ class Fleet:
         """Return the sum of an array from each client, who knows by its `name` what to send.
 
         A sum of integers is exact. One that does not fit `dtype` has 64 bits, and one with noise is
-        of floats. Give new data a new name: a second answer from nearly the same clients
-        would give the difference away, and is refused.
+        of floats. Give new data a new name: a name that was summed before is refused if only
+        a few clients differ, since the difference would give those away.
 
         Args:
             bound: In a task with noise, the Euclidean norm that one client's values stay within.
@@ -157,7 +160,7 @@ class Fleet:
     def _next_folder(self) -> Path:
         return "run"
 
-    def _check(self) -> None:
+    def _check(self, awaited: int | None) -> None:
         """Raise whatever makes further waiting useless."""
 
 

@@ -5,8 +5,9 @@ from typing import Any
 
 from hushsum import _native
 from hushsum._arrays import Array
-from hushsum._errors import OptionsError
-from hushsum._models import Path, arrays, is_path, named, raws
+from hushsum._errors import InputError, OptionsError
+from hushsum._filling import arrays
+from hushsum._models import Path, is_path, named, raws
 
 
 def infer(
@@ -32,6 +33,8 @@ def infer(
         config: In place of those three, the TOML file of parties that run `hushsum party`.
         identity: This client's key for them.
     """
+    if not is_path(model):
+        raise InputError("give the path of an ONNX file, such as torch.onnx.export writes")
     options = {"parties": parties, "private_weights": private_weights, "bound": bound}
     remote = None
     if config is not None or identity is not None:

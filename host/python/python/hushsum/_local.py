@@ -3,6 +3,7 @@
 import pathlib
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any, Literal, TypedDict, Unpack
@@ -13,6 +14,10 @@ from hushsum._errors import InputError, OptionsError, RefusedError
 from hushsum._fleet import Fleet
 from hushsum._models import Path, buffers, is_path, raws, trainable
 from hushsum._training import names
+from hushsum._watching import warn
+
+# The servers stay up so long, for clients in other processes to get the trained model.
+FAREWELL_SECONDS = 6
 
 
 class Options(TypedDict, total=False):
@@ -28,11 +33,7 @@ class Options(TypedDict, total=False):
 
 
 class LocalFleet(Fleet):
-    """A fleet from `local`, whose servers stop when it is closed.
-
-    Attributes:
-        invites: Each client's file, for `hushsum.Client` in another process.
-    """
+    """A fleet from `local`, whose servers stop when it is closed."""
 
     def __init__(self, model: Any, folder: Path | None, options: dict[str, Any]) -> None:
         self._has_model = model is not None
@@ -49,16 +50,26 @@ class LocalFleet(Fleet):
             model = raws(sent)
         with ExitStack() as started:
             self._folder = pathlib.Path(
-                folder or started.enter_context(tempfile.TemporaryDirectory(prefix="hushsum-"))
+                folder
+                or started.enter_context(
+                    tempfile.TemporaryDirectory(prefix="hushsum-", ignore_cleanup_errors=True)
+                )
             ).absolute()
             servers = _native.Local(self._folder, model, options)
             started.callback(servers.stop)
             super().__init__(self._folder / "collector.toml")
             self._started = started.pop_all()
-        self.invites = [pathlib.Path(invite) for invite in servers.invites]
+        self._servers, self._has_invited = servers, False
+        self._warned_in: int | None = None
         self._clients: dict[Client, threading.Thread] = {}
         self._failures: list[BaseException] = []
         self._trainings, self._is_closed = 0, False
+
+    @property
+    def invites(self) -> list[pathlib.Path]:
+        """Each client's file, for `hushsum.Client` in another process."""
+        self._has_invited = True
+        return self._servers.invites
 
     def launch(self, work: Callable[[Client, int], object]) -> None:
         """Call `work(client, index)` for each client, on a thread of its own.
@@ -72,11 +83,14 @@ class LocalFleet(Fleet):
         def run(client: Client, index: int) -> None:
             try:
                 work(client, index)
+                # Its last round may yet be repeated. It abstains from any others.
+                for _ in client.rounds():
+                    pass
             except BaseException as failure:
                 failure.add_note(f"in hushsum's local client {index}")
                 self._failures.append(failure)
 
-        for index, client in enumerate(map(Client, self.invites)):
+        for index, client in enumerate(map(Client, self._servers.invites)):
             self._clients[client] = threading.Thread(target=run, args=(client, index), daemon=True)
             self._clients[client].start()
 
@@ -92,6 +106,8 @@ class LocalFleet(Fleet):
                 for thread in self._clients.values():
                     thread.join()
                 self._raise_failure()
+                if self._has_invited and self._training is not None:
+                    time.sleep(FAREWELL_SECONDS)
 
     def _sent(self, model: Any) -> Any:
         if not self._has_model:
@@ -102,10 +118,22 @@ class LocalFleet(Fleet):
         self._trainings += 1
         return self._folder / f"run-{self._trainings}"
 
-    def _check(self) -> None:
+    def _check(self, awaited: int | None) -> None:
         self._raise_failure()
         if self._is_closed:
             raise RefusedError("this fleet has been closed")
+        if not (self._clients or self._has_invited):
+            raise OptionsError("no client can answer; call `launch`, or hand out the `invites`")
+        away = (
+            sum(client._abstains_from(awaited) for client in list(self._clients)) if awaited else 0
+        )
+        if away and len(self._servers.invites) - away < self._servers.minimum:
+            raise RefusedError(
+                f"{away} clients have abstained or left, and a round needs {self._servers.minimum}"
+            )
+        if away and self._warned_in != awaited:
+            self._warned_in = awaited
+            warn("a client has abstained or left, so the round waits for `close_at` or `deadline`")
 
     def _raise_failure(self) -> None:
         if self._failures:

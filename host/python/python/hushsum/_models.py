@@ -4,21 +4,31 @@ A tensor's name is its path, joined by dots. In a list at the top, the names are
 and so on, as `numpy.savez` has them.
 """
 
-import copy
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-import numpy as np
-
-from hushsum import _native
-from hushsum._arrays import Array, Raw, assign, is_tensor, is_torch, like, storage, to_numpy, to_raw
+from hushsum._arrays import Raw, is_tensor, is_torch, storage, to_raw
 from hushsum._errors import InputError
+from hushsum._watching import warn
 
 Model = TypeVar("Model")
 Path: TypeAlias = str | os.PathLike[str]
 
 MAX_DEPTH = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """A tensor with all that is known about it."""
+
+    value: Any
+    id: str = ""
+    tags: Set[str] = frozenset()
+    description: str = ""
+    requires_grad: bool = False
+    gradient: Any = None
 
 
 def is_module(model: object) -> bool:
@@ -29,46 +39,64 @@ def is_path(model: object) -> bool:
     return isinstance(model, str | os.PathLike)
 
 
+def is_parameter(tensor: object) -> bool:
+    return is_torch(tensor, "nn", "Parameter")
+
+
 def is_frozen(tensor: Any) -> bool:
-    return is_torch(tensor, "nn", "Parameter") and not tensor.requires_grad
+    return is_parameter(tensor) and not tensor.requires_grad
 
 
-def _children(node: Any, path: str) -> Iterable[tuple[Any, str, Any]]:
+def unwrapped(module: Any) -> Any:
+    """Without what `torch.compile` and data parallelism put around it, and before its names."""
+    if is_torch(module, "nn", "DataParallel") or is_torch(
+        module, "nn", "parallel", "DistributedDataParallel"
+    ):
+        return unwrapped(module.module)
+    return unwrapped(module._orig_mod) if hasattr(module, "_orig_mod") else module
+
+
+def children(node: Any, path: str) -> Iterable[tuple[Any, str, Any]]:
     """The key, the path and the value of each."""
     if is_module(node):
-        node = node.state_dict(keep_vars=True)
+        node = unwrapped(node).state_dict(keep_vars=True)
     if isinstance(node, Mapping):
         return [(key, f"{path}.{key}" if path else str(key), it) for key, it in node.items()]
     if isinstance(node, list | tuple):
         return [(key, f"{path}.{key}" if path else f"arr_{key}", it) for key, it in enumerate(node)]
-    return []
+    if node is None or isinstance(node, str | bytes | os.PathLike) or is_torch(node, "dtype"):
+        return []
+    raise InputError(
+        f"{path or 'the model'} is a {type(node).__name__}; give a PyTorch module, or a dict or "
+        "a list of arrays, such as Keras's model.get_weights()"
+    )
 
 
-def _walk(
-    node: Any, is_leaf: Callable[[Any], bool], path: str = "", depth: int = 0
-) -> Iterator[tuple[str, Any]]:
+def _walk(node: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
     if depth > MAX_DEPTH:
         raise InputError(f"the model is nested more than {MAX_DEPTH} deep")
-    if is_leaf(node):
+    if isinstance(node, Record) or is_tensor(node):
         yield path or "arr_0", node
     else:
-        for _, name, child in _children(node, path):
-            yield from _walk(child, is_leaf, name, depth + 1)
+        for _, name, child in children(node, path):
+            yield from _walk(child, name, depth + 1)
 
 
-def named(model: object, is_leaf: Callable[[Any], bool] = is_tensor) -> dict[str, Any]:
-    """Every tensor, in order. Other things, such as text, are passed over."""
-    tensors: dict[str, Any] = {}
-    for name, tensor in _walk(model, is_leaf):
-        if name in tensors:
+def leaves(model: object) -> dict[str, Any]:
+    """Every tensor and record, in order. Text and None are passed over."""
+    found: dict[str, Any] = {}
+    for name, leaf in _walk(model):
+        if name in found:
             raise InputError(f"two tensors are called {name!r}")
-        tensors[name] = tensor
-    if not tensors:
-        raise InputError(
-            f"this {type(model).__name__} holds no tensors; give a PyTorch module, or a dict or "
-            "a list of arrays, such as Keras's model.get_weights()"
-        )
-    return tensors
+        found[name] = leaf
+    if not found:
+        raise InputError(f"this {type(model).__name__} holds no tensors")
+    return found
+
+
+def named(model: object) -> dict[str, Any]:
+    """The same, with each record's value in its place."""
+    return {name: it.value if isinstance(it, Record) else it for name, it in leaves(model).items()}
 
 
 def ties(*models: Mapping[str, Any]) -> dict[str, str]:
@@ -95,15 +123,10 @@ def trainable(model: object) -> dict[str, Any]:
 
 
 def buffers(model: object) -> list[str]:
-    """The names of those tensors of its modules that no optimizer should step."""
-    modules = _walk(model, lambda node: is_module(node) or is_tensor(node))
-    return [
-        name
-        for path, module in modules
-        if is_module(module)
-        for _, name, tensor in _children(module, "" if module is model else path)
-        if is_torch(tensor) and not is_torch(tensor, "nn", "Parameter")
-    ]
+    """The names of PyTorch's tensors that are no parameters, if it shows which are."""
+    tensors = named(model)
+    others = [name for name, it in tensors.items() if is_torch(it) and not is_parameter(it)]
+    return others if any(map(is_parameter, tensors.values())) else []
 
 
 def raws(tensors: Mapping[str, Any]) -> Iterator[tuple[str, Raw]]:
@@ -115,63 +138,16 @@ def picked(model: object, names: Iterable[str]) -> dict[str, Any]:
     tensors, wanted = named(model), set(names)
     if len(tensors) == 1:
         return tensors
+    if wanted <= set(tensors):
+        warn_of_others(tensors, wanted, "is not in the task, so it is not trained with the others")
     return {name: tensor for name, tensor in tensors.items() if name in wanted}
 
 
-def arrays(tensors: _native.Tensors) -> dict[str, Array]:
-    return {name: to_numpy(tensors.raw(name)) for name, _ in tensors.shapes()}
-
-
-def filled(model: Model, tensors: _native.Tensors, *, in_place: bool) -> Model:
-    """The `model` with these `tensors`, under all the names that each has in it."""
-    own, shapes = named(model), dict(tensors.shapes())
-    sources = {name: name for name in shapes}
-    if len(own) == len(shapes) == 1 and "arr_0" in {*own, *shapes}:
-        sources = dict(zip(own, shapes, strict=True))
-    for name, source in sources.items():
-        if name not in own:
-            raise InputError(f"the model has no tensor {name!r}")
-        if (found := list(np.shape(own[name]))) != shapes[source]:
-            raise InputError(
-                f"tensor {name!r} has shape {found}, where {shapes[source]} is expected"
-            )
-    earliest = ties(own)
-    tied = {earliest[name]: source for name, source in sources.items()}
-    made: dict[str, Any] = {}
-
-    def fill(node: Any, path: str, in_place: bool) -> Any:
-        if is_tensor(node):
-            name = path or "arr_0"
-            source = sources.get(name, tied.get(earliest[name]))
-            if source is None:
-                return node
-            if in_place:
-                return assign(node, tensors.raw(source))
-            if source not in made:
-                made[source] = like(node, tensors.raw(source))
-            return made[source]
-        if is_module(node):
-            node = node if in_place else copy.deepcopy(node)
-            for _, name, child in _children(node, path):
-                fill(child, name, True)
-            return node
-        children = _children(node, path)
-        return _rebuilt(
-            node, {key: fill(it, name, in_place) for key, name, it in children}, in_place
-        )
-
-    result: Model = fill(model, "", in_place)
-    return result
-
-
-def _rebuilt(node: Any, children: dict[Any, Any], in_place: bool) -> Any:
-    if isinstance(node, list) or (
-        isinstance(node, MutableMapping) and (in_place or isinstance(node, dict))
-    ):
-        node = node if in_place else copy.copy(node)
-        for key, child in children.items():
-            node[key] = child
-        return node
-    if isinstance(node, tuple):
-        return getattr(node, "_make", tuple)(children.values())
-    return children if isinstance(node, Mapping) else node
+def warn_of_others(tensors: Mapping[str, Any], names: Iterable[str], fate: str) -> None:
+    """About one that trains, but has none of these `names`. A state dict does not say which do."""
+    earliest = ties(tensors)
+    covered = {earliest.get(name) for name in names}
+    for name, tensor in tensors.items():
+        trains = tensor.requires_grad if is_torch(tensor) else True
+        if trains and earliest[name] not in covered:
+            return warn(f"tensor {name!r} {fate}")

@@ -25,6 +25,8 @@ def config_text(config: Mapping[str, Any] | None) -> str:
             )
         return value.tolist()
 
+    if not isinstance(config, Mapping | None):
+        raise OptionsError("option `config`: it must be a dict")
     return json.dumps(dict(config), separators=(",", ":"), default=plain) if config else ""
 
 

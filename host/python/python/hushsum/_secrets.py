@@ -125,6 +125,15 @@ class Secret:
             raise InputError("a secret can only be divided by public values that are not 0")
         return self * (1 / divisor.astype(np.float64))
 
+    def __array_function__(self, *_: object) -> Any:
+        """NumPy's functions would take it for one object, and compute something else."""
+        return NotImplemented
+
+    def __eq__(self, other: object) -> bool:
+        raise TypeError("secrets cannot be compared; reveal their difference")
+
+    __hash__ = object.__hash__
+
     def __bool__(self) -> bool:
         raise TypeError("a secret has no truth value; reveal it first")
 
@@ -182,5 +191,7 @@ def secret(value: object, owner: int = 0) -> Secret:
 
     All parties and their dealer run in this process. For parties elsewhere, see `Session`.
     """
+    if owner not in range(4):
+        raise OptionsError("option `owner`: the parties are 0 to 3")
     array = snapshot(value)
     return Secret("secret", numbers=[owner, *array.shape], value=array, is_whole=is_whole(array))

@@ -1,15 +1,15 @@
 """A model in training, as its owner sees it."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
 from hushsum import _native
-from hushsum._models import Model, Path, arrays, filled, is_path
+from hushsum._filling import arrays, filled
+from hushsum._models import Model, is_path
 from hushsum._options import config_text, texts
-from hushsum._watching import checking
+from hushsum._watching import Check, checking
 
 Other = TypeVar("Other")
 
@@ -78,12 +78,11 @@ def names(metrics: str | Iterable[str]) -> list[str]:
 class Training(Generic[Model]):
     """A training from `Fleet.train`. Each round is saved before it returns."""
 
-    def __init__(
-        self, training: _native.Training, start: Model | Path, check: Callable[[], None]
-    ) -> None:
+    def __init__(self, training: _native.Training, start: Any, check: Check) -> None:
         self._training, self._start, self._check = training, start, check
         self._last: _native.Tensors | None = None
         self._history: list[str] = []
+        self._model: Any = None
 
     def round(self, config: Mapping[str, Any] | None = None) -> Outcome:
         """Have the clients train once, and move the model.
@@ -91,7 +90,7 @@ class Training(Generic[Model]):
         Args:
             config: Their settings for this round: anything that JSON can hold, up to 64 KiB.
         """
-        vars(self).pop("model", None)
+        self._model = None
         with checking(self._check):
             return outcome(self._training.round(config_text(config)))
 
@@ -102,14 +101,14 @@ class Training(Generic[Model]):
         with checking(self._check):
             return outcome(self._training.evaluate(names(metrics), config_text(config)))
 
-    @cached_property
+    @property
     def model(self) -> Model:
         """The model so far, like the one that it began with. Each round makes a new one."""
-        start: Any = self._start
-        tensors = self._tensors()
-        return cast(
-            Model, arrays(tensors) if is_path(start) else filled(start, tensors, in_place=False)
-        )
+        if self._model is None:
+            start, tensors = self._start, self._tensors()
+            is_held = start is not None and not is_path(start)
+            self._model = filled(start, tensors, in_place=False) if is_held else arrays(tensors)
+        return cast(Model, self._model)
 
     @property
     def history(self) -> list[Outcome]:

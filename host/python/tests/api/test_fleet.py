@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import threading
+import warnings
 
 import hushsum
 import numpy as np
@@ -127,7 +128,8 @@ def test_a_refused_answer_can_be_given_again_and_an_unanswered_round_is_not_offe
     with hushsum.local(start, clients=4, metrics="loss") as fleet:
         fleet.launch(work)
         run = fleet.train(start, deadline=1)
-        assert run.round().metrics == {"loss": 1}
+        with pytest.warns(hushsum.HushsumWarning, match="abstained"):
+            assert run.round().metrics == {"loss": 1}
     assert run.model == pytest.approx([8.08] * 4) and len(seen) == len(set(seen)) == 4
 
 
@@ -153,6 +155,66 @@ def test_a_client_s_exception_ends_the_round_that_waits_for_it():
     with pytest.raises(ZeroDivisionError), hushsum.local() as fleet:
         fleet.launch(lambda client, index: 1 / index)
         fleet.sum("never")
+
+
+def test_a_round_that_can_never_close_is_refused_and_a_counted_loop_still_answers_repeats():
+    start = np.zeros((2, 2))
+
+    def work(client, _):
+        for size, round in zip([1, 1e-9], client.rounds(), strict=False):
+            round.model["arr_0"] += size
+            round.submit(round.model)
+
+    with hushsum.local(start) as fleet, warnings.catch_warnings(action="ignore"):
+        run = fleet.train(start)
+        with pytest.raises(hushsum.OptionsError, match="launch"):
+            run.round()
+        fleet.launch(work)
+        assert [run.round().clients, run.round().repeats] == [3, 1]
+        with pytest.raises(hushsum.RefusedError, match="abstained or left"):
+            run.round()
+    assert run.model - 1 == pytest.approx(np.full((2, 2), 1e-9), rel=1e-3, abs=0)
+
+
+def test_a_delta_covers_buffers_and_a_tensor_outside_the_task_is_named():
+    start = nn.Sequential(nn.Linear(2, 2).requires_grad_(False), nn.BatchNorm1d(2))
+
+    def work(client, _):
+        for round in client.rounds():
+            round.submit(
+                {name: np.ones_like(it) for name, it in round.model.items()}, is_delta=True
+            )
+
+    with hushsum.local(nn.DataParallel(start)) as fleet:
+        fleet.launch(work)
+        with pytest.warns(hushsum.HushsumWarning, match=r"0.weight' is not in the task"):
+            run = fleet.train(start.requires_grad_())
+        run.round()
+    assert [it.flatten()[0] for it in run.model[1].state_dict().values()] == [2, 1, 1, 2, 1]
+
+
+def test_parameters_give_their_gradients_wherever_they_are_held():
+    start = {"w": nn.Parameter(torch.ones(2))}
+    start["w"].grad = torch.tensor([1.0, -2.0])
+    with hushsum.local(start, update="gradient") as fleet:
+        fleet.launch(lambda client, _: [round.submit(start) for round in client.rounds()])
+        run = fleet.train(start, hushsum.FedAvg(0.25))
+        run.round()
+    assert run.model["w"].tolist() == [0.75, 1.5]
+
+
+def test_clients_in_other_processes_get_the_trained_model():
+    program = """if True:
+        import hushsum, sys
+        client = hushsum.Client(sys.argv[1], patience=0)
+        for round in client.rounds():
+            round.submit(round.model["arr_0"] + 0.5)
+        sys.exit(client.load_into(0.0) != 1.5)
+    """
+    with hushsum.local(1.0) as fleet:
+        clients = [subprocess.Popen([sys.executable, "-c", program, it]) for it in fleet.invites]
+        fleet.train(1.0).round()
+    assert [client.wait(60) for client in clients] == [0] * 3
 
 
 def test_noise_and_a_cap_are_a_few_options():
@@ -202,7 +264,7 @@ def test_a_deployment_of_the_command_s_needs_one_file_for_each_and_resumes(tmp_p
             fleet.train(start, hushsum.FedAvgM(momentum=0.5)).round({"step": 0.75})
             raise KeyError
         with hushsum.connect("site/collector.toml") as fleet:
-            run = fleet.train(start)
+            run = fleet.train()
             run.round({"step": 0.75})
         for client in clients:
             client.join(60)

@@ -25,7 +25,8 @@ def ctrl_c():
         yield
 
 
-def test_after_ctrl_c_a_training_goes_on_with_the_new_config():
+def test_after_ctrl_c_a_training_goes_on_with_the_new_config(monkeypatch):
+    monkeypatch.setattr(hushsum._local, "FAREWELL_SECONDS", 0)
     start = np.ones(2)
 
     def work(client, _):
@@ -33,7 +34,7 @@ def test_after_ctrl_c_a_training_goes_on_with_the_new_config():
             round.submit(round.model["arr_0"] + round.config["step"])
 
     with hushsum.local(start) as fleet:
-        run = fleet.train(start)
+        run, _ = fleet.train(start), fleet.invites
         with ctrl_c():
             run.round({"step": 100})
         with ctrl_c():
@@ -92,6 +93,13 @@ def test_forked_processes_share_no_randomness_and_no_connection():
     os.close(writing)
     with open(reading) as lines:
         assert len(set(lines)) == 2
+
+
+def test_a_program_can_end_while_its_clients_wait():
+    program = (
+        "import hushsum, time; hushsum.local(clients=20).launch(lambda *_: 0); time.sleep(0.2)"
+    )
+    assert [subprocess.run([sys.executable, "-c", program]).returncode for _ in range(5)] == [0] * 5
 
 
 def test_it_imports_no_framework():

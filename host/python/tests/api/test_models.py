@@ -83,6 +83,22 @@ def test_any_nesting_of_arrays_comes_back_in_its_form(make):
     assert repr(hushsum.average(make(x) for x in (1, 3))) == repr(make(2))
 
 
+class Counting(nn.Linear):
+    def get_extra_state(self):
+        return {"seen": self.seen}
+
+    def set_extra_state(self, state):
+        self.seen = state["seen"]
+
+
+def test_records_and_a_module_s_extra_state_are_averaged_too():
+    records = [{"w": hushsum.Record(np.full(1, x), id="kept")} for x in (0.0, 1.0)]
+    assert repr(hushsum.average(records)) == repr({"w": hushsum.Record(np.full(1, 0.5), id="kept")})
+    a, b = Counting(1, 1), Counting(1, 1)
+    a.seen, b.seen = 2, 4
+    assert hushsum.average([nn.Sequential(a), nn.Sequential(b)])[0].seen == 3
+
+
 def test_byte_order_and_strides_do_not_matter():
     values = np.arange(6.0).reshape(2, 3)
     forms = [values.astype(">f8"), np.asfortranarray(values), np.repeat(values, 2, 1)[:, ::2]]
@@ -116,6 +132,9 @@ def test_the_options_are_the_library_s():
     [
         ([], {}, hushsum.InputError, "no model"),
         ({"w": np.ones(2)}, {}, hushsum.InputError, "list of models"),
+        (nn.Sequential(nn.Linear(1, 1)), {}, hushsum.InputError, "list of models"),
+        ([{"a": 1.0, "b": iter([1.0])}], {}, hushsum.InputError, "b is a list_iterator"),
+        ([1.0, 2.0], {"weights": {0: 5, 1: 5}}, hushsum.OptionsError, "give a list"),
         ([object()], {}, hushsum.InputError, "get_weights"),
         ([np.ones(2), np.ones(3)], {}, hushsum.InputError, r"model 1: .*\[3\]"),
         ([{"a": 1.0, "b": 1.0}, {"a": 1.0}], {}, hushsum.InputError, '"b" is missing'),
@@ -181,7 +200,11 @@ def test_hugging_face_folders_are_whole_models(tmp_path):
 
 def test_a_load_that_cannot_fit_changes_nothing(tmp_path):
     hushsum.save({"a": np.ones(2), "b": np.ones(2)}, tmp_path / "m.npz")
-    for model in [{"a": np.zeros(2), "b": np.zeros(3)}, {"a": np.zeros(2), "c": np.zeros(2)}]:
+    for model in [
+        {"a": np.zeros(2), "b": np.zeros(3)},
+        {"a": np.zeros(2), "c": np.zeros(2)},
+        {"a": np.zeros(2), "b": np.zeros(2, int)},
+    ]:
         with pytest.raises(hushsum.InputError, match="'b'"):
             hushsum.load(tmp_path / "m.npz", into=model)
         assert not model["a"].any()

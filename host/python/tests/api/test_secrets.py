@@ -59,6 +59,13 @@ def test_a_result_is_right_or_refused():
             wrong()
 
 
+def test_numpy_s_functions_and_comparisons_are_refused():
+    a = hushsum.secret(np.eye(2))
+    for wrong in [np.dot, np.inner, np.multiply, lambda a, b: a == b]:
+        with pytest.raises(TypeError):
+            wrong(a, a)
+
+
 def test_each_party_of_a_session_gives_only_its_own(tmp_path):
     config, keys, dealer = hushsum.write_session(tmp_path, parties=3)
 

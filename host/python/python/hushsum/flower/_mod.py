@@ -20,7 +20,7 @@ from hushsum.flower._records import KEY, model_in, to_reply, unwrap
 
 MINIMUM = "hushsum-min-clients"
 
-Named: TypeAlias = Iterable[tuple[str, Raw]]
+Named: TypeAlias = Iterable[tuple[str, Raw | bytes]]
 
 
 class _AppFailed(Exception):
@@ -98,7 +98,7 @@ def _answer(content: RecordDict, weighted_by_key: str) -> tuple[Named, Named, in
     }
     note = {metrics_key: list(metrics), **{key: list(arrays) for key in content.array_records}}
     return (
-        raws({name: it.numpy() for name, it in arrays.items()}),
+        [(name, it.data) for name, it in arrays.items()],
         raws(means),
         whole(weight),
         json.dumps(note),

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
 
-from hushsum._arrays import Raw, to_raw
-
 KEY = "hushsum"
 
 # An app without the mod does not find its records under these names, and so does not answer.
@@ -38,8 +36,8 @@ def from_reply(content: RecordDict) -> bytes | None:
     return None if array is None else array.data
 
 
-def model_in(content: RecordDict) -> Iterator[tuple[str, Raw]]:
-    """Every array of a message. Those of the first record keep their names, as a reply has them."""
+def model_in(content: RecordDict) -> Iterator[tuple[str, bytes]]:
+    """Every array of a message, as .npy. Those of the first record keep their names."""
     for index, (key, record) in enumerate(sorted(content.array_records.items())):
         for name, array in record.items():
-            yield f"{key}/{name}" if index else name, to_raw(array.numpy())
+            yield f"{key}/{name}" if index else name, array.data

@@ -12,7 +12,7 @@ from flwr.serverapp.strategy import Result, Strategy
 
 from hushsum import _native
 from hushsum._errors import DamagedError, InputError, OptionsError, RefusedError, UnavailableError
-from hushsum._models import arrays as to_arrays
+from hushsum._filling import arrays as to_arrays
 from hushsum.flower import _suitability
 from hushsum.flower._records import from_reply, model_in, wrap
 
