@@ -21,8 +21,8 @@ VALUES, TURNS = (10**6, 1) if "--quick" in sys.argv else (10**8, 5)
 TENSORS = 100
 
 
-def new_model() -> list[np.typing.NDArray[np.float32]]:
-    return [np.full(VALUES // TENSORS, 1, np.float32) for _ in range(TENSORS)]
+def new_model() -> dict[str, np.typing.NDArray[np.float32]]:
+    return {f"w{it}": np.full(VALUES // TENSORS, 1, np.float32) for it in range(TENSORS)}
 
 
 def resident(field: str) -> int:
@@ -34,7 +34,7 @@ def from_python(invite: Path) -> tuple[float, float, float]:
     model = new_model()
     with_model = resident("VmRSS")
     round = next(hushsum.Client(invite).rounds())
-    for array in round.load_into(model):
+    for array in round.load_into(model).values():
         array *= 1.01
     while_fetching = resident("VmHWM")
     # This resets the peak.

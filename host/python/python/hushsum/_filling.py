@@ -3,7 +3,7 @@
 import copy
 import difflib
 from collections.abc import Mapping, MutableMapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,32 +41,38 @@ def _sources(own: dict[str, Any], tensors: _native.Tensors) -> dict[str, str]:
 
 def filled(model: Model, tensors: _native.Tensors, *, in_place: bool) -> Model:
     """The `model` with these `tensors`, under all the names that each has in it."""
-    sources = _sources(named(model), tensors)
-    made: dict[str, Any] = {}
+    result: Model = _Filler(tensors, _sources(named(model), tensors), {}).fill(model, "", in_place)
+    return result
 
-    def fill(node: Any, path: str, in_place: bool) -> Any:
+
+@dataclass
+class _Filler:
+    """A recursive closure would keep the tensors alive until the next garbage collection."""
+
+    tensors: _native.Tensors
+    sources: dict[str, str]
+    made: dict[str, Any]
+
+    def fill(self, node: Any, path: str, in_place: bool) -> Any:
         if isinstance(node, Record):
-            return replace(node, value=fill(node.value, path, in_place), gradient=None)
+            return replace(node, value=self.fill(node.value, path, in_place), gradient=None)
         if is_tensor(node):
-            if (source := sources.get(path or "arr_0")) is None:
+            if (source := self.sources.get(path or "arr_0")) is None:
                 return node
             if in_place:
-                return assign(node, tensors.raw(source))
-            if source not in made:
-                made[source] = like(node, tensors.raw(source))
-            return made[source]
+                return assign(node, self.tensors.raw(source))
+            if source not in self.made:
+                self.made[source] = like(node, self.tensors.raw(source))
+            return self.made[source]
         if is_module(node):
             node = node if in_place else copy.deepcopy(node)
             for key, name, child in children(node, path):
-                value, (owner, _, last) = fill(child, name, True), key.rpartition(".")
+                value, (owner, _, last) = self.fill(child, name, True), key.rpartition(".")
                 if last == "_extra_state":
                     unwrapped(node).get_submodule(owner).set_extra_state(value)
             return node
-        own = {key: fill(it, name, in_place) for key, name, it in children(node, path)}
+        own = {key: self.fill(it, name, in_place) for key, name, it in children(node, path)}
         return _rebuilt(node, own, in_place)
-
-    result: Model = fill(model, "", in_place)
-    return result
 
 
 def _rebuilt(node: Any, items: dict[Any, Any], in_place: bool) -> Any:
