@@ -66,24 +66,30 @@ impl Invite {
 
     /// Reads what [`write`](Self::write) has written.
     pub fn read(path: &Path) -> Result<Self> {
-        let read = || {
-            let text = Zeroizing::new(
-                decode_text(&Zeroizing::new(read_up_to(path, MAX_MIB)?)).unwrap_or_default(),
-            );
-            let Ok(stored) = serde_json::from_str::<Stored>(&text) else {
-                bail!(Input, "this is no file from `hushsum invite`, or it is damaged");
-            };
-            let keys = match Credentials::from_bytes(&stored.keys) {
-                _ if stored.hushsum_invite != VERSION => {
-                    bail!(Input, "this is from a later version of hushsum")
-                }
-                Ok(keys) if stored.checksum == crc32fast::hash(&stored.task) => keys,
-                _ => bail!(Input, "this is damaged: it does not match its checksum"),
-            };
-            let task = Task::from_file_bytes(&stored.task)?;
-            Ok(Self { leader: stored.leader.clone(), task, keys, ca: stored.ca.clone() })
+        let bytes = Zeroizing::new(read_up_to(path, MAX_MIB).at(path.display())?);
+        Self::parse(&Zeroizing::new(decode_text(&bytes).unwrap_or_default())).at(path.display())
+    }
+
+    /// The same from its text.
+    pub fn parse(text: &str) -> Result<Self> {
+        let stored: Stored = match serde_json::from_str(text) {
+            Ok(stored) => stored,
+            // The parser's own message could quote the keys.
+            Err(error) => bail!(
+                Input,
+                "this is no file from `hushsum invite`, or its JSON is wrong by line {}",
+                error.line()
+            ),
         };
-        read().at(path.display())
+        let keys = match Credentials::from_bytes(&stored.keys) {
+            _ if stored.hushsum_invite != VERSION => {
+                bail!(Input, "this is from a later version of hushsum")
+            }
+            Ok(keys) if stored.checksum == crc32fast::hash(&stored.task) => keys,
+            _ => bail!(Input, "this is damaged: it does not match its checksum"),
+        };
+        let task = Task::from_file_bytes(&stored.task)?;
+        Ok(Self { leader: stored.leader.clone(), task, keys, ca: stored.ca.clone() })
     }
 
     /// To a new file of JSON, which only its owner can read.

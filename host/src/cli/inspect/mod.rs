@@ -81,7 +81,7 @@ impl Args {
         }
         match decode_text(&bytes) {
             Ok(text) if text.contains("\"hushsum_invite\"") => {
-                let Invite { leader, task, keys, .. } = Invite::read(&self.file)?;
+                let Invite { leader, task, keys, .. } = Invite::parse(&Zeroizing::new(text))?;
                 let (leader, device, task) =
                     (without_secrets(&leader), keys.id().to_string(), task.digest().to_string());
                 Ok(json!({ "kind": "invite", "leader": leader, "device": device, "task": task }))
