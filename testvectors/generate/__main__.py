@@ -6,6 +6,7 @@ from pathlib import Path
 from reference.operations import OPERATIONS, Json
 
 from . import (
+    aes,
     arithmetic,
     briefs,
     collecting,
@@ -87,6 +88,7 @@ TOPICS = (
     held_rounds,
     judging,
     held_paillier,
+    aes,
 )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from math import frexp, prod
 
 from reference.brief import KINDS, SUMS, Brief
+from reference.ciphers import AES, CHACHA, MaskCipher
 from reference.context import Context
 from reference.dtypes import DTYPES, FLOATS, join_bits
 from reference.keys import DeviceKeys, ReportKeys, rounding_seed
@@ -197,6 +198,7 @@ class Device:
     weight: int = 1
     segment_size: int = 64
     clock: int = 1_700_000_000
+    cipher: MaskCipher = CHACHA
 
     @property
     def public(self) -> bytes:
@@ -215,7 +217,7 @@ class Device:
     @property
     def report_keys(self) -> list[ReportKeys]:
         context, pairs = self.deployment.context, enumerate(self.keys.pairs)
-        return [context.report_keys(pair, index, self.nonce) for index, pair in pairs]
+        return [context.report_keys(pair, index, self.nonce, self.cipher) for index, pair in pairs]
 
     @property
     def rounding_seed(self) -> bytes:
@@ -242,6 +244,10 @@ class Device:
         spans = zip(layout.lengths, layout.roles, strict=True)
         tensors = [{"len": length, "role": role} for length, role in spans]
         return {"keys": self.keys.write(), "layout": layout.digest, "tensors": tensors}
+
+    @property
+    def operation(self) -> str:
+        return "aes-report" if self.cipher == AES else "report"
 
     def report_input(self) -> Json:
         metrics = [*self.given_metrics.items(), *self.repeated_metrics]
@@ -271,7 +277,8 @@ class Device:
             return assemble(
                 keys[0].segment_key, Header.read(sound), words + content_of(sound)[len(words) :]
             )
-        return bytes.fromhex(answer("report", to_json(self.report_input()))["output"]["report"])
+        output = answer(self.operation, to_json(self.report_input()))["output"]
+        return bytes.fromhex(output["report"])
 
     def scaled_values(self) -> list[tuple[Scale, float]]:
         plan, layout = self.deployment, self.deployment.layout

@@ -51,7 +51,7 @@ def add_cases(suite: Suite) -> None:
 
 def sent(suite: Suite, comment: str, flags: str, device: Reporter) -> tuple[Vector, int]:
     """Adds the device's report, and returns its signed words and how many were clipped."""
-    output = suite.valid("report", comment, f"Format2 {flags}", device.report_input())
+    output = suite.valid(device.operation, comment, f"Format2 {flags}", device.report_input())
     context, content = device.deployment.context, content_of(bytes.fromhex(output["report"]))
     keys = device.report_keys
     assert content[context.words_size :] == b"".join(other.admission_tag for other in keys[1:])
@@ -70,7 +70,7 @@ def valid(suite: Suite, comment: str, flags: str, device: Reporter) -> Vector:
 
 
 def invalid(suite: Suite, comment: str, flags: str, device: Reporter, error: str) -> None:
-    suite.invalid("report", comment, f"Format2 {flags}", device.report_input(), error)
+    suite.invalid(device.operation, comment, f"Format2 {flags}", device.report_input(), error)
 
 
 def with_tensors(deployment: Deployment, pushes: Sequence[Push], role: str = "trained") -> Reporter:

@@ -14,6 +14,8 @@ MOST_SERVER_BYTES = {
     "joint": 50_000,
     "project": 50_000,
     "verdict": 80_000,
+    # Only a long mask makes the counter carry. The boards run no case of AES.
+    "aes-mask": 17_000,
 }
 
 

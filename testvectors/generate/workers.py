@@ -77,7 +77,7 @@ def report_of(worker: Device, ciphertexts: list[int] | None = None, extra: bytes
     """The worker's report, or a well tagged one with other ciphertexts or with bytes after them."""
     context, (keys,) = worker.deployment.context, worker.report_keys
     words = RING_64.unpack(context.paillier_key.write(ciphertexts or ciphertexts_of(worker)))
-    content = RING_64.pack(add(words, RING_64.mask(keys.vector_seed, len(words))))
+    content = RING_64.pack(add(words, RING_64.mask(keys.vector_seed, len(words), keys.cipher)))
     header = Header(
         context.task.digest[:8],
         worker.keys.id,

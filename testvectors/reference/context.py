@@ -1,5 +1,6 @@
 """What every role knows of a round, and the words that it sums: the vector, then the scalars."""
 
+from .ciphers import MaskCipher
 from .keys import ReportKeys
 from .layout import Layout
 from .paillier import PublicKey
@@ -59,9 +60,9 @@ class Context:
     def unpack(self, data: bytes) -> Vector:
         return self.placement.unpack(data)
 
-    def report_keys(self, pair: bytes, index: int, nonce: bytes) -> ReportKeys:
-        return ReportKeys(pair, self.task.digest, index, nonce, self.round.digest)
+    def report_keys(self, pair: bytes, index: int, nonce: bytes, cipher: MaskCipher) -> ReportKeys:
+        return ReportKeys(pair, self.task.digest, index, nonce, self.round.digest, cipher)
 
     def mask(self, keys: ReportKeys) -> Vector:
-        vector = chacha20(keys.vector_seed, self.vector_size)
+        vector = keys.cipher.keystream(keys.vector_seed, self.vector_size)
         return self.unpack(vector + chacha20(keys.scalar_seed, self.words_size - len(vector)))

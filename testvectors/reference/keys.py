@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from .ciphers import CHACHA, MaskCipher
 from .primitives import fnv1a, hkdf_expand, hkdf_extract, public_key, sha256, x25519
 from .refusal import require
 from .task import Task
@@ -78,10 +79,11 @@ class ReportKeys:
     index: int
     nonce: bytes
     round: bytes
+    cipher: MaskCipher = CHACHA
 
     def derive(self, label: bytes) -> bytes:
         info = label + VERSION + self.task + u8(self.index) + self.nonce + self.round
-        return hkdf_expand(self.pair, info)
+        return hkdf_expand(self.pair, info + self.cipher.info_suffix)
 
     @property
     def vector_seed(self) -> bytes:
@@ -101,5 +103,6 @@ class ReportKeys:
 
 
 def rounding_seed(pairs: list[bytes], task: bytes, nonce: bytes, round_digest: bytes) -> bytes:
+    """It is the same under both ciphers."""
     all_pairs = hkdf_extract(b"".join(pairs))
     return ReportKeys(all_pairs, task, 0, nonce, round_digest).derive(b"hushsum rounding")

@@ -1,11 +1,13 @@
 """The table of operations in docs/conformance.md."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from . import client, packets, paillier_servers, primitives, servers, session, shares, slip, verdict
 from .brief import Brief
 from .check_messages import NamedBytes, Nonces, Order, Proposal, Reveal
+from .ciphers import AES, CHACHA, MaskCipher
 from .context import Context
 from .dtypes import FLOATS, exact_values, join_bits, power_of_two, read_bound
 from .encoding import Encoder, Given, dithers, split_push
@@ -151,9 +153,9 @@ def run_matmul(given: Input) -> Json:
     return {"product": RING_64.pack(matmul(a, b, given["rows"], given["inner"], given["columns"]))}
 
 
-def run_mask(given: Input) -> Json:
+def run_mask(given: Input, cipher: MaskCipher = CHACHA) -> Json:
     ring, vector = given.ring(), given.words("vector")
-    masks = [ring.mask(seed, len(vector)) for seed in given.hex_list("seeds")]
+    masks = [ring.mask(seed, len(vector), cipher) for seed in given.hex_list("seeds")]
     return {"vector": ring.pack(add(vector, *masks))}
 
 
@@ -232,7 +234,7 @@ def run_round(given: Input) -> Json:
     return {name: value for name, value in vars(given.round()).items() if name != "brief"}
 
 
-def run_report(given: Input) -> Json:
+def run_report(given: Input, cipher: MaskCipher = CHACHA) -> Json:
     layout = given.layout()
     context = Context(Task.read(given.hex("task"), layout), layout, given.round())
     # Without a norm bound, measuring never fails.
@@ -242,7 +244,7 @@ def run_report(given: Input) -> Json:
         metrics.setdefault(metric["name"].encode(), metric.hex("value"))
     update = Update(given.hex("model"), measured, given.pushed("pushes"), given["weight"], metrics)
     nonce, size, clock = given.hex("nonce"), given["segment_size"], given.u64("clock")
-    report, clipped = make_report(context, given.device(), update, nonce, size, clock)
+    report, clipped = make_report(context, given.device(), update, nonce, size, clock, cipher)
     return {"report": report, "clipped": clipped}
 
 
@@ -532,6 +534,7 @@ OPERATIONS: dict[str, Callable[[Input], Json]] = {
     "ring": run_ring,
     "matmul": run_matmul,
     "mask": run_mask,
+    "aes-mask": partial(run_mask, cipher=AES),
     "encode": run_encode,
     "fixed": run_fixed,
     "unfixed": run_unfixed,
@@ -543,6 +546,7 @@ OPERATIONS: dict[str, Callable[[Input], Json]] = {
     "task-file": run_task_file,
     "round": run_round,
     "report": run_report,
+    "aes-report": partial(run_report, cipher=AES),
     "poll": run_poll,
     "fetch": run_fetch,
     "upload": run_upload,

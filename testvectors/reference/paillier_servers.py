@@ -15,7 +15,8 @@ class PaillierLeader(Leader):
     def ciphertexts(self, device: bytes) -> list[int]:
         report = self.stored[device]
         masked = RING_64.unpack(report.words)
-        mask = RING_64.mask(self.keys(device, report.nonce).vector_seed, len(masked))
+        (keys,) = self.candidate_keys(device, report.nonce)
+        mask = RING_64.mask(keys.vector_seed, len(masked))
         return self.context.paillier_key.read(RING_64.pack(subtract(masked, mask)))
 
     def drop_invalid(self) -> None:

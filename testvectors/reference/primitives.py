@@ -2,7 +2,7 @@
 
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.hmac import HMAC
 from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 from cryptography.hazmat.primitives.poly1305 import Poly1305
@@ -32,6 +32,11 @@ def hkdf_expand(key: bytes, info: bytes, length: int = 32) -> bytes:
 def chacha20(key: bytes, length: int, counter: int = 0, nonce: bytes = bytes(12)) -> bytes:
     cipher = Cipher(algorithms.ChaCha20(key, counter.to_bytes(4, "little") + nonce), mode=None)
     return cipher.encryptor().update(bytes(length))
+
+
+def aes_ctr(key: bytes, length: int) -> bytes:
+    """The library counts as the protocol does: the whole block is one big-endian number."""
+    return Cipher(algorithms.AES256(key), modes.CTR(bytes(16))).encryptor().update(bytes(length))
 
 
 def poly1305(key: bytes, message: bytes) -> bytes:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
+from .ciphers import MaskCipher
 from .context import Context
 from .keys import DeviceKeys, rounding_seed
 from .primitives import TAG_SIZE
@@ -89,10 +90,12 @@ def make_report(
     nonce: bytes,
     segment_size: int,
     clock: int,
+    cipher: MaskCipher,
 ) -> tuple[bytes, int]:
     """The report, and how many of the vector's values were clipped."""
     task, round_ = context.task, context.round
     device.check_masking(task)
+    require(cipher in task.ciphers, "cipher")
     require(update.model == round_.model, "wrong-model")
     require(1 <= update.weight <= max(context.contents.max_weight, 1), "weight")
     require(segment_size_fits(context, segment_size), "segment-size")
@@ -100,7 +103,8 @@ def make_report(
     seed = rounding_seed(device.pairs, task.digest, nonce, round_.digest)
     words, clipped = encode_update(context, update, seed if task.rounding == "stochastic" else None)
 
-    keys = [context.report_keys(pair, index, nonce) for index, pair in enumerate(device.pairs)]
+    pairs = enumerate(device.pairs)
+    keys = [context.report_keys(pair, index, nonce, cipher) for index, pair in pairs]
     masked = add(words, *map(context.mask, keys))
     content = context.pack(masked) + b"".join(other.admission_tag for other in keys[1:])
     header = Header(

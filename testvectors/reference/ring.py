@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from .ciphers import CHACHA, MaskCipher
 from .dtypes import join_bits, split_bits
-from .primitives import chacha20
 from .refusal import require
 
 Vector = list[int]
@@ -37,8 +37,8 @@ class Ring:
     def pack(self, words: Vector) -> bytes:
         return join_bits(words, self.bits)
 
-    def mask(self, seed: bytes, count: int) -> Vector:
-        return self.unpack(chacha20(seed, count * self.bits // 8))
+    def mask(self, seed: bytes, count: int, cipher: MaskCipher = CHACHA) -> Vector:
+        return self.unpack(cipher.keystream(seed, count * self.bits // 8))
 
 
 RING_32 = Ring(32)

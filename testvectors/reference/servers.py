@@ -38,16 +38,23 @@ class Aggregator:
         self.index = context.task.aggregators.index(self.public)
         self.roster = {device_id(public): public for public in roster}
         self.released: MemberList | None = None
+        self.share: Vector | None = None
 
-    def keys(self, device: bytes, nonce: bytes) -> ReportKeys:
+    def candidate_keys(self, device: bytes, nonce: bytes) -> list[ReportKeys]:
+        """No field names a report's cipher, so these are its keys under each that is allowed."""
         public = self.roster[device]
         pair = pair_key(x25519(self.secret, public), public, self.public)
-        return self.context.report_keys(pair, self.index, nonce)
+        ciphers = self.context.task.ciphers
+        return [self.context.report_keys(pair, self.index, nonce, cipher) for cipher in ciphers]
+
+    def admitting_keys(self, member: Member) -> ReportKeys | None:
+        if member.id not in self.roster:
+            return None
+        candidates = self.candidate_keys(member.id, member.nonce)
+        return next((k for k in candidates if k.admission_tag == member.admission_tag), None)
 
     def admits(self, member: Member) -> bool:
-        if member.id not in self.roster:
-            return False
-        return member.admission_tag == self.keys(member.id, member.nonce).admission_tag
+        return self.admitting_keys(member) is not None
 
     def verdicts(self, members: Members) -> Verdicts:
         return Verdicts([self.admits(member) for member in members.members])
@@ -64,8 +71,11 @@ class Aggregator:
     def release(self, member_list: MemberList, members: Members) -> Vector:
         """Minus the sum of this aggregator's masks."""
         self.accept_list(member_list, members)
-        masks = [self.context.mask(self.keys(each.id, each.nonce)) for each in members.members]
-        return negate(add(*masks))
+        # A list does not fix its members' ciphers, so a second sum of masks could differ.
+        if self.share is None:
+            admitted = filter(None, map(self.admitting_keys, members.members))
+            self.share = negate(add(*map(self.context.mask, admitted)))
+        return self.share
 
 
 @dataclass(frozen=True)
@@ -95,8 +105,10 @@ class Leader(Aggregator):
         if header.round_prefix != context.round.digest[:8]:
             return "wrong-model"
 
-        keys = self.keys(header.device, header.nonce)
-        if not report.startswith(tagged_header(keys.segment_key, header)):
+        for keys in self.candidate_keys(header.device, header.nonce):
+            if report.startswith(tagged_header(keys.segment_key, header)):
+                break
+        else:
             return "begin-again"
         if not segment_size_fits(context, header.segment_size):
             return "refused"
@@ -111,7 +123,8 @@ class Leader(Aggregator):
         if len(self.stored) == context.task.max_devices:
             return "full"
         words, tags = content[: context.share_size], content[context.share_size :]
-        # The leader's own tag does not travel, but keeping one lets it release as the others do.
+        # The leader's own tag does not travel, but keeping one lets it release as the others do,
+        # and under the header's cipher.
         all_tags = [keys.admission_tag, *pieces(tags, TAG_SIZE)]
         self.stored[header.device] = Stored(header.nonce, words, all_tags)
         return "stored"

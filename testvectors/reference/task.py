@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil
 
+from .ciphers import AES, CHACHA, MaskCipher
 from .dtypes import power_of_two
 from .layout import Layout
 from .primitives import sha256
@@ -87,6 +88,11 @@ class Task:
             return None
         require(len(self.extensions.critical) == 1, "malformed")
         return Reader(self.extensions.critical).choice(SCALES)
+
+    @property
+    def ciphers(self) -> list[MaskCipher]:
+        """The task's format decides, even where a round of format 1 has a brief."""
+        return [CHACHA, AES] if self.scales and self.scheme == "shares" else [CHACHA]
 
     @property
     def has_weights(self) -> bool:
