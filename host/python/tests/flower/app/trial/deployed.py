@@ -10,6 +10,8 @@ from flwr.serverapp import ServerApp
 from trial.server import Tapped, distance, run, wait_for_nodes
 
 server = ServerApp()
+# The exchange of a first round in which two helpers give the masks of the sum.
+CLOSING = 7
 
 
 class Killing(Tapped):
@@ -17,12 +19,12 @@ class Killing(Tapped):
 
     def __init__(self, grid, groups):
         super().__init__(grid)
-        self.groups = groups
+        self.groups, self.called = groups, []
 
     def send_and_receive(self, messages, timeout):
-        if self.exchanges == 6:
-            self.killed = messages[0].metadata.dst_node_id
-            os.killpg(self.groups[self.killed], signal.SIGKILL)
+        self.called.append([message.metadata.dst_node_id for message in messages])
+        if self.exchanges == CLOSING:
+            os.killpg(self.groups[self.called[-1][0]], signal.SIGKILL)
         return super().send_and_receive(messages, timeout)
 
 
@@ -39,5 +41,6 @@ def main(grid, context):
         }
         plain, killing = run(grid, "FedAvg", 1, False, False), Killing(grid, groups)
         found["killed"] = float(abs(run(killing, "FedAvg", 1, True, False, 30) - plain).max())
-        assert killing.exchanges == 9, "the third helper has stood in"
+        first, second = killing.called[CLOSING : CLOSING + 2]
+        assert len(first) == 2 and set(second) - set(first), "the third helper has stood in"
     Path(config["out"]).write_text(json.dumps(found))
