@@ -15,9 +15,9 @@ macro_rules! files {
 }
 
 files! {
-    "chacha20", "collect", "division", "encode", "fetch", "fixed", "follow", "hkdf", "joint",
-    "judge", "keys", "layout", "lead", "mask", "matmul", "message", "open", "orders", "pack", "parts", "poll",
-    "poly1305", "product", "project", "record", "release", "report", "report-keys", "request",
-    "ring", "roster", "round", "share", "slip", "task", "task-file", "unfixed", "upload", "verdict",
-    "worker", "x25519"
+    "aes-mask", "aes-report", "chacha20", "collect", "division", "encode", "fetch", "fixed",
+    "follow", "hkdf", "joint", "judge", "keys", "layout", "lead", "mask", "matmul", "message",
+    "open", "orders", "pack", "parts", "poll", "poly1305", "product", "project", "record",
+    "release", "report", "report-keys", "request", "ring", "roster", "round", "share", "slip",
+    "task", "task-file", "unfixed", "upload", "verdict", "worker", "x25519"
 }

@@ -86,4 +86,6 @@ pub enum Error {
     NoAnswer,
     #[error("the round's brief was not given, takes no report, or does not suit the task")]
     WrongRound,
+    #[error("only a task of shares in format 2 allows the AES mask")]
+    Cipher,
 }

@@ -16,6 +16,7 @@
 #![cfg_attr(not(test), deny(clippy::float_arithmetic))]
 
 mod bound;
+mod cipher;
 mod ct;
 mod error;
 mod float;

@@ -1,8 +1,10 @@
-//! Masks: a seed's ChaCha20 keystream (RFC 8439, zero nonce, from block 0) as ring words.
+//! Masks: a seed's ChaCha20 keystream (RFC 8439, zero nonce, from block 0) as ring words. A report may use
+//! another [`Cipher`].
 
 use rand_core::CryptoRng;
 use zeroize::Zeroize;
 
+pub use crate::cipher::Cipher;
 use crate::ring::{Element, Ring, Word};
 use crate::secret::secret;
 use crate::wire;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::encode::Rounding;
 use crate::keys::PublicKey;
 use crate::layout::{Layout, Role};
+use crate::mask::Cipher;
 use crate::ring::Ring;
 use crate::wire::{self, Digest, Reader};
 use crate::{Bound, Error, SELF_SCALING, ct, share};
@@ -284,6 +285,12 @@ impl<'a> Task<'a> {
     #[inline(always)]
     pub fn scales(&self) -> Option<Scales> {
         self.scales.filter(|_| SELF_SCALING)
+    }
+
+    /// Whether its reports may be masked with `cipher`.
+    pub fn allows(&self, cipher: Cipher) -> bool {
+        cipher == Cipher::ChaCha20
+            || (self.scales().is_some() && self.fields.scheme == Scheme::Shares)
     }
 
     /// Checks that the task is for `layout`.

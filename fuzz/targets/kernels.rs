@@ -9,7 +9,7 @@ use arbitrary::Arbitrary;
 use hushsum_core::Bound;
 use hushsum_core::dtype::DType;
 use hushsum_core::encode::{Encoder, Scale};
-use hushsum_core::mask::Seed;
+use hushsum_core::mask::{Cipher, Seed};
 use hushsum_core::report::{Part, SegmentKey};
 use hushsum_core::ring::Ring;
 use hushsum_engine::kernel::{Backend, Dither, Isa, Kernels, Options, Tally};
@@ -29,6 +29,7 @@ enum Work {
     Encode(Encoding),
     Matmul([u8; 3]),
     Project { shares: u8, key: [u8; 32] },
+    Aes { seeds: u8, key: [u8; 32], first: u32 },
 }
 
 #[derive(Arbitrary, Debug)]
@@ -48,7 +49,10 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Work, u8, &[u8])| {
     let (ring, data) =
         (*pick(&Ring::ALL, ring).unwrap(), &padded[1..][..(padded.len() - 1) / 8 * 8]);
     match work {
-        Work::Mask { seeds, key } => mask(ring, seeds % 40, key, data),
+        Work::Mask { seeds, key } => mask((Cipher::ChaCha20, 0), ring, seeds % 40, key, data),
+        Work::Aes { seeds, key, first } => {
+            mask((Cipher::Aes, first / 2), ring, seeds % 40, key, data)
+        }
         Work::Add { piece } => add(ring, piece, data),
         Work::Tags { key, first, size } => {
             tags(key, first.into(), usize::from(size % 2048) + 1, &padded)
@@ -59,13 +63,13 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Work, u8, &[u8])| {
     }
 });
 
-fn mask(ring: Ring, count: u8, key: [u8; 32], vector: &[u8]) {
+fn mask((cipher, first): (Cipher, u32), ring: Ring, count: u8, key: [u8; 32], vector: &[u8]) {
     let seeds = Vec::from_iter((0..count).map(|i| Seed::from_bytes(key.map(|byte| byte ^ i))));
     let mut expected = vector.to_vec();
-    seeds.iter().for_each(|seed| seed.add_mask(ring, 0, &mut expected));
+    seeds.iter().for_each(|seed| cipher.add_mask(seed, ring, first, &mut expected));
     for kernels in &*CPUS {
         let mut found = vector.to_vec();
-        kernels.mask(ring, &seeds, &mut found).unwrap();
+        kernels.mask_with(cipher, ring, &seeds, first, &mut found).unwrap();
         assert_eq!(found, expected, "{}", kernels.isa());
     }
 }

@@ -1,4 +1,4 @@
-//! Rounds of format 2, with any values and weights, and any bytes in place of the round.
+//! Rounds of format 2, under both ciphers, with any values and weights, and any bytes in place of the round.
 //!
 //! Firmware and a PC must send the same bytes. A sum that is released must be the plain one, but for rounding.
 
@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
 use hushsum_core::keys::SecretKey;
+use hushsum_core::mask::Cipher;
 use hushsum_core::report::{Draft, Report};
 use hushsum_engine::round::{Device, Digest, Error, Layout, Plan, Ring, Round, Task, Update};
 use hushsum_engine::tensor::{Tensor, Tensors};
@@ -47,7 +48,7 @@ impl Answer {
 struct Fixture {
     hosts: Hosts,
     tasks: [Task; 2],
-    devices: [(SecretKey, Device); 2],
+    devices: [(SecretKey, (Device, Cipher)); 2],
 }
 
 static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
@@ -58,16 +59,21 @@ static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
         let plan = Plan { self_scaling: true, ring, max_weight, metrics, ..Plan::new(2, 2) };
         hosts.task(Layout::of(&zeros.tensors()).unwrap(), &plan)
     });
-    let devices = [1, 2].map(|byte| {
+    let devices = [(1, Cipher::Aes), (2, Cipher::ChaCha20)].map(|(byte, cipher)| {
         let key = SecretKey::from_bytes([byte; 32]);
         let device = Device::new(key.credentials(&hosts.public()).unwrap());
-        (key, device)
+        (key, (device.with_cipher(cipher), cipher))
     });
     Fixture { hosts, tasks, devices }
 });
 
 /// The report, if both ways make one.
-fn report(task: &Task, round: &Round, device: &Device, answer: &Answer) -> Option<Vec<u8>> {
+fn report(
+    task: &Task,
+    round: &Round,
+    (device, cipher): &(Device, Cipher),
+    answer: &Answer,
+) -> Option<Vec<u8>> {
     let (tensors, metrics, nonces) =
         (answer.tensors(), &[("loss", answer.loss)], || ChaCha8Rng::seed_from_u64(0));
     let update = Update { metrics, ..Update::new(MODEL, &tensors).weighted(answer.weight) };
@@ -82,7 +88,8 @@ fn report(task: &Task, round: &Round, device: &Device, answer: &Answer) -> Optio
             asked,
             update.options,
             &mut nonces(),
-        )?;
+        )?
+        .masked_with(*cipher)?;
         let sink = &mut |more: &[u8]| bytes.extend_from_slice(more);
         let mut report = Report::begin(draft, sink);
         report.push(&answer.trained, sink)?;

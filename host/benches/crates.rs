@@ -1,13 +1,14 @@
-//! Our ChaCha20 and Poly1305 kernels in turn with the crates that `core` uses, on one core.
+//! Our ChaCha20, AES and Poly1305 kernels in turn with the crates that `core` uses, on one core.
 
 use std::hint::black_box;
 use std::num::NonZeroUsize;
 use std::time::Instant;
 
+use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use chacha20::ChaCha20;
 use chacha20::cipher::{KeyIvInit, StreamCipher};
 use hushsum::kernel::{Backend, GpuError, Kernels, Options};
-use hushsum_core::mask::Seed;
+use hushsum_core::mask::{Cipher, Seed};
 use hushsum_core::report::{Part, SegmentKey};
 use hushsum_core::ring::Ring;
 
@@ -49,6 +50,19 @@ fn main() -> Result<(), GpuError> {
         }
     };
     row("mask-sum; `chacha20`'s keystream", SEEDS * BYTES, ours, theirs);
+
+    let ours = || {
+        kernels
+            .mask_with(Cipher::Aes, Ring::Z32, &seeds, 0, black_box(&mut sum))
+            .expect("it cannot fail")
+    };
+    let theirs = || {
+        for seed in &seeds {
+            let blocks = aes::Block::slice_as_chunks_mut(black_box(&mut stream)).0;
+            aes::Aes256Enc::new(seed.expose().into()).encrypt_blocks(blocks);
+        }
+    };
+    row("mask-sum; `aes`, with no counters and no sum", SEEDS * BYTES, ours, theirs);
 
     let key = SegmentKey::from_bytes([1; 32]);
     for kib in [4, 64] {

@@ -14,7 +14,7 @@ use crate::dtype::{DType, Value};
 use crate::encode::{Encoder, Rounding, Scale};
 use crate::keys::Credentials;
 use crate::layout::{Layout, Role};
-use crate::mask::{BLOCK, Block, Seed};
+use crate::mask::{BLOCK, Block, Cipher, Seed};
 use crate::ring::Ring;
 use crate::round::Round;
 use crate::task::{Scales, Task};
@@ -68,6 +68,7 @@ pub struct Draft<'a> {
     pub(super) frac_bits: i16,
     pub(super) is_weighted: bool,
     binding: Binding,
+    pub(super) cipher: Cipher,
 }
 
 impl<'a> Draft<'a> {
@@ -149,7 +150,14 @@ impl<'a> Draft<'a> {
             clip: fields.clip,
             frac_bits: fields.frac_bits,
             is_weighted: contents.max_weight() != 0,
+            cipher: Cipher::ChaCha20,
         })
+    }
+
+    /// The same report with the masks of `cipher`, if the task allows that.
+    pub fn masked_with(mut self, cipher: Cipher) -> Result<Self, Error> {
+        self.cipher = cipher;
+        self.task().allows(cipher).then_some(self).ok_or(Error::Cipher)
     }
 
     /// The report's sizes.
@@ -262,7 +270,7 @@ impl<'a> Draft<'a> {
 
     /// The key that tags the segments.
     pub fn segment_key(&self) -> SegmentKey {
-        self.binding.keys(self.credentials.leader(), 0).segment_key()
+        self.binding.keys(self.credentials.leader(), 0).under(self.cipher).segment_key()
     }
 
     /// Hands on the payload after the vector. Its admission tags make the report count, so call
@@ -348,7 +356,7 @@ impl<'a> Draft<'a> {
 
     pub(super) fn keys(&self) -> impl Iterator<Item = ReportKeys<'_>> {
         let pairs = self.credentials.pair_keys().enumerate();
-        pairs.map(|(index, pair)| self.binding.keys(pair, index as u8))
+        pairs.map(|(index, pair)| self.binding.keys(pair, index as u8).under(self.cipher))
     }
 }
 

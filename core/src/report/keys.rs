@@ -2,7 +2,7 @@
 
 use super::{Nonce, SegmentKey, Tag};
 use crate::keys::{Credentials, PairKey};
-use crate::mask::Seed;
+use crate::mask::{Cipher, Seed};
 use crate::wire::Digest;
 use crate::{MAX_PARTIES, hkdf};
 
@@ -24,9 +24,9 @@ pub struct Binding {
 }
 
 impl Binding {
-    /// The keys that aggregator number `index` shares with the device.
+    /// The keys that aggregator number `index` shares with the device, under ChaCha20.
     pub fn keys<'a>(&'a self, pair: &'a PairKey, index: u8) -> ReportKeys<'a> {
-        ReportKeys { binding: self, pair, index }
+        ReportKeys { binding: self, pair, index, cipher: Cipher::ChaCha20 }
     }
 
     /// The seed for stochastic rounding takes every pair key, so no aggregator knows it.
@@ -47,9 +47,21 @@ pub struct ReportKeys<'a> {
     binding: &'a Binding,
     pair: &'a PairKey,
     pub(super) index: u8,
+    cipher: Cipher,
 }
 
 impl ReportKeys<'_> {
+    /// Those of a report that is masked with `cipher`. They all differ, so a tag tells its cipher.
+    #[inline(always)]
+    pub fn under(self, cipher: Cipher) -> Self {
+        Self { cipher, ..self }
+    }
+
+    /// What expands the vector's seed.
+    pub fn cipher(&self) -> Cipher {
+        self.cipher
+    }
+
     /// Masks the vector.
     pub fn vector_seed(&self) -> Seed {
         self.seed(VECTOR_MASK)
@@ -82,6 +94,14 @@ impl ReportKeys<'_> {
     #[inline(never)]
     pub(super) fn derive(&self, label: &[u8; 16], key: &mut [u8]) {
         let Binding { task, round, nonce } = self.binding;
-        self.pair.derive(label, &[&task.0, &[self.index], nonce, &round.0], key);
+        match self.cipher {
+            Cipher::ChaCha20 => {
+                self.pair.derive(label, &[&task.0, &[self.index], nonce, &round.0], key)
+            }
+            #[cfg(feature = "aes")]
+            Cipher::Aes => {
+                self.pair.derive(label, &[&task.0, &[self.index], nonce, &round.0, &[1]], key)
+            }
+        }
     }
 }

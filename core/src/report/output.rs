@@ -4,7 +4,7 @@ use super::keys::{SEGMENTS, VECTOR_MASK};
 use super::segment::Tagger;
 use super::{Draft, NormCheck};
 use crate::MAX_PARTIES;
-use crate::mask::{BLOCK, Block, Seed};
+use crate::mask::{BLOCK, Block, Cipher, Seed};
 use crate::ring::Ring;
 
 /// Gathers words into a block, and lets none leave unmasked.
@@ -12,6 +12,7 @@ use crate::ring::Ring;
 #[repr(C)]
 pub struct Output {
     ring: Ring,
+    cipher: Cipher,
     filled: usize,
     index: u32,
     aggregators: usize,
@@ -26,6 +27,7 @@ impl Output {
     pub fn new(draft: &Draft<'_>) -> Self {
         Self {
             ring: draft.task().fields().ring,
+            cipher: draft.cipher,
             filled: 0,
             index: 0,
             aggregators: 0,
@@ -120,7 +122,7 @@ impl Output {
     #[inline(never)]
     pub fn mask(&mut self) {
         for seed in self.seeds.iter().take(self.aggregators) {
-            seed.add_block(self.ring, self.index, &mut self.block);
+            self.cipher.add_block(seed, self.ring, self.index, &mut self.block);
         }
         self.index += 1;
     }

@@ -31,6 +31,8 @@ fn the_vectors_of_a_round_pass() {
     check("task", device::task);
     check("round", device::round);
     check("report", device::report);
+    #[cfg(feature = "aes")]
+    check("aes-report", |case| device::report_under(hushsum_core::mask::Cipher::Aes, case));
     check("poll", device::poll);
     check("fetch", device::fetch);
     check("upload", device::upload);

@@ -28,7 +28,7 @@ pub struct KernelArgs {
     /// CPU threads [default: all cores]
     #[arg(long, value_name = "T", value_parser = value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// CPU instructions: avx512zen, avx512ifma, avx512, avx2, ssse3, neon or portable [default: the fastest here]
+    /// CPU instructions: avx512zen, avx512ifma, avx512, avx2vaes, avx2, ssse3, neon or portable [default: the fastest here]
     #[arg(long, value_parser = isa)]
     isa: Option<Isa>,
 }

@@ -1,6 +1,6 @@
 //! `demo`, `simulate` and `bench`.
 
-use hushsum_core::mask::Seed;
+use hushsum_core::mask::{Cipher, Seed};
 use hushsum_core::ring::Ring;
 use hushsum_core::wire::Digest;
 
@@ -194,17 +194,19 @@ fn bad_input_is_named_and_writes_nothing() {
     assert!(misuse["error"].as_str().unwrap().contains("--ring"));
 }
 
-fn check_mask_sum(backend: &str) {
+fn check_mask_sum(backend: &str, cipher: Cipher, flag: &str) {
     let mut sum = [0; 4 * 1001];
     for i in 0..5 {
-        Seed::from_bytes(std::array::from_fn(|at| if at == 0 { i } else { 0 })).add_mask(
+        cipher.add_mask(
+            &Seed::from_bytes(std::array::from_fn(|at| if at == 0 { i } else { 0 })),
             Ring::Z32,
             0,
             &mut sum,
         );
     }
-    let result = Folder::new()
-        .json(&format!("bench mask-sum --devices 5 --values 1001 --repeat 2 --backend {backend}"));
+    let result = Folder::new().json(&format!(
+        "bench mask-sum --devices 5 --values 1001 --repeat 2 --backend {backend} {flag}"
+    ));
     assert_eq!(result["checksum"], Digest::of(&sum).to_string());
     assert_eq!(
         (&result["backend"], result["run_seconds"].as_array().unwrap().len()),
@@ -225,14 +227,15 @@ fn check_bench_round(backend: &str) {
 
 #[test]
 fn the_benchmarks_do_the_real_work() {
-    check_mask_sum("cpu");
+    check_mask_sum("cpu", Cipher::ChaCha20, "");
+    check_mask_sum("cpu", Cipher::Aes, "--cipher AES");
     check_bench_round("cpu");
 }
 
 #[test]
 #[ignore = "needs a GPU or lavapipe"]
 fn gpu_runs_the_benchmarks_and_the_demo() {
-    check_mask_sum("gpu");
+    check_mask_sum("gpu", Cipher::ChaCha20, "");
     check_bench_round("gpu");
     let [cpu, gpu] = ["cpu", "gpu"]
         .map(|backend| Folder::new().json(&format!("demo --rounds 3 --backend {backend}")));

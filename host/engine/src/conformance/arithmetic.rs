@@ -2,7 +2,7 @@
 
 use hushsum_core::dtype::DType;
 use hushsum_core::encode::{Encoder, Scale};
-use hushsum_core::mask::Seed;
+use hushsum_core::mask::{Cipher, Seed};
 use hushsum_core::ring::{Element, Ring, Word};
 use hushsum_core::{Bound, Error};
 use serde::Deserialize;
@@ -73,13 +73,14 @@ pub struct Masking {
 }
 
 pub fn mask(
+    cipher: Cipher,
     Masking { ring: Named(ring), seeds, vector: Hex(mut vector) }: Masking,
     engine: Engine<'_>,
 ) -> Outcome {
     let seeds = Vec::from_iter(seeds.iter().map(|seed| Seed::from_bytes(seed.0)));
     match engine {
-        Engine::Core => seeds.iter().for_each(|seed| seed.add_mask(ring, 0, &mut vector)),
-        Engine::Kernels(kernels) => kernels.mask(ring, &seeds, &mut vector)?,
+        Engine::Core => seeds.iter().for_each(|seed| cipher.add_mask(seed, ring, 0, &mut vector)),
+        Engine::Kernels(kernels) => kernels.mask_with(cipher, ring, &seeds, 0, &mut vector)?,
     }
     Ok(json!({ "vector": hex::encode(vector) }))
 }

@@ -7,6 +7,7 @@ use hushsum_core::dtype::DType;
 use hushsum_core::keys::{Credentials, PairKey, PublicKey, SecretKey};
 use hushsum_core::layout::{Layout, Role, Span};
 use hushsum_core::link::{Exchange, Fetch, News, PACKET_SIZE, Poll, Request, Upload};
+use hushsum_core::mask::Cipher;
 use hushsum_core::report::{Binding, Draft, Nonce, Quantization, Report, ReportOptions};
 use hushsum_core::round::Round;
 use hushsum_core::task::Task;
@@ -144,6 +145,10 @@ struct Metric {
 }
 
 pub fn report(case: OnDevice<Reporting>) -> Outcome {
+    report_under(Cipher::ChaCha20, case)
+}
+
+pub fn report_under(cipher: Cipher, case: OnDevice<Reporting>) -> Outcome {
     case.run(|credentials, layout, case| {
         let (task, (round, _, brief)) =
             (Task::parse(&case.task)?, Round::parse_with_brief(&case.round)?);
@@ -157,7 +162,8 @@ pub fn report(case: OnDevice<Reporting>) -> Outcome {
             (&round, &brief),
             options,
             &mut Given(*case.nonce),
-        )?;
+        )?
+        .masked_with(cipher)?;
 
         let mut sent = Vec::new();
         let sink = &mut |bytes: &[u8]| sent.extend_from_slice(bytes);

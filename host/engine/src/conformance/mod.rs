@@ -13,6 +13,7 @@ mod servers;
 mod shares;
 mod transports;
 
+use hushsum_core::mask::Cipher;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -62,7 +63,7 @@ struct Operation {
 }
 
 macro_rules! operations {
-    ($($name:literal => $run:path $(, $kernels:ident)?;)*) => {
+    ($($name:literal => $run:expr $(, $kernels:ident)?;)*) => {
         const OPERATIONS: &[Operation] = &[$(Operation {
             name: $name,
             run: |input, _engine| {
@@ -82,7 +83,8 @@ operations! {
     "x25519" => primitives::x25519;
     "ring" => arithmetic::ring, kernels;
     "matmul" => arithmetic::matmul, kernels;
-    "mask" => arithmetic::mask, kernels;
+    "mask" => |case, engine| arithmetic::mask(Cipher::ChaCha20, case, engine), kernels;
+    "aes-mask" => |case, engine| arithmetic::mask(Cipher::Aes, case, engine), kernels;
     "encode" => arithmetic::encode, kernels;
     "fixed" => shares::fixed;
     "unfixed" => shares::unfixed;
@@ -94,6 +96,7 @@ operations! {
     "task-file" => servers::task_file;
     "round" => device::round;
     "report" => device::report;
+    "aes-report" => |case| device::report_under(Cipher::Aes, case);
     "poll" => device::poll;
     "fetch" => device::fetch;
     "upload" => device::upload;

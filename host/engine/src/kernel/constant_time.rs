@@ -1,4 +1,4 @@
-//! The CPU kernels under Valgrind. It hides AVX-512, so those kernels are not covered.
+//! The CPU kernels under Valgrind. It hides AVX-512 and VAES, so those kernels are not covered.
 
 use std::hint::black_box;
 
@@ -14,8 +14,12 @@ fn encode(kernels: &Kernels) {
     for (dtype, ring) in
         DType::ALL.into_iter().flat_map(|dtype| Ring::ALL.map(|ring| (dtype, ring)))
     {
-        for choice in 0..4 {
-            let scale = Scale::new(dtype, 0, Bound::ONE, 8);
+        for choice in 0..8 {
+            let mut scale = Scale::new(dtype, 0, Bound::ONE, 8);
+            if choice & 4 != 0 {
+                // As a scale that follows.
+                (scale.clip_mantissa, scale.max_unclipped) = (0, secret(scale.max_unclipped, 1)[0]);
+            }
             let encoder = Encoder::new(scale, (choice & 1 != 0).then_some(weight));
             let dither = (choice & 2 != 0).then_some(Dither { seed, first: 5 });
             let (values, words) =
@@ -30,7 +34,11 @@ fn mask_and_add(kernels: &Kernels) {
         Ring::ALL.into_iter().flat_map(|ring| [(ring, 1, 5003), (ring, 37, 11)])
     {
         let mut vector = secret(1, len * ring.bytes());
-        kernels.mask(ring, &secret(Seed::from_bytes([1; 32]), seeds), &mut vector).unwrap();
+        for &cipher in Cipher::ALL {
+            kernels
+                .mask_with(cipher, ring, &secret(Seed::from_bytes([1; 32]), seeds), 3, &mut vector)
+                .unwrap();
+        }
         kernels.add(ring, &mut vector, &[&secret(1, len * ring.bytes())]).unwrap();
         black_box(vector);
     }

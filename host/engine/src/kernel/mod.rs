@@ -29,7 +29,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use hushsum_core::encode::Encoder;
-use hushsum_core::mask::{BLOCK, Seed};
+use hushsum_core::mask::{BLOCK, Cipher, Seed};
 use hushsum_core::report::{SegmentKey, Tag};
 use hushsum_core::ring::Ring;
 use rand::CryptoRng;
@@ -184,6 +184,14 @@ impl Kernels {
         self.cpu.isa
     }
 
+    /// The cipher whose masks they expand faster.
+    pub fn faster_cipher(&self) -> Cipher {
+        match self.backend {
+            Backend::Gpu => Cipher::ChaCha20,
+            _ => self.cpu.isa.faster_cipher(),
+        }
+    }
+
     /// The most CPU threads in use.
     pub fn threads(&self) -> usize {
         self.cpu.threads
@@ -226,17 +234,18 @@ impl Kernels {
         Ok(tally)
     }
 
-    /// Adds the mask of every seed to `vector`.
+    /// Adds the ChaCha20 mask of every seed to `vector`.
     ///
     /// # Panics
     /// If `vector` is not whole words, or has 2^32 or more.
     pub fn mask(&self, ring: Ring, seeds: &[Seed], vector: &mut [u8]) -> Result<(), GpuError> {
-        self.mask_from(ring, seeds, 0, vector)
+        self.mask_with(Cipher::ChaCha20, ring, seeds, 0, vector)
     }
 
-    /// The same from block `first` of the masks on.
-    pub(crate) fn mask_from(
+    /// The same for any `cipher`, from block `first` of the masks on. AES is always on the CPU.
+    pub fn mask_with(
         &self,
+        cipher: Cipher,
         ring: Ring,
         seeds: &[Seed],
         first: u32,
@@ -244,7 +253,9 @@ impl Kernels {
     ) -> Result<(), GpuError> {
         let len = count(ring, vector) * ring.bytes();
         let mut done = 0;
-        if let Some(gpu) = self.gpu_for_masks(seeds.len(), len) {
+        if cipher == Cipher::ChaCha20
+            && let Some(gpu) = self.gpu_for_masks(seeds.len(), len)
+        {
             for tile in vector.chunks_mut(TILE_VALUES * ring.bytes()) {
                 let first_block = first + (done / BLOCK) as u32;
                 match gpu::contain(|| gpu.mask(ring, seeds, first_block, tile, &self.progress)) {
@@ -258,7 +269,7 @@ impl Kernels {
             }
         }
         self.cpu.mask(
-            ring,
+            (cipher, ring),
             seeds,
             first + (done / BLOCK) as u32,
             &mut vector[done..],
@@ -267,7 +278,7 @@ impl Kernels {
         Ok(())
     }
 
-    /// The sum of the seeds' masks, each `values` words long.
+    /// The sum of the seeds' ChaCha20 masks, each `values` words long.
     pub fn mask_sum(
         &self,
         ring: Ring,
@@ -310,7 +321,13 @@ impl Kernels {
 
     /// Adds the masks from block `first_block` on. Always on the CPU, for pieces that fit its cache.
     pub(crate) fn add_masks_from(&self, seeds: &[Seed], first_block: u32, words: &mut [u64]) {
-        self.cpu.mask(Ring::Z64, seeds, first_block, bytemuck::cast_slice_mut(words), &|_| ());
+        self.cpu.mask(
+            (Cipher::ChaCha20, Ring::Z64),
+            seeds,
+            first_block,
+            bytemuck::cast_slice_mut(words),
+            &|_| (),
+        );
     }
 
     /// Turns each group of 512 words into its planes, the lowest bit first. Always on the CPU.

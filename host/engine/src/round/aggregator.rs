@@ -183,9 +183,11 @@ impl Aggregator {
         let refused = || Error::NotAdmitted(member.device);
         let device = on_roster(round, member.device, device).ok_or_else(refused)?;
         let binding = self.binding(round, member.nonce);
-        let keys = binding.keys(&device.pair_key, self.index);
-        keys.admission_tag().verify(&member.tag.0).map_err(|_| refused())?;
-        Ok(then(keys))
+        let keys = self.task.find_cipher(
+            || binding.keys(&device.pair_key, self.index),
+            |keys| keys.admission_tag().verify(&member.tag.0).is_ok(),
+        );
+        keys.map(then).ok_or_else(refused)
     }
 
     pub(super) fn binding(&self, round: &RoundRecord, nonce: Nonce) -> Binding {

@@ -3,12 +3,14 @@
 
 use hushsum_core::brief::Kind;
 use hushsum_core::keys::{Credentials, DeviceId, SecretKey};
+use hushsum_core::mask::Cipher;
 use hushsum_core::report::{Draft, NormCheck, Peak, ReportOptions};
 use hushsum_core::ring::Ring;
 use hushsum_core::task::Scales;
 use hushsum_core::wire::Digest;
 use rand::TryRng;
 
+use super::masks::Masks;
 use super::scaling::{self, Halvings};
 use super::{Error, Round, Shape, Task, body};
 use crate::kernel::{Dither, Kernels, SecretBytes, Tally};
@@ -64,12 +66,18 @@ pub struct Report {
 #[derive(Debug)]
 pub struct Device {
     credentials: Credentials,
+    cipher: Option<Cipher>,
 }
 
 impl Device {
     /// A device that was provisioned with `credentials`.
     pub fn new(credentials: Credentials) -> Self {
-        Self { credentials }
+        Self { credentials, cipher: None }
+    }
+
+    /// The same device with this `cipher`, in place of the faster of those that a task allows.
+    pub fn with_cipher(self, cipher: Cipher) -> Self {
+        Self { cipher: Some(cipher), ..self }
     }
 
     /// The device that has `key`, provisioned for the aggregators of `task`, or under Paillier for that
@@ -139,6 +147,8 @@ impl Device {
     ) -> Result<Report, Error> {
         self.check_task(task)?;
         task.check_round(round)?;
+        let faster = Some(kernels.faster_cipher()).filter(|&cipher| task.core().allows(cipher));
+        let cipher = self.cipher.or(faster).unwrap_or_default();
         let mut draft = Draft::for_checked_keys(
             &self.credentials,
             task.core(),
@@ -146,7 +156,8 @@ impl Device {
             (round, Some(round.brief())),
             update.options,
             nonces,
-        )?;
+        )?
+        .masked_with(cipher)?;
         let (shape, contents, exponents) =
             (task.shape(round)?, task.contents(round)?, task.exponents_in(round)?);
         let tensors = tensors(task, round, update.tensors)?;
@@ -191,7 +202,7 @@ impl Device {
         let (metric, mut rest) = (&mut |_: &[u8]| metrics.next(), rest.iter_mut());
         let append =
             &mut |bytes: &[u8]| bytes.iter().zip(&mut rest).for_each(|(from, to)| *to = *from);
-        let seeds = Vec::from_iter(draft.vector_seeds());
+        let seeds = Masks::of(cipher, draft.vector_seeds());
         match shape.packing() {
             None => {
                 draft.trailer(metric, append)?;
@@ -203,7 +214,7 @@ impl Device {
                     packing.encrypt(&shape.plain_words(&payload[..shape.words_len()]), kernels);
                 // The collector could read these on their way, so they get the aggregator's mask.
                 payload.copy_from_slice(&ciphertexts);
-                seeds[0].add_mask(Ring::Z64, 0, payload);
+                seeds.add_to(Ring::Z64, 0, payload, kernels)?;
             }
         }
         let header = draft.header().concat();

@@ -52,6 +52,7 @@ mod frames;
 mod layout;
 mod leader;
 mod local;
+mod masks;
 pub mod message;
 mod model;
 mod optimizer;

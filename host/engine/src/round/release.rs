@@ -8,6 +8,7 @@ use hushsum_core::keys::DeviceId;
 use hushsum_core::ring::Ring;
 use rand::CryptoRng;
 
+use super::masks::Masks;
 use super::message::{ListHasher, MemberList, Members, SealedShare};
 use super::record::{DeviceRecord, PartialSum, Phase, RoundRecord, Step, TaskRecord, Write};
 use super::seal::{self, Of};
@@ -186,11 +187,11 @@ impl Aggregator {
     ) -> Result<(), Error> {
         let shape = self.task.shape(&round.round)?;
         let mut masks = masks.map(|masks| masks.split_at_mut(shape.vector_len));
-        let mut seeds = Vec::with_capacity(batch.members.len());
+        let mut seeds = Masks::default();
         for member in &batch.members {
             self.admit(round, member, devices(&member.device), |keys| {
                 if let Some((_, scalars)) = &mut masks {
-                    seeds.push(keys.vector_seed());
+                    seeds.push(&keys);
                     if !scalars.is_empty() {
                         keys.scalar_seed().add_mask(Ring::Z64, 0, scalars);
                     }

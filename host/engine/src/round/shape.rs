@@ -3,12 +3,13 @@
 
 use std::ops::Range;
 
-use hushsum_core::mask::{BLOCK, Seed};
+use hushsum_core::mask::BLOCK;
 use hushsum_core::report::{Contents, Geometry, MAX_SEGMENT_SIZE, Section};
 use hushsum_core::ring::Ring;
 use hushsum_core::task::Scales;
 
 use super::Error;
+use super::masks::Masks;
 use super::record::PartialSum;
 use crate::kernel::{Kernels, SecretBytes};
 use crate::mpc::norm::MAX_REPORTS;
@@ -17,7 +18,7 @@ use crate::paillier::{self, Packing, PrivateKey};
 /// The most bytes of vectors that a norm check projects at once, unless one alone has more.
 const PROJECTED_AT_ONCE: usize = 64 << 20;
 
-/// A stretch of up to this many bytes is masked block by block, as a kernel would make a whole tile.
+/// A stretch of up to this many bytes is masked block by block.
 const SHORT_STRETCH: usize = 2 * BLOCK;
 
 /// The sizes of one round's reports, sums and shares. Its *words* are the vector, and in format 1 then the
@@ -147,15 +148,15 @@ impl Shape {
     /// Adds the mask of every seed to the vector.
     pub(super) fn mask(
         &self,
-        seeds: &[Seed],
+        seeds: &Masks,
         words: &mut [u8],
         kernels: &Kernels,
     ) -> Result<(), Error> {
         for (ring, at) in self.stretches.iter().cloned() {
             let (first, stretch) = ((at.start / BLOCK) as u32, &mut words[at]);
             match stretch.len() <= SHORT_STRETCH && self.stretches.len() > 1 {
-                true => seeds.iter().for_each(|seed| seed.add_mask(ring, first, stretch)),
-                false => kernels.mask_from(ring, seeds, first, stretch)?,
+                true => seeds.add_to_few(ring, first, stretch),
+                false => seeds.add_to(ring, first, stretch, kernels)?,
             }
         }
         Ok(())
@@ -233,12 +234,12 @@ impl Shape {
     }
 
     /// The same of the sum of the masks of all `seeds`, without expanding the rest of those.
-    pub(super) fn masks_of_tallies(&self, seeds: &[Seed]) -> Vec<u8> {
+    pub(super) fn masks_of_tallies(&self, seeds: &Masks) -> Vec<u8> {
         let mut tallies = Vec::new();
         for Place { ring, tallies: at, .. } in &self.sections {
             let first = at.start / BLOCK;
             let mut masks = SecretBytes::zeros(at.end - first * BLOCK);
-            seeds.iter().for_each(|seed| seed.add_mask(*ring, first as u32, &mut masks));
+            seeds.add_to_few(*ring, first as u32, &mut masks);
             for word in masks[at.start % BLOCK..].chunks(ring.bytes()) {
                 tallies.extend(word.iter().chain(&[0; 8]).take(8));
             }

@@ -54,12 +54,14 @@ impl Upload {
             return Err(Reply::WrongModel);
         }
         let binding = leader.binding(round, header.nonce);
-        let keys = binding.keys(&device.pair_key, 0);
-        let key = keys.segment_key();
-        Header::verify(start, &key).map_err(|_| Reply::BeginAgain)?;
+        let keys = leader.task.find_cipher(
+            || binding.keys(&device.pair_key, 0),
+            |keys| Header::verify(start, &keys.segment_key()).is_ok(),
+        );
+        let keys = keys.ok_or(Reply::BeginAgain)?;
         let shape = leader.task.shape(&round.round).map_err(|_| Reply::Refused)?;
         let geometry = shape.geometry(header.segment_size).map_err(|_| Reply::Refused)?;
-        Ok(Self { header, geometry, key, own_tag: keys.admission_tag() })
+        Ok(Self { header, geometry, key: keys.segment_key(), own_tag: keys.admission_tag() })
     }
 
     /// Its header.

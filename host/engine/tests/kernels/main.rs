@@ -7,7 +7,7 @@ use std::num::NonZeroUsize;
 use hushsum_core::Bound;
 use hushsum_core::dtype::DType;
 use hushsum_core::encode::{Encoder, Scale};
-use hushsum_core::mask::Seed;
+use hushsum_core::mask::{Cipher, Seed};
 use hushsum_core::report::{Part, SegmentKey};
 use hushsum_core::ring::{Element, Ring};
 use hushsum_engine::kernel::{Backend, Dither, Isa, Kernels, Options, Tally};
@@ -46,18 +46,28 @@ fn bytes(rng: &mut ChaCha8Rng, len: usize) -> Vec<u8> {
 }
 
 fn check_mask(backends: &[Kernels], ring: Ring, seeds: usize, values: usize) {
+    check_mask_from(backends, (Cipher::ChaCha20, 0), ring, seeds, values);
+}
+
+fn check_mask_from(
+    backends: &[Kernels],
+    (cipher, first): (Cipher, u32),
+    ring: Ring,
+    seeds: usize,
+    values: usize,
+) {
     let rng = &mut ChaCha8Rng::seed_from_u64((seeds + values) as u64);
     let seeds: Vec<_> = (0..seeds).map(|_| Seed::random(rng)).collect();
     // One byte in, so that nothing is aligned.
     let start = bytes(rng, 1 + values * ring.bytes());
     let mut expected = start.clone();
-    seeds.iter().for_each(|seed| seed.add_mask(ring, 0, &mut expected[1..]));
+    seeds.iter().for_each(|seed| cipher.add_mask(seed, ring, first, &mut expected[1..]));
     for kernels in backends {
         let mut vector = start.clone();
-        kernels.mask(ring, &seeds, &mut vector[1..]).unwrap();
+        kernels.mask_with(cipher, ring, &seeds, first, &mut vector[1..]).unwrap();
         assert!(
             vector == expected,
-            "{}: {ring:?}, {} seeds of {values}",
+            "{}: {ring:?}, {} seeds of {values} from block {first}",
             name(kernels),
             seeds.len()
         );
@@ -179,6 +189,22 @@ fn cpu_mask_matches_core() {
 }
 
 #[test]
+fn cpu_aes_mask_matches_core() {
+    let backends = cpus();
+    for ring in Ring::ALL {
+        let check = |first, seeds, values| {
+            check_mask_from(&backends, (Cipher::Aes, first), ring, seeds, values)
+        };
+        lengths(1 << 16).for_each(|values| check(0, 3, values));
+        lengths(512).for_each(|seeds| check(0, seeds, 37));
+        check(7, 30, 50_001);
+        // Each start within a run of 256 counters, and a carry into each byte of a counter.
+        (0..=64).for_each(|first| check(first, 2, 2100));
+        [14, 22, 30].into_iter().for_each(|bits| check((1 << bits) - 70, 2, 5000));
+    }
+}
+
+#[test]
 fn cpu_add_matches_core() {
     add_matches(&cpus());
 }
@@ -265,6 +291,8 @@ fn gpu_matmul_matches_core() {
 #[cfg(target_arch = "aarch64")]
 fn cpu_has_neon() {
     assert_eq!(Kernels::default().isa().to_string(), "neon");
+    let has_aes = std::arch::is_aarch64_feature_detected!("aes");
+    assert_eq!(Kernels::default().faster_cipher() == Cipher::Aes, has_aes);
 }
 
 #[test]

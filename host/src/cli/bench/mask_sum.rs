@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
+use hushsum::kernel::{Backend, SecretBytes};
 use hushsum_console::options::{self, KernelArgs};
 use hushsum_console::{Console, count};
-use hushsum_core::mask::Seed;
+use hushsum_core::mask::{Cipher, Seed};
 use hushsum_core::ring::Ring;
 use hushsum_core::wire::Digest;
 use serde_json::{Value, json};
@@ -27,6 +28,9 @@ pub struct Args {
     /// Bits in a word
     #[arg(long, value_name = "BITS", default_value = "32", value_parser = options::ring())]
     ring: Ring,
+    /// What expands the seeds
+    #[arg(long, default_value = "chacha20", value_parser = super::cipher(), ignore_case = true)]
+    cipher: Cipher,
     /// Do the work this many times, and report the median
     #[arg(long, value_name = "K", default_value = "1", value_parser = options::at_least_one())]
     repeat: u32,
@@ -35,7 +39,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
-    let Args { devices, values, ring, repeat, .. } = args;
+    let Args { devices, values, ring, cipher, repeat, .. } = args;
+    let is_on_gpu = args.kernels.options().backend == Backend::Gpu;
+    anyhow::ensure!(
+        cipher == Cipher::ChaCha20 || !is_on_gpu,
+        "the GPU has no AES; use --backend cpu"
+    );
     let vector = u64::from(values) * ring.bytes() as u64;
     super::check_memory(vector + 32 * u64::from(devices))?;
     let bytes = vector.saturating_mul(devices.into());
@@ -52,7 +61,8 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let (mut runs, mut checksum) = (Vec::new(), None);
     for _ in 0..repeat {
         let started = Instant::now();
-        let sum = kernels.mask_sum(ring, &seeds, values)?;
+        let mut sum = SecretBytes::zeros(vector as usize);
+        kernels.mask_with(cipher, ring, &seeds, 0, &mut sum)?;
         runs.push(started.elapsed().as_secs_f64());
         let digest = Digest::of(&sum);
         anyhow::ensure!(*checksum.get_or_insert(digest) == digest, "two runs gave different sums");
@@ -63,9 +73,10 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         super::median(runs.clone()),
         checksum.map(|digest| digest.to_string()).unwrap_or_default(),
     );
+    let name = format!("{cipher:?}").to_lowercase();
     let (rate, (backend, device)) = (bytes as f64 / seconds / 1e9, options::backend_used(&kernels));
     console.say(format_args!(
-        "mask-sum of {}, each {} of {} bits",
+        "mask-sum of {}, each {} of {} bits, with {name}",
         count(devices, "seed"),
         count(values, "word"),
         ring.bits()
@@ -78,6 +89,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         "devices": devices,
         "values": values,
         "ring": ring.bits(),
+        "cipher": name,
         "backend": backend,
         "processor": device,
         "bytes": bytes,

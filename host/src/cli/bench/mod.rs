@@ -5,8 +5,10 @@ mod matmul;
 mod round;
 mod service;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hushsum::round::Plan;
 use hushsum_console::Console;
+use hushsum_core::mask::Cipher;
 use serde_json::Value;
 
 /// Measure this machine
@@ -63,4 +65,9 @@ fn plan(devices: u32, is_following: bool) -> Plan {
         max_weight: is_following.then_some(1),
         ..Plan::new(devices, devices)
     }
+}
+
+fn cipher() -> impl TypedValueParser<Value = Cipher> {
+    PossibleValuesParser::new(["aes", "chacha20"])
+        .map(|name| if name.eq_ignore_ascii_case("aes") { Cipher::Aes } else { Cipher::ChaCha20 })
 }

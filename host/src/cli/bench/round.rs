@@ -9,6 +9,7 @@ use hushsum::tensor::{Tensor, Tensors};
 use hushsum::workflow::Servers;
 use hushsum_console::options::{self, KernelArgs, SchemeArgs};
 use hushsum_console::{Console, count, explain};
+use hushsum_core::mask::Cipher;
 use hushsum_core::report::Reply;
 use hushsum_core::ring::Ring;
 use hushsum_core::wire::Digest;
@@ -48,6 +49,9 @@ pub struct Args {
     /// Have the scale follow the update, with weights, as in a default task
     #[arg(long, conflicts_with = "checked")]
     following: bool,
+    /// The devices' cipher; aes needs --following [default: the faster that the task allows]
+    #[arg(long, value_parser = super::cipher(), ignore_case = true)]
+    cipher: Option<Cipher>,
     #[command(flatten)]
     kernels: KernelArgs,
 }
@@ -100,7 +104,10 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
     let mut stages = Stages::default();
     let progress = console.progress("enrolling", devices.into());
     let enrolled = progress.wrap_iter(0..devices).map(|_| stages.enroll.on(|| fleet.enroll()));
-    let enrolled = enrolled.collect::<Result<Vec<_>, _>>()?;
+    let mut enrolled = enrolled.collect::<Result<Vec<_>, _>>()?;
+    if let Some(cipher) = args.cipher {
+        enrolled = enrolled.into_iter().map(|device| device.with_cipher(cipher)).collect();
+    }
     drop(progress);
 
     let model = Digest::of(&[]);

@@ -27,13 +27,7 @@ impl Kernel for Add<'_> {
         for (sum, addend) in (&mut sums).zip(&mut addends) {
             V::prefetch::<PAGE>(sum);
             V::prefetch::<PAGE>(addend);
-            let (a, b) = (V::load(sum), V::load(addend));
-            let total = match ring {
-                Ring::Z16 => a.add16(b),
-                Ring::Z32 => a.add32(b),
-                Ring::Z64 => a.add64(b),
-            };
-            total.store(sum);
+            V::load(sum).add_in(ring, V::load(addend)).store(sum);
         }
         ring.add(sums.into_remainder(), addends.remainder());
     }

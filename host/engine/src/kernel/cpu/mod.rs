@@ -1,6 +1,7 @@
 //! The kernels on the CPU: this file cuts the work for the cores, and the others do a piece.
 
 mod add;
+mod aes;
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code, reason = "SIMD intrinsics")]
 mod avx2;
@@ -29,7 +30,7 @@ use std::num::NonZeroUsize;
 use std::sync::OnceLock;
 
 use hushsum_core::encode::Encoder;
-use hushsum_core::mask::{BLOCK, Seed};
+use hushsum_core::mask::{BLOCK, Cipher, Seed};
 use hushsum_core::report::{Part, SegmentKey, Tag};
 use hushsum_core::ring::Ring;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
@@ -144,7 +145,7 @@ impl Cpu {
     /// `progress` hears of the bytes of mask that each job expanded.
     pub fn mask(
         &self,
-        ring: Ring,
+        (cipher, ring): (Cipher, Ring),
         seeds: &[Seed],
         first_block: u32,
         vector: &mut [u8],
@@ -153,15 +154,16 @@ impl Cpu {
         let bytes = vector.len().saturating_mul(seeds.len());
         let run = |seeds: &[Seed], first_block, vector: &mut [u8]| {
             for seeds in seeds.chunks(PASS_SEEDS) {
-                self.isa.run(Mask { ring, seeds, first_block, vector });
+                self.isa.mask(cipher, Mask { ring, seeds, first_block, vector });
                 progress((seeds.len() * vector.len()) as u64);
             }
         };
         // Several jobs for each thread, so that all finish at about the same time.
         let wanted = 8 * self.threads;
-        if vector.len() >= wanted * MAX_TILE || seeds.len() < wanted {
-            let part =
-                (vector.len() / wanted).next_multiple_of(MAX_TILE).clamp(MAX_TILE, JOB_BYTES);
+        // AES has a key to expand and a run to prepare, for each seed in each part.
+        let least = if cipher == Cipher::ChaCha20 { MAX_TILE } else { 4 * aes::RUN };
+        if vector.len() >= wanted * least || seeds.len() < wanted {
+            let part = (vector.len() / wanted).next_multiple_of(least).clamp(least, JOB_BYTES);
             let parts = vector.chunks_mut(part).zip((first_block..).step_by(part / BLOCK));
             self.map(bytes, parts, |(part, first_block)| run(seeds, first_block, part));
         } else {
@@ -169,7 +171,11 @@ impl Cpu {
             let (len, total) = (vector.len(), Mutex::new(vector));
             self.map(bytes, seeds.chunks(seeds.len().div_ceil(wanted)), |seeds| {
                 let mut sum = SecretBytes::zeros(len);
-                run(seeds, first_block, &mut sum);
+                for (part, first_block) in
+                    sum.chunks_mut(JOB_BYTES).zip((first_block..).step_by(JOB_BYTES / BLOCK))
+                {
+                    run(seeds, first_block, part);
+                }
                 let sum_so_far = &mut total.lock();
                 self.isa.run(Add { ring, sum: sum_so_far, addend: &sum });
             });

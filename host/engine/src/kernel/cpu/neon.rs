@@ -2,6 +2,8 @@
 
 use std::arch::aarch64::*;
 
+use super::aes::AesVector;
+use super::mask::Mask;
 use super::simd::{Kernel, Vector, WideVector, intrinsics};
 
 pub fn detected() -> bool {
@@ -13,8 +15,27 @@ pub fn run<K: Kernel>(kernel: K) -> K::Output {
     kernel.simd::<Neon>()
 }
 
+#[target_feature(enable = "neon,aes")]
+pub fn aes(work: Mask<'_>) {
+    work.aes::<Neon>();
+}
+
 #[derive(Clone, Copy)]
 struct Neon(uint64x2_t);
+
+/// Arm adds the key before a round, and LLVM moves each `xor` below into the next instruction.
+impl AesVector for Neon {
+    intrinsics! {
+        fn splat_state(state: [u8; 16]) -> Self { Self(vreinterpretq_u64_u8(vld1q_u8(state.as_ptr()))) }
+        fn round(self, key: Self) -> Self {
+            let mixed = vaesmcq_u8(vaeseq_u8(vreinterpretq_u8_u64(self.0), vdupq_n_u8(0)));
+            Self(vreinterpretq_u64_u8(veorq_u8(mixed, vreinterpretq_u8_u64(key.0))))
+        }
+        fn last_round(self, key: Self) -> Self {
+            Self(vreinterpretq_u64_u8(vaeseq_u8(vreinterpretq_u8_u64(self.0), vdupq_n_u8(0)))).xor(key)
+        }
+    }
+}
 
 impl Neon {
     intrinsics! {

@@ -3,6 +3,8 @@
 //! Every method is inlined into the `run` function of its instruction set, which enables the
 //! target features. Closures do not inherit those features, so kernels use plain loops.
 
+use hushsum_core::ring::Ring;
+
 /// The most bytes in a vector.
 pub const MAX_BYTES: usize = 64;
 
@@ -28,6 +30,15 @@ pub trait Vector: Copy {
     fn zip32(self, other: Self) -> [Self; 2];
     /// `[a0, b0, a1, b1, ..]` in 64-bit lanes, across two vectors.
     fn zip64(self, other: Self) -> [Self; 2];
+
+    #[inline(always)]
+    fn add_in(self, ring: Ring, other: Self) -> Self {
+        match ring {
+            Ring::Z16 => self.add16(other),
+            Ring::Z32 => self.add32(other),
+            Ring::Z64 => self.add64(other),
+        }
+    }
 }
 
 /// A vector that also has branch-free arithmetic on 64-bit lanes.
@@ -106,7 +117,7 @@ macro_rules! intrinsics {
         #[inline(always)]
         fn $name $(<$(const $generic: $kind),*>)? ($($params)*) $(-> $output)? {
             // SAFETY: the vector type is private to a module that hands it to a kernel only in
-            // `run`, whose caller has detected the CPU features. Each load and store is within a
+            // functions whose callers have detected the CPU features. Each load and store is within a
             // slice cut to its length and needs no alignment, and a prefetch cannot fault.
             unsafe { $body }
         }

@@ -1,9 +1,11 @@
-//! 128-bit vectors on x86-64 without AVX2. They serve ChaCha20; the other kernels are the portable
-//! ones.
+//! 128-bit vectors on x86-64 without AVX2. They serve ChaCha20 and AES; the other kernels are the
+//! portable ones.
 
 use std::arch::asm;
 use std::arch::x86_64::*;
 
+use super::aes::AesVector;
+use super::mask::Mask;
 use super::simd::{Kernel, Vector, intrinsics};
 
 pub fn detected() -> bool {
@@ -15,8 +17,27 @@ pub fn run<K: Kernel>(kernel: K) -> K::Output {
     kernel.basic_simd::<Ssse3>()
 }
 
+#[target_feature(enable = "ssse3,aes")]
+pub fn aes(work: Mask<'_>) {
+    work.aes::<Ssse3>();
+}
+
+/// For a CPU with wider vectors, whose AES takes only these.
+#[target_feature(enable = "avx2,aes")]
+pub fn aes_with_avx(work: Mask<'_>) {
+    work.aes::<Ssse3>();
+}
+
 #[derive(Clone, Copy)]
 struct Ssse3(__m128i);
+
+impl AesVector for Ssse3 {
+    intrinsics! {
+        fn splat_state(state: [u8; 16]) -> Self { Self(_mm_loadu_si128(state.as_ptr().cast())) }
+        fn round(self, key: Self) -> Self { Self(_mm_aesenc_si128(self.0, key.0)) }
+        fn last_round(self, key: Self) -> Self { Self(_mm_aesenclast_si128(self.0, key.0)) }
+    }
+}
 
 impl Vector for Ssse3 {
     const BYTES: usize = 16;

@@ -5,7 +5,7 @@ use std::time::Instant;
 use hushsum_core::Bound;
 use hushsum_core::dtype::DType;
 use hushsum_core::encode::{Encoder, Scale};
-use hushsum_core::mask::Seed;
+use hushsum_core::mask::{Cipher, Seed};
 use hushsum_core::ring::Ring;
 use ndarray::Array2;
 
@@ -58,12 +58,12 @@ impl Gpu {
             (Cpu::new(None, 1.try_into().ok()), [1, 2].map(|byte| Seed::from_bytes([byte; 32])));
         let mut noise = Array2::<u64>::zeros((20, 20));
         let bytes: &mut [u8] = bytemuck::cast_slice_mut(noise.as_slice_mut().expect("it is new"));
-        cpu.mask(Ring::Z64, &seeds, 0, bytes, &|_| ());
+        cpu.mask((Cipher::ChaCha20, Ring::Z64), &seeds, 0, bytes, &|_| ());
         let bytes = bytes.to_vec();
         for ring in [Ring::Z16, Ring::Z32, Ring::Z64] {
             let (mut got, mut right) = (bytes.clone(), bytes.clone());
             self.mask(ring, &seeds, 5, &mut got, &|_| ())?;
-            cpu.mask(ring, &seeds, 5, &mut right, &|_| ());
+            cpu.mask((Cipher::ChaCha20, ring), &seeds, 5, &mut right, &|_| ());
             agree(got == right, "a mask")?;
             self.add(ring, &mut got, &bytes)?;
             cpu.add(ring, &mut right, &[&bytes]);

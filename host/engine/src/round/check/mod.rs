@@ -9,7 +9,7 @@ mod lead;
 use std::sync::Arc;
 
 use hushsum_core::keys::DeviceId;
-use hushsum_core::mask::Seed;
+use hushsum_core::mask::{Cipher, Seed};
 use hushsum_core::report::Nonce;
 use hushsum_core::ring::Ring;
 use hushsum_core::wire::Digest;
@@ -57,7 +57,7 @@ struct Batch<'a> {
     shape: Arc<Shape>,
     matrix: Seed,
     devices: Vec<DeviceId>,
-    masks: Vec<Seed>,
+    masks: Vec<(Cipher, Seed)>,
 }
 
 impl<'a> Batch<'a> {
@@ -80,7 +80,9 @@ impl<'a> Batch<'a> {
             return Err(Error::BadList);
         }
         let masks = batch.members.iter().map(|member| {
-            aggregator.admit(round, member, devices(&member.device), |keys| keys.vector_seed())
+            aggregator.admit(round, member, devices(&member.device), |keys| {
+                (keys.cipher(), keys.vector_seed())
+            })
         });
         let masks = masks.collect::<Result<_, _>>()?;
         Ok(Self {
@@ -113,7 +115,7 @@ impl<'a> Batch<'a> {
         {
             // These are minus the shares, since masks can only be added.
             let mut negated = SecretBytes::zeros(masks.len() * len);
-            for (share, mask) in negated.chunks_mut(len).zip(masks) {
+            for (share, (cipher, seed)) in negated.chunks_mut(len).zip(masks) {
                 let mut words = share.as_chunks_mut().0;
                 for piece in vectors.next().into_iter().flatten() {
                     let part;
@@ -122,7 +124,7 @@ impl<'a> Batch<'a> {
                         *word = u32::from_le_bytes(masked).wrapping_neg().to_le_bytes();
                     }
                 }
-                kernels.mask(Ring::Z32, std::slice::from_ref(mask), share)?;
+                kernels.mask_with(*cipher, Ring::Z32, std::slice::from_ref(seed), 0, share)?;
             }
             projections.copy_from_slice(
                 &kernels.project(&self.matrix, &Vec::from_iter(negated.chunks(len)))?,

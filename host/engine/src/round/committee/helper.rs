@@ -2,7 +2,7 @@
 
 use hkdf::Hkdf;
 use hushsum_core::keys::{DeviceId, PublicKey, SecretKey};
-use hushsum_core::mask::Seed;
+
 use hushsum_core::report::{Binding, Nonce, Tag};
 use hushsum_core::wire::Digest;
 use rand::RngExt;
@@ -13,6 +13,7 @@ use zeroize::{Zeroize, ZeroizeOnDrop, Zeroizing};
 use super::messages::{Closing, Key};
 use super::{HELPERS, ROUNDS_IN_A_TURN, keys_of};
 use crate::kernel::{Kernels, SecretBytes};
+use crate::round::masks::Masks;
 use crate::round::message::ListHasher;
 use crate::round::{Error, Round, Task};
 use crate::{Result, bail, ensure};
@@ -106,7 +107,7 @@ impl Helper {
             _ => false,
         };
 
-        let mut seeds = Vec::new();
+        let mut seeds = Masks::default();
         for ((key, secret), is_wanted) in
             keys_of(*seat).into_iter().zip(*secrets).zip(closing.wanted)
         {
@@ -117,13 +118,12 @@ impl Helper {
                 "the task is another committee's"
             );
             for member in closing.members.iter().filter(|_| is_wanted) {
-                seeds.push(seed(
+                admit(
                     (&task, &round),
                     (1 + key, &secret),
-                    member.key,
-                    member.nonce,
-                    member.tags[key],
-                )?);
+                    (member.key, member.nonce, member.tags[key]),
+                    &mut seeds,
+                )?;
             }
         }
         let shape = task.shape(&round)?;
@@ -141,18 +141,20 @@ impl Helper {
     }
 }
 
-/// The seed of the mask that a node has made for this aggregator, if its `tag` is right.
-pub fn seed(
+/// Adds to `seeds` the mask that a node has made for this aggregator, if its `tag` is right.
+pub(super) fn admit(
     (task, round): (&Task, &Round),
     (index, secret): (usize, &SecretKey),
-    node: Key,
-    nonce: Nonce,
-    tag: Tag,
-) -> Result<Seed> {
+    (node, nonce, tag): (Key, Nonce, Tag),
+    seeds: &mut Masks,
+) -> Result<()> {
     let (node, binding) =
         (PublicKey(node), Binding { task: task.digest(), round: round.digest(), nonce });
     let pair_key = secret.pair_with_device(&node)?;
-    let keys = binding.keys(&pair_key, index as u8);
-    keys.admission_tag().verify(&tag.0).map_err(|_| Error::NotAdmitted(DeviceId::of(&node)))?;
-    Ok(keys.vector_seed())
+    let keys = task.find_cipher(
+        || binding.keys(&pair_key, index as u8),
+        |keys| keys.admission_tag().verify(&tag.0).is_ok(),
+    );
+    seeds.push(&keys.ok_or(Error::NotAdmitted(DeviceId::of(&node)))?);
+    Ok(())
 }

@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hushsum_core::keys::{DeviceId, PublicKey, SecretKey};
-use hushsum_core::mask::Seed;
+
 use hushsum_core::ring::Ring;
 
 use super::Exchange;
-use super::helper::seed;
+use super::helper::admit;
 use super::helpers::Helpers;
 use super::messages::{Closing, Key, Member, Offer};
 use crate::Result;
 use crate::kernel::{Kernels, SecretBytes};
 use crate::round::leader::payload;
+use crate::round::masks::Masks;
 use crate::round::record::{DeviceRecord, Phase, RoundRecord};
 use crate::round::{Aggregate, Aggregator, Fit, Round, Shape, Task, Upload};
 
@@ -25,7 +26,7 @@ pub struct MaskedSum<'a> {
     words: SecretBytes,
     members: BTreeMap<DeviceId, Member>,
     /// Of the leader's own masks.
-    seeds: Vec<Seed>,
+    seeds: Masks,
     /// The senders, as the transport knows them.
     pub nodes: Vec<u64>,
 }
@@ -44,7 +45,7 @@ impl<'a> MaskedSum<'a> {
             shape,
             kernels,
             members: BTreeMap::new(),
-            seeds: Vec::new(),
+            seeds: Masks::default(),
             nodes: Vec::new(),
         })
     }
@@ -69,13 +70,12 @@ impl<'a> MaskedSum<'a> {
             &payload(&self.shape, &record, &bytes)?.0,
             self.kernels,
         )?;
-        self.seeds.push(seed(
+        admit(
             (task, &self.record.round),
             (0, own),
-            key,
-            record.nonce,
-            record.tags[0],
-        )?);
+            (key, record.nonce, record.tags[0]),
+            &mut self.seeds,
+        )?;
         self.members.insert(
             id,
             Member { key, nonce: record.nonce, tags: [1, 2, 3].map(|at| record.tags[at]) },

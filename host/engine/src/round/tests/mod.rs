@@ -2,6 +2,7 @@
 //! a replay, a 0 a lost report, and noise a disagreement between the aggregators.
 
 mod check;
+mod ciphers;
 mod closing;
 mod device;
 mod frames;

@@ -5,6 +5,8 @@ pub mod narrow;
 use std::arch::asm;
 use std::arch::x86_64::*;
 
+use super::aes::AesVector;
+use super::mask::Mask;
 use super::simd::{Kernel, Vector, WideVector, intrinsics};
 use super::ssse3::rotation;
 
@@ -17,8 +19,21 @@ pub fn run<K: Kernel>(kernel: K) -> K::Output {
     kernel.simd::<Avx2>()
 }
 
+#[target_feature(enable = "avx2,aes,vaes")]
+pub fn aes(work: Mask<'_>) {
+    work.aes::<Avx2>();
+}
+
 #[derive(Clone, Copy)]
 struct Avx2(__m256i);
+
+impl AesVector for Avx2 {
+    intrinsics! {
+        fn splat_state(state: [u8; 16]) -> Self { Self(_mm256_broadcastsi128_si256(bytemuck::must_cast(state))) }
+        fn round(self, key: Self) -> Self { Self(_mm256_aesenc_epi128(self.0, key.0)) }
+        fn last_round(self, key: Self) -> Self { Self(_mm256_aesenclast_epi128(self.0, key.0)) }
+    }
+}
 
 impl Avx2 {
     intrinsics! {

@@ -8,6 +8,8 @@ pub mod zen;
 use std::arch::asm;
 use std::arch::x86_64::*;
 
+use super::aes::AesVector;
+use super::mask::Mask;
 use super::simd::{Kernel, Vector, WideVector, intrinsics};
 
 pub fn detected() -> bool {
@@ -19,8 +21,21 @@ pub fn run<K: Kernel>(kernel: K) -> K::Output {
     kernel.simd::<Avx512>()
 }
 
+#[target_feature(enable = "avx512f,avx512bw,aes,vaes")]
+pub fn aes(work: Mask<'_>) {
+    work.aes::<Avx512>();
+}
+
 #[derive(Clone, Copy)]
 struct Avx512(__m512i);
+
+impl AesVector for Avx512 {
+    intrinsics! {
+        fn splat_state(state: [u8; 16]) -> Self { Self(_mm512_broadcast_i32x4(bytemuck::must_cast(state))) }
+        fn round(self, key: Self) -> Self { Self(_mm512_aesenc_epi128(self.0, key.0)) }
+        fn last_round(self, key: Self) -> Self { Self(_mm512_aesenclast_epi128(self.0, key.0)) }
+    }
+}
 
 impl Vector for Avx512 {
     const BYTES: usize = 64;
