@@ -1,12 +1,14 @@
 //! A PC's report against a microcontroller's.
 
 use hushsum_core::encode::Rounding;
+use hushsum_core::mask::Cipher;
 use hushsum_core::report::{Draft, Report as Streaming};
 use hushsum_core::ring::Ring;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
+use crate::kernel::{Isa, Options};
 
 #[test]
 fn the_bulk_kernels_and_the_streaming_core_send_the_same_bytes() {
@@ -133,5 +135,41 @@ fn they_scale_alike_and_never_pass_the_norm_bound() {
             sent <= limit && lost.abs() < 3.0 * (len as f64).sqrt() + 8.0 + 1e-4 * limit,
             "case {case}"
         );
+    }
+}
+
+/// The portable kernels use the encoder of `core`.
+#[test]
+fn every_instruction_set_weights_values_alike_at_a_scale_that_follows() {
+    let rng = &mut ChaCha8Rng::seed_from_u64(3);
+    let tensors =
+        |values: &[f32]| Tensors::from([("a".into(), Tensor::new(&[999], values).unwrap())]);
+    let plan = Plan { self_scaling: true, max_weight: Some(u32::MAX), ..Plan::new(1, 4) };
+    let layout = Layout::of(&tensors(&[0.0; 999])).unwrap();
+    let mut fleet = Simulation::new(layout, &plan, 2, Kernels::default()).unwrap();
+    let device = fleet.enroll().unwrap().with_cipher(Cipher::ChaCha20);
+    let all = Vec::from_iter(
+        Isa::available()
+            .map(|isa| Kernels::new(Options { isa: Some(isa), ..Options::default() }).unwrap()),
+    );
+    for case in 0..400 {
+        // Every exponent, so that some values are over the limit; short mantissas make ties.
+        let mut value = || {
+            let bits = rng.random::<u32>() & u32::MAX << rng.random_range(0..24);
+            Some(f32::from_bits(bits)).filter(|value| value.is_finite()).unwrap_or(0.0)
+        };
+        let tensors = tensors(&[(); 999].map(|()| value()));
+        let weight =
+            [rng.random(), 1 << 31, 3 << 30, u32::MAX][case % 4] >> rng.random_range(0..32);
+        let update = Update::new(MODEL, &tensors).weighted(weight.max(1));
+        let round = fleet.training().round(1, MODEL, rng.random(), &[]).unwrap();
+        let mut reports = all.iter().map(|kernels| {
+            device
+                .report(fleet.task(), &round, &update, kernels, &mut ChaCha8Rng::seed_from_u64(0))
+                .unwrap()
+                .bytes
+        });
+        let portable = reports.next_back().unwrap();
+        assert!(reports.all(|report| report == portable), "case {case}");
     }
 }
