@@ -11,8 +11,9 @@ from typing import Any
 
 from measure import HEADING, output, row
 
-# OpenSSL's switches that hide AVX-512, and then AVX2 as well, to match `--isa`.
-OPENSSL_MASKS = {"avx2": ":~0x80010000", "ssse3": ":~0x80010020"}
+# OpenSSL's switches that hide AVX-512, then VAES, and then AVX2 as well, to match `--isa`.
+OPENSSL_MASKS = {"avx2vaes": ":~0x80010000", "avx2": ":~0x20080010000", "ssse3": ":~0x20080010020"}
+OPENSSL_CIPHERS = {"aes": "aes-256-ctr", "chacha20": "chacha20"}
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,10 @@ FULL = Scale(turns=9, seeds=1000, devices=100, values=1_000_000, side=4096)
 QUICK = Scale(turns=1, seeds=50, devices=5, values=100_000, side=200)
 
 
-def openssl_gb_per_s(isa: str) -> float:
+def openssl_gb_per_s(isa: str, cipher: str) -> float:
     mask = {"OPENSSL_ia32cap": OPENSSL_MASKS[isa]} if isa in OPENSSL_MASKS else {}
-    speed = ["openssl", "speed", "-mr", "-elapsed", "-seconds=1", "-bytes=16384", "-evp=chacha20"]
+    speed = ["openssl", "speed", "-mr", "-elapsed", "-seconds=1", "-bytes=16384"]
+    speed.append(f"-evp={OPENSSL_CIPHERS[cipher]}")
     result = next(line for line in output(speed, **mask).splitlines() if line.startswith("+F:"))
     return float(result.rsplit(":", 1)[1]) / 1e9
 
@@ -67,21 +69,21 @@ class Comparison:
     def in_turn(self, label: str, ours: Callable[[], float], peer: Callable[[], float]) -> None:
         row(label, "GB/s", [(ours(), peer()) for _ in range(self.scale.turns)])
 
-    def one_core(self, isa: str) -> None:
+    def one_core(self, isa: str, cipher: str) -> None:
         self.in_turn(
-            f"mask-sum, one core, `{isa}`; OpenSSL's keystream",
-            lambda: self.rate("--threads", 1, "--isa", isa),
-            lambda: openssl_gb_per_s(isa),
+            f"mask-sum, one core, `{isa}`, {cipher}; OpenSSL's keystream",
+            lambda: self.rate("--threads", 1, "--isa", isa, "--cipher", cipher),
+            lambda: openssl_gb_per_s(isa, cipher),
         )
 
     def run(self) -> None:
         print(HEADING)
         fastest = self.round()["processor"].split(",")[0]
-        fastest = "avx512" if fastest.startswith("avx512") else fastest
-        x86 = ["avx512", "avx2", "ssse3"]
-        isas = x86[x86.index(fastest) :] if fastest in x86 else [fastest]
-        for isa in isas:
-            self.one_core(isa)
+        older = ["avx2", "ssse3"] if fastest.startswith("avx") else []
+        isas = list(dict.fromkeys([fastest, *older]))
+        for cipher in OPENSSL_CIPHERS:
+            for isa in isas:
+                self.one_core(isa, cipher)
         for peer, peer_rate in [
             ("one thread", lambda: self.rate("--threads", 1)),
             ("two separate processes", self.rate_of_two_processes),
@@ -89,9 +91,14 @@ class Comparison:
             label = f"mask-sum, two threads; {peer}"
             self.in_turn(label, lambda: self.rate("--threads", 2), peer_rate)
 
-        settings = {"one thread": ["--threads", "1"], "all cores": []}
+        usual = ["--following", "--threads", "1"]
+        settings = {
+            "one thread": usual,
+            "all cores": ["--following"],
+            "one thread, chacha20": [*usual, "--cipher", "chacha20"],
+        }
         if "avx2" in isas[1:]:
-            settings["one thread, `avx2`"] = ["--threads", "1", "--isa", "avx2"]
+            settings["one thread, `avx2`"] = [*usual, "--isa", "avx2"]
         turns = [
             ({name: self.round(*options) for name, options in settings.items()}, self.flower())
             for _ in range(self.scale.turns)
@@ -123,7 +130,7 @@ class Comparison:
         print(HEADING)
         devices, values = self.scale.devices, self.scale.values
         for size in (devices, values), (100 * devices, values // 100):
-            turns = in_turn("round", *size, "--backend", "cpu", "--threads", 1)
+            turns = in_turn("round", *size, "--backend=cpu", "--threads=1", "--cipher=chacha20")
             for role in "servers", "device":
                 key, label = f"{role}_cpu_seconds", f"{role}, {size[0]:,} reports of {size[1]:,}"
                 row(label, "ms", [(1e3 * ours[key], 1e3 * peer[key]) for ours, peer in turns])
@@ -145,7 +152,7 @@ class Comparison:
                 sys.exit("the GPU and the CPU disagree")
             for result in (gpu, cpu):
                 rates = {name: rate for name, rate in result.items() if name.endswith("_per_s")}
-                print(f"{work[0]} on {result['device']}: {rates}")
+                print(f"{work[0]} on {result['processor']}: {rates}")
 
 
 def main() -> None:
