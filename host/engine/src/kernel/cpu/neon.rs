@@ -23,18 +23,21 @@ pub fn aes(work: Mask<'_>) {
 #[derive(Clone, Copy)]
 struct Neon(uint64x2_t);
 
-/// Arm adds the key before a round, and LLVM moves each `xor` below into the next instruction.
 impl AesVector for Neon {
     intrinsics! {
         fn splat_state(state: [u8; 16]) -> Self { Self(vreinterpretq_u64_u8(vld1q_u8(state.as_ptr()))) }
-        fn round(self, key: Self) -> Self {
-            let mixed = vaesmcq_u8(vaeseq_u8(vreinterpretq_u8_u64(self.0), vdupq_n_u8(0)));
-            Self(vreinterpretq_u64_u8(veorq_u8(mixed, vreinterpretq_u8_u64(key.0))))
-        }
-        fn last_round(self, key: Self) -> Self {
-            Self(vreinterpretq_u64_u8(vaeseq_u8(vreinterpretq_u8_u64(self.0), vdupq_n_u8(0)))).xor(key)
-        }
+        fn round(self, key: Self) -> Self { Self(aes_round::<true>(self.0, key.0)) }
+        fn last_round(self, key: Self) -> Self { Self(aes_round::<false>(self.0, key.0)) }
     }
+}
+
+/// Arm adds the key before a round, so LLVM can move this `xor` into the next round's instruction.
+#[inline]
+#[target_feature(enable = "neon,aes")]
+fn aes_round<const MIXES: bool>(state: uint64x2_t, key: uint64x2_t) -> uint64x2_t {
+    let state = vaeseq_u8(vreinterpretq_u8_u64(state), vdupq_n_u8(0));
+    let state = if MIXES { vaesmcq_u8(state) } else { state };
+    vreinterpretq_u64_u8(veorq_u8(state, vreinterpretq_u8_u64(key)))
 }
 
 impl Neon {
