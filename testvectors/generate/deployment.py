@@ -87,6 +87,8 @@ class Deployment:
     modulus: int | None = None
     # With scales, the task is of format 2.
     scales: str | None = None
+    # With bits, its reports are compact.
+    bits: int | None = None
     # Its safeguards, as their bytes.
     safeguards: bytes | None = None
     # Fields of the task that are given as their bytes, in place of the above.
@@ -113,6 +115,8 @@ class Deployment:
             extensions += extension(2, 0, number_bytes(self.modulus))
         if self.scales:
             extensions += extension(5, 1, u8(SCALES.index(self.scales)))
+        if self.bits is not None:
+            extensions += extension(7, 1, u8(self.bits))
         fields = {
             "salt": draw("salt", 16),
             "scheme": u8(self.modulus is not None),

@@ -52,16 +52,17 @@ def add_cases(suite: Suite) -> None:
 
 def require_enough_bits(deployment: Deployment, count: int, tallies: Vector) -> None:
     """No collector may find a section too small, and at most one has another misfit."""
-    remaining, misfits = iter(tallies), 0
-    for section in deployment.context.contents.sections:
-        ring = section.ring
+    context, remaining, misfits = deployment.context, iter(tallies), 0
+    for section in context.contents.sections:
+        ring, compaction = section.ring, context.compaction_of(section)
         sums = [next(remaining) % ring.modulus for _ in range(section.tallies)]
         if section.encoding != "following":
             continue
-        if Tallies(*sums).misfit(ring, count):
+        if Tallies(*sums).misfit(ring, count, compaction.room(count) if compaction else 0):
             misfits += 1
         elif any(sums) and not section.integers:
-            assert Tallies(*sums).reach(ring) >= 2 ** (ring.bits - 10), (section, sums)
+            least = 2**29 if compaction else 2 ** (ring.bits - 10)
+            assert Tallies(*sums).reach(ring) >= least, (section, sums)
     assert misfits <= 1 and count <= 64
 
 

@@ -1,6 +1,7 @@
 """What every role knows of a round, and the words that it sums: the vector, then the scalars."""
 
 from .ciphers import MaskCipher
+from .compact import Compaction, Payload
 from .keys import ReportKeys
 from .layout import Layout
 from .paillier import PublicKey
@@ -9,7 +10,7 @@ from .primitives import chacha20
 from .refusal import RefusalError
 from .ring import Vector
 from .round import Round
-from .sections import Contents
+from .sections import Contents, Section
 from .task import Task
 
 
@@ -39,7 +40,7 @@ class Context:
 
     @property
     def share_size(self) -> int:
-        """The bytes of a share, and of a report's content before any admission tags."""
+        """The bytes of a share, and of a whole report's content before any admission tags."""
         # Under Paillier, the copies of the tallies have ciphertexts of their own.
         copies = self.tallies_size if self.key else 0
         return copies + self.size_in_share(self.words_size)
@@ -53,6 +54,24 @@ class Context:
         if self.key is None:
             return size
         return -(-size // self.key.piece_size) * self.key.ciphertext_size
+
+    def compaction_of(self, section: Section) -> Compaction | None:
+        """None if its values travel whole. Those of a noisy sum count as trained."""
+        return self.task.compaction if section.role == "trained" else None
+
+    @property
+    def payload(self) -> Payload | None:
+        """None unless the task has compact reports."""
+        if self.task.compaction is None:
+            return None
+        cut = [each for each in self.placement.sections if self.compaction_of(each.section)]
+        compact = {at for placed in cut for at in placed.values}
+        return Payload(self.task.compaction, self.placement.rings, compact)
+
+    @property
+    def sent_size(self) -> int:
+        """The bytes of a report's content before any admission tags."""
+        return self.payload.size if self.payload else self.share_size
 
     def pack(self, words: Vector) -> bytes:
         return self.placement.pack(words)

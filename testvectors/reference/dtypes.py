@@ -54,10 +54,13 @@ class Float:
         return self.sign_bit - self.smallest_normal
 
     @property
+    def bias(self) -> int:
+        return (1 << (self.width - self.fraction_bits - 2)) - 1
+
+    @property
     def lowest_exponent(self) -> int:
         """The smallest subnormal is 2 to this power."""
-        bias = (1 << (self.width - self.fraction_bits - 2)) - 1
-        return 1 - bias - self.fraction_bits
+        return 1 - self.bias - self.fraction_bits
 
     def is_finite(self, bits: int) -> bool:
         return bits % self.sign_bit < self.infinity

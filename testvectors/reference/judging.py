@@ -5,6 +5,7 @@ from math import isqrt
 
 from .context import Context
 from .peaks import Tallies
+from .placement import Placed
 from .refusal import require
 from .ring import RING_64, Vector
 from .safeguards import Safeguards
@@ -27,7 +28,9 @@ def judge(context: Context, count: int, tallies: Vector) -> Judgement:
         if section.encoding == "stated":
             clipped = max(clipped, min(count, *sums))
         elif section.encoding == "following":
-            misfit = Tallies(*sums).misfit(section.ring, count)
+            compaction = context.compaction_of(section)
+            room = compaction.room(count) if compaction else 0
+            misfit = Tallies(*sums).misfit(section.ring, count, room)
             require(not section.integers or misfit in (None, "false"), "integer-overflow")
             first = first or misfit
     return Judgement(first, clipped)
@@ -40,6 +43,23 @@ def stated_reach(context: Context, count: int) -> int:
     return count * each + isqrt(100 * safeguards.sigma**2 * len(task.aggregators))
 
 
+def following_reach(placed: Placed, words: Vector) -> int:
+    ring = placed.section.ring
+    return Tallies(*(words[at] % ring.modulus for at in placed.tallies)).reach(ring)
+
+
+def without_bare_errors(context: Context, words: Vector) -> Vector:
+    """The sum, with zeros in each compact section whose tallies say that it has no other value."""
+    bare = {
+        at
+        for placed in context.placement.sections
+        if placed.section.encoding == "following" and context.compaction_of(placed.section)
+        if following_reach(placed, words) == 0
+        for at in placed.values
+    }
+    return [0 if at in bare else word for at, word in enumerate(words)]
+
+
 def check_sum(context: Context, count: int, words: Vector) -> None:
     """Refuses `words` that so many devices could not have sent, or that did not fit."""
     contents, placement = context.contents, context.placement
@@ -47,11 +67,12 @@ def check_sum(context: Context, count: int, words: Vector) -> None:
 
     signed = placement.signed(words)
     for placed in placement.sections:
-        ring = placed.section.ring
         if placed.section.encoding == "following":
-            reach = Tallies(*(words[at] % ring.modulus for at in placed.tallies)).reach(ring)
+            reach = following_reach(placed, words)
         else:
             reach = stated_reach(context, count)
+        if compaction := context.compaction_of(placed.section):
+            reach += compaction.worst_error(count)
         require(all(abs(signed[at]) <= reach for at in placed.values), "overflow")
     for at in placement.weight:
         weight = signed[at] if contents.format_1 else words[at] % RING_64.modulus

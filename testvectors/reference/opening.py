@@ -16,6 +16,9 @@ def open_round(file: TaskFile, round_: Round, abandoned: Sequence[Round] = ()) -
     for section in context.contents.sections:
         require(not section.integers or section.prescale == -file.task.frac_bits, "wrong-round")
     require(not file.safeguards.sigma or brief.kind not in ("evaluate", "sum"), "needs-noise")
+    compaction = file.task.compaction
+    if compaction and file.checked and brief.kind == "noisy sum":
+        require(compaction.suits_check(file.task.norm_bound, brief.values), "wrong-round")
     if brief.attempt:
         just_before = [each for each in abandoned if each.number == round_.number - 1]
         require(any(map(round_.repeats, just_before)), "not-repeatable")

@@ -4,7 +4,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from . import client, packets, paillier_servers, primitives, servers, session, shares, slip, verdict
+from . import (
+    client,
+    packets,
+    paillier_servers,
+    patches,
+    primitives,
+    radio,
+    servers,
+    session,
+    shares,
+    slip,
+    verdict,
+)
 from .brief import Brief
 from .check_messages import NamedBytes, Nonces, Order, Proposal, Reveal
 from .ciphers import AES, CHACHA, MaskCipher
@@ -231,7 +243,9 @@ def run_task_file(given: Input) -> Json:
 
 
 def run_round(given: Input) -> Json:
-    return {name: value for name, value in vars(given.round()).items() if name != "brief"}
+    round_ = given.round()
+    names = "digest", "number", "model", "shift", "settings"
+    return {name: getattr(round_, name) for name in names}
 
 
 def run_report(given: Input, cipher: MaskCipher = CHACHA) -> Json:
@@ -294,8 +308,54 @@ def run_upload(given: Input) -> Json:
     return {"begin": begin, "reply": got.reply, "frames": frames}
 
 
+def run_radio_poll(given: Input) -> Json:
+    asked = given.hex("layout"), given.hex("nonce"), bool(given["latest"])
+    poll = radio.Poll(given.device(), given["packet_size"], *asked)
+    for packet in given.hex_list("answers"):
+        poll.take(packet)
+    got = poll.answer or packets.Answer()
+    news = news_fields(got.news) if got.news else None
+    return {"request": poll.request, "reply": got.reply, "news": news}
+
+
+def run_radio_fetch(given: Input) -> Json:
+    offset = given.u64("offset")
+    asked = given.hex("nonce"), given.hex("digest"), range(offset, offset + given["len"])
+    fetch = radio.Fetch(given.device(), given["packet_size"], given["burst"], *asked)
+    for packet in given.hex_list("answers"):
+        fetch.take(packet)
+    got = fetch.listener.answer or packets.Answer()
+    return {
+        "request": fetch.listener.request,
+        "reply": got.reply,
+        "bytes": fetch.data,
+        "again": None if fetch.has_ended else fetch.request(),
+    }
+
+
+def run_radio_upload(given: Input) -> Json:
+    upload = radio.Upload(given.device(), given["packet_size"], given.hex("report"))
+    upload.take(given.hex("answer"))
+    got = upload.answer or packets.Answer()
+    frames = upload.frames(got.progress) if got.progress else []
+    return {"open": upload.request, "reply": got.reply, "frames": frames}
+
+
 def run_request(given: Input) -> Json:
-    return {"kind": packets.read_request(given.hex("pair"), given.hex("packet"))}
+    packet = given.hex("packet")
+    read = radio.read_request if radio.is_request(packet) else packets.read_request
+    return {"kind": read(given.hex("pair"), packet)}
+
+
+def run_patches(given: Input) -> Json:
+    chosen = patches.choose(given.round(), given.hex("held"))
+    if chosen is None:
+        return {"digest": None, "len": None}
+    return {"digest": chosen.digest, "len": u64(chosen.length)}
+
+
+def run_patch(given: Input) -> Json:
+    return {"model": patches.apply(given.hex("model"), given.hex("patch"))}
 
 
 def run_message(given: Input) -> Json:
@@ -550,7 +610,12 @@ OPERATIONS: dict[str, Callable[[Input], Json]] = {
     "poll": run_poll,
     "fetch": run_fetch,
     "upload": run_upload,
+    "radio-poll": run_radio_poll,
+    "radio-fetch": run_radio_fetch,
+    "radio-upload": run_radio_upload,
     "request": run_request,
+    "patches": run_patches,
+    "patch": run_patch,
     "message": run_message,
     "lead": run_lead,
     "release": run_release,

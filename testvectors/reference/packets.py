@@ -78,7 +78,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Answer:
-    """Exactly one field is set."""
+    """Exactly one field is set, once there is an answer."""
 
     news: News | None = None
     chunk: bytes | None = None
@@ -144,6 +144,11 @@ def read_answer(device: DeviceKeys, request: bytes, packet: bytes, expected_kind
     require(len(packet) >= TAG_SIZE, "malformed")
     body = packet[:-TAG_SIZE]
     require(packet == tagged_answer(device.pairs[0], request, body), "tag")
+    return read_body(body, expected_kind)
+
+
+def read_body(body: bytes, expected_kind: int | None) -> Answer:
+    """An authentic answer without its tag. A reply is always expected."""
     with message_reader(body) as reader:
         kind = reader.choice(ANSWER_KINDS)
         require(kind in (expected_kind, REPLY), "stray")

@@ -36,8 +36,11 @@ class Tallies(NamedTuple):
     def reach(self, ring: Ring) -> int:
         return (2 * self.within + self.faint) << (ring.bits - 3 - window(ring))
 
-    def misfit(self, ring: Ring, count: int) -> str | None:
-        """Never `too small`, which each collector finds in its own way."""
+    def misfit(self, ring: Ring, count: int, room: int = 0) -> str | None:
+        """Never `too small`, which each collector finds in its own way.
+
+        `room` is kept free for the error of compact words.
+        """
         a, b, c, d, e = self
         h = window(ring)
         if a + d > count or c > (count - a - d) << h:
@@ -46,7 +49,7 @@ class Tallies(NamedTuple):
             return "false"
         if a > 0:
             return "clipped"
-        return "too-large" if self.reach(ring) > ring.largest else None
+        return "too-large" if self.reach(ring) > max(1, ring.largest - room) else None
 
 
 def size(reading: Reading) -> int:

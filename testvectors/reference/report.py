@@ -76,7 +76,7 @@ def content_of(report: bytes) -> bytes:
 
 
 def content_size(context: Context) -> int:
-    return context.share_size + TAG_SIZE * (len(context.task.aggregators) - 1)
+    return context.sent_size + TAG_SIZE * (len(context.task.aggregators) - 1)
 
 
 def segment_size_fits(context: Context, size: int) -> bool:
@@ -106,7 +106,8 @@ def make_report(
     pairs = enumerate(device.pairs)
     keys = [context.report_keys(pair, index, nonce, cipher) for index, pair in pairs]
     masked = add(words, *map(context.mask, keys))
-    content = context.pack(masked) + b"".join(other.admission_tag for other in keys[1:])
+    sent = context.payload.write(masked) if context.payload else context.pack(masked)
+    content = sent + b"".join(other.admission_tag for other in keys[1:])
     header = Header(
         task.digest[:8], device.id, round_.number, round_.digest[:8], nonce, segment_size, clock
     )

@@ -1,11 +1,12 @@
 """A round's message ("Round")."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .brief import Brief
 from .primitives import sha256
 from .refusal import require
-from .wire import message_reader
+from .wire import FORMAT_2_EXTENSION, message_reader
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,8 @@ class Round:
     shift: int
     settings: bytes
     brief: Brief
+    # The id and the bytes of each extension that a reader may skip.
+    optional: Sequence[tuple[int, bytes]] = ()
 
     @staticmethod
     def read(data: bytes) -> "Round":
@@ -23,9 +26,9 @@ class Round:
             number, model, shift = reader.unsigned(32), reader.digest(), reader.signed(8)
             settings = reader.byte_list()
             require(len(settings) <= 64, "malformed")
-            critical = reader.extensions().critical
-        brief = Brief() if critical is None else Brief.read(critical)
-        return Round(sha256(data), number, model, shift, settings, brief)
+            optional, critical = reader.extensions(FORMAT_2_EXTENSION)
+        brief = Brief.read(critical[FORMAT_2_EXTENSION]) if critical else Brief()
+        return Round(sha256(data), number, model, shift, settings, brief, optional)
 
     def repeats(self, earlier: "Round") -> bool:
         return (

@@ -8,7 +8,7 @@ from cryptography.exceptions import InvalidTag
 
 from . import hpke
 from .context import Context
-from .judging import Judgement, check_sum, judge
+from .judging import Judgement, check_sum, judge, without_bare_errors
 from .keys import ReportKeys, device_id, pair_key
 from .messages import Member, MemberList, Members, SealedShare, Verdicts
 from .primitives import TAG_SIZE, public_key, x25519
@@ -122,7 +122,9 @@ class Leader(Aggregator):
             return "stored"
         if len(self.stored) == context.task.max_devices:
             return "full"
-        words, tags = content[: context.share_size], content[context.share_size :]
+        words, tags = content[: context.sent_size], content[context.sent_size :]
+        if context.payload:
+            words = context.pack(context.payload.read(words))
         # The leader's own tag does not travel, but keeping one lets it release as the others do,
         # and under the header's cipher.
         all_tags = [keys.admission_tag, *pieces(tags, TAG_SIZE)]
@@ -205,7 +207,7 @@ def open_shares(
 def collect(context: Context, collector: bytes, shares: list[SealedShare]) -> tuple[int, Vector]:
     """The number of devices, and their sum."""
     count, opened = open_shares(context, collector, shares)
-    words = add(*map(context.unpack, opened))
+    words = without_bare_errors(context, add(*map(context.unpack, opened)))
     check_sum(context, count, words)
     return count, words
 

@@ -5,12 +5,13 @@ from fractions import Fraction
 from math import ceil
 
 from .ciphers import AES, CHACHA, MaskCipher
+from .compact import Compaction
 from .dtypes import power_of_two
 from .layout import Layout
 from .primitives import sha256
 from .refusal import require
 from .ring import Ring
-from .wire import Extensions, Reader, message_reader
+from .wire import COMPACT_EXTENSION, FORMAT_2_EXTENSION, Extensions, Reader, message_reader
 
 SCHEMES = ("shares", "paillier")
 UPDATES = ("delta", "weights", "gradient")
@@ -76,7 +77,7 @@ class Task:
                 norm_bound=reader.unsigned(32),
                 metrics=reader.packed(Metric.read),
                 prescales=reader.packed(read_prescale),
-                extensions=reader.extensions(),
+                extensions=reader.extensions(FORMAT_2_EXTENSION, COMPACT_EXTENSION),
             )
         task.check(layout)
         return task
@@ -84,10 +85,17 @@ class Task:
     @property
     def scales(self) -> str | None:
         """What becomes of the trained tensors in format 2, and None in format 1."""
-        if self.extensions.critical is None:
+        data = self.extensions.critical.get(FORMAT_2_EXTENSION)
+        if data is None:
             return None
-        require(len(self.extensions.critical) == 1, "malformed")
-        return Reader(self.extensions.critical).choice(SCALES)
+        require(len(data) == 1, "malformed")
+        return Reader(data).choice(SCALES)
+
+    @property
+    def compaction(self) -> Compaction | None:
+        """None if the reports are whole."""
+        data = self.extensions.critical.get(COMPACT_EXTENSION)
+        return None if data is None else Compaction.read(data)
 
     @property
     def ciphers(self) -> list[MaskCipher]:
@@ -116,6 +124,8 @@ class Task:
         require(self.largest_word >= 16, "precision")
         require(self.layout == layout.digest, "wrong-layout")
         require(len(self.prescales) == scaled, "wrong-layout")
+        if self.compaction:
+            require(self.ring.bits == 32 and self.rounding == "nearest", "malformed")
         if self.norm_bound:
             self.check_norm_bound(layout)
 

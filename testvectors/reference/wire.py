@@ -12,13 +12,14 @@ T = TypeVar("T")
 
 VERSION = b"\x01"
 FORMAT_2_EXTENSION = 5
+COMPACT_EXTENSION = 7
 
 
 class Extensions(NamedTuple):
     # The id and the bytes of each one that a reader may skip.
     optional: list[tuple[int, bytes]]
-    # The bytes of the one critical extension that is known, which belongs to format 2.
-    critical: bytes | None
+    # The bytes of each critical one, by its id.
+    critical: dict[int, bytes]
 
 
 class Reader:
@@ -89,13 +90,14 @@ class Reader:
             items.append(read(self))
         return items
 
-    def extensions(self) -> Extensions:
+    def extensions(self, *known: int) -> Extensions:
+        """`known` are the ids that may be critical, each of them once."""
         found = self.packed(lambda item: (item.unsigned(16), item.flag(), item.byte_list()))
         optional = [(identifier, data) for identifier, flag, data in found if not flag]
         critical = [(identifier, data) for identifier, flag, data in found if flag]
-        require(all(each == FORMAT_2_EXTENSION for each, _ in critical), "critical-extension")
-        require(len(critical) <= 1, "malformed")
-        return Extensions(optional, critical[0][1] if critical else None)
+        require(all(each in known for each, _ in critical), "critical-extension")
+        require(len(dict(critical)) == len(critical), "malformed")
+        return Extensions(optional, dict(critical))
 
 
 @contextmanager
@@ -109,6 +111,10 @@ def message_reader(data: bytes) -> Iterator[Reader]:
 
 def u8(number: int) -> bytes:
     return number.to_bytes(1, "little")
+
+
+def u16(number: int) -> bytes:
+    return number.to_bytes(2, "little")
 
 
 def u32(number: int) -> bytes:
