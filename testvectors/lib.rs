@@ -17,7 +17,7 @@ macro_rules! files {
 files! {
     "aes-mask", "aes-report", "chacha20", "collect", "division", "encode", "fetch", "fixed",
     "follow", "hkdf", "joint", "judge", "keys", "layout", "lead", "mask", "matmul", "message",
-    "open", "orders", "pack", "parts", "poll", "poly1305", "product", "project", "record",
+    "open", "orders", "pack", "parts", "patch", "patches", "poll", "poly1305", "product", "project", "radio-fetch", "radio-poll", "radio-upload", "record",
     "release", "report", "report-keys", "request", "ring", "roster", "round", "share", "slip",
     "task", "task-file", "unfixed", "upload", "verdict", "worker", "x25519"
 }

@@ -70,10 +70,10 @@ pub struct Brief<'a> {
 
 impl<'a> Brief<'a> {
     /// Checks all that needs no task.
-    #[inline(never)]
-    pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
+    #[inline(always)]
+    pub(crate) fn read(&mut self, bytes: &'a [u8]) -> Result<(), Error> {
         let mut reader = Reader::new(bytes);
-        let brief = Self {
+        *self = Self {
             kind: reader.choice(&Kind::ALL),
             attempt: reader.int(1) as u8,
             values: reader.int(4),
@@ -81,7 +81,7 @@ impl<'a> Brief<'a> {
             names: reader.list(1),
             prescales: reader.list(1),
         };
-        let Self { kind, values, integers, names, prescales, .. } = brief;
+        let Self { kind, values, integers, names, prescales, .. } = *self;
         reader.require(prescales_are_valid(prescales) && kind.is_sum() == (values != 0));
         reader.require(kind == Kind::Sum || !integers);
         reader.require(match kind {
@@ -93,6 +93,6 @@ impl<'a> Brief<'a> {
             }
             _ => names.is_empty() && prescales.is_empty(),
         });
-        reader.end().map(|()| brief).map_err(|_| Error::Malformed)
+        reader.end().map_err(|_| Error::Malformed)
     }
 }

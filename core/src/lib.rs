@@ -32,6 +32,7 @@ pub mod layout;
 pub mod link;
 pub mod mask;
 pub mod mpc;
+pub mod patch;
 pub mod report;
 pub mod ring;
 pub mod round;

@@ -98,6 +98,11 @@ impl Block {
         self.bytes_mut().as_chunks_mut().0
     }
 
+    #[inline(always)]
+    pub fn words(&self) -> &[u32; BLOCK / 4] {
+        &self.0
+    }
+
     /// Its first 32 bytes.
     #[inline(always)]
     pub fn key(&self) -> [u8; 32] {

@@ -26,19 +26,21 @@ pub struct RoundFields<'a> {
 }
 
 impl<'a> RoundFields<'a> {
-    #[inline(always)]
-    fn read(bytes: &'a [u8]) -> Result<Self, Error> {
+    /// Also returns whether it has written a `brief`.
+    #[cfg_attr(feature = "self-scaling", inline(never))]
+    #[cfg_attr(not(feature = "self-scaling"), inline(always))]
+    fn read(bytes: &'a [u8], brief: &mut Brief<'a>) -> Result<(Self, bool), Error> {
         let mut reader = Reader::message(bytes)?;
         let (number, model, shift) = (reader.int(4), reader.borrow(), reader.int(1) as i8);
         let (settings, extensions) = (reader.list(1), reader.list(1));
         reader.require(settings.len() <= MAX_SETTINGS);
-        reader.end().map(|()| Self { number, model, shift, settings, extensions })
+        reader.end()?;
+        let mut found = [None];
+        wire::find_extensions(extensions, &mut found)?;
+        let found = found[0].filter(|_| SELF_SCALING);
+        found.map_or(Ok(()), |bytes| brief.read(bytes))?;
+        Ok((Self { number, model, shift, settings, extensions }, found.is_some()))
     }
-}
-
-#[inline(always)]
-fn brief(extensions: &[u8]) -> Result<Option<Brief<'_>>, Error> {
-    wire::check_extensions(extensions)?.filter(|_| SELF_SCALING).map(Brief::parse).transpose()
 }
 
 /// What a report needs of a round that has passed its checks.
@@ -68,14 +70,11 @@ impl Round {
     /// The same, and its brief, which [`Draft::with_brief`](crate::report::Draft::with_brief) needs.
     #[inline(always)]
     pub fn parse_with_brief(bytes: &[u8]) -> Result<(Self, &[u8], Brief<'_>), Error> {
-        let RoundFields { number, model, shift, settings, extensions } = RoundFields::read(bytes)?;
-        let brief = brief(extensions)?;
-        let (has_brief, digest) = ([brief.is_some(); _], Digest::of(bytes));
-        Ok((
-            Self { number, model: *model, shift, has_brief, digest },
-            settings,
-            brief.unwrap_or_default(),
-        ))
+        let mut brief = Brief::default();
+        let (RoundFields { number, model, shift, settings, .. }, has_brief) =
+            RoundFields::read(bytes, &mut brief)?;
+        let (has_brief, digest) = ([has_brief; _], Digest::of(bytes));
+        Ok((Self { number, model: *model, shift, has_brief, digest }, settings, brief))
     }
 
     /// Finds the brief again in the round's `bytes`. Any other bytes are refused.
@@ -84,7 +83,8 @@ impl Round {
         if Digest::of(bytes) != self.digest {
             return Err(Error::WrongRound);
         }
-        Ok(brief(RoundFields::read(bytes)?.extensions)?.unwrap_or_default())
+        let mut brief = Brief::default();
+        RoundFields::read(bytes, &mut brief).map(|_| brief)
     }
 
     /// Whether it has a brief of its own.

@@ -22,6 +22,9 @@ pub const MAX_PRESCALE: u16 = 4096;
 /// Twice a norm bound is at most 1/125 of the modulus, as a check on shares requires.
 const MAX_NORM_BOUND: u32 = u32::MAX / 250;
 
+/// The [bits](Task::bits) that a report may have for each trained value. The last are whole words.
+pub const BITS: core::ops::RangeInclusive<u8> = 4..=32;
+
 /// How updates are hidden.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -166,13 +169,22 @@ impl<'a> TaskFields<'a> {
 
     /// Returns the number of metrics, and the scales of the trained tensors.
     #[inline(never)]
-    fn check(&self) -> Result<(u8, Option<Scales>), Error> {
-        let scales = match wire::check_extensions(self.extensions)?.filter(|_| SELF_SCALING) {
+    fn check(&self, dropped: &mut Dropped) -> Result<(u8, Option<Scales>), Error> {
+        let mut found = [None; 2];
+        wire::find_extensions(self.extensions, &mut found)?;
+        let [scaling, compact] = if SELF_SCALING { found } else { [None; 2] };
+        let scales = match scaling {
             None => None,
             Some([0]) => Some(Scales::Stated),
             Some([1]) => Some(Scales::Following),
             Some(_) => return Err(Error::Malformed),
         };
+        let can_drop = self.ring == Ring::Z32 && self.rounding == Rounding::Nearest;
+        match compact {
+            None => (),
+            Some(&[bits @ 4..32]) if can_drop => *dropped = [32 - bits; _],
+            Some(_) => return Err(Error::Malformed),
+        }
         match self.scheme {
             Scheme::Shares => share::check_parties(self.aggregators.len())?,
             Scheme::Paillier => require(self.aggregators.len() == 1, Error::Parties)?,
@@ -235,6 +247,9 @@ impl<'a> Iterator for Metrics<'a> {
     }
 }
 
+/// The bits that a report leaves out of a trained value. A build with fixed scales has no room for them.
+type Dropped = [u8; SELF_SCALING as usize];
+
 /// A task that has passed every check: above all, no sum of honest reports can wrap its ring.
 #[derive(Clone, Copy, Debug)]
 pub struct Task<'a> {
@@ -242,6 +257,7 @@ pub struct Task<'a> {
     pub(crate) digest: Digest,
     metrics: u8,
     scales: Option<Scales>,
+    dropped: Dropped,
 }
 
 impl<'a> Task<'a> {
@@ -260,9 +276,10 @@ impl<'a> Task<'a> {
             digest: *digest,
             metrics: 0,
             scales: None,
+            dropped: [0; _],
         };
         reader.end()?;
-        (task.metrics, task.scales) = task.fields.check()?;
+        (task.metrics, task.scales) = task.fields.check(&mut task.dropped)?;
         Ok(task)
     }
 
@@ -285,6 +302,16 @@ impl<'a> Task<'a> {
     #[inline(always)]
     pub fn scales(&self) -> Option<Scales> {
         self.scales.filter(|_| SELF_SCALING)
+    }
+
+    /// How many bits of each trained value's masked word a report has, if it is *compact* and has only the top ones.
+    pub fn bits(&self) -> Option<u32> {
+        Some(32 - self.dropped()).filter(|&bits| bits != 32)
+    }
+
+    #[inline(always)]
+    pub(crate) fn dropped(&self) -> u32 {
+        self.dropped.first().map_or(0, |&dropped| dropped.into())
     }
 
     /// Whether its reports may be masked with `cipher`.

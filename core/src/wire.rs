@@ -270,25 +270,24 @@ pub(crate) fn join(buffer: &mut [u8], parts: &[&[u8]]) -> Result<usize, Error> {
 /// The id of the critical extension that makes a task one of format 2, and that holds a round's brief.
 pub const SCALING: u16 = 5;
 
-/// An extension is a field from a later version, at the end of a task or a round: an id, whether it
-/// is critical, and bytes. Returns the bytes of [`SCALING`], and skips those that are safe to ignore.
-#[inline(always)]
-pub(crate) fn check_extensions(bytes: &[u8]) -> Result<Option<&[u8]>, Error> {
-    let mut found = None;
-    find_scaling(bytes, &mut found).map(|()| found)
-}
+/// The id of the critical extension that holds the [bits](crate::task::Task::bits) of a task's reports.
+pub const COMPACT: u16 = 7;
 
-/// With its result in `found`, a build with fixed scales has no code for that.
+/// An extension is a field from a later version, at the end of a task or a round: an id, whether it
+/// is critical, and bytes. It skips those that are safe to ignore. `found` gets the bytes of [`SCALING`] and, if it
+/// has room for that, of [`COMPACT`]. A build with fixed scales refuses both.
 #[inline(never)]
-fn find_scaling<'a>(bytes: &'a [u8], found: &mut Option<&'a [u8]>) -> Result<(), Error> {
+pub(crate) fn find_extensions<'a>(
+    bytes: &'a [u8],
+    found: &mut [Option<&'a [u8]>],
+) -> Result<(), Error> {
     let mut reader = Reader::new(bytes);
     while !reader.is_empty() {
-        let (id, critical, own) = (reader.int(2), reader.flag(), reader.list(1));
+        let (id, critical, own) = (reader.int(2) as u16, reader.flag(), reader.list(1));
         if critical && !reader.broken {
-            if !SELF_SCALING || id != SCALING.into() {
-                return Err(Error::CriticalExtension(id as u16));
-            }
-            reader.require(found.replace(own).is_none());
+            let place = found.get_mut(usize::from(id == COMPACT));
+            let place = place.filter(|_| SELF_SCALING && matches!(id, SCALING | COMPACT));
+            reader.require(place.ok_or(Error::CriticalExtension(id))?.replace(own).is_none());
         }
     }
     reader.end()

@@ -45,7 +45,8 @@
 // The task wants the gradient of the loss.
 #define HUSHSUM_GRADIENT 2
 
-// Room for any round of a model with up to 48 tensors. `hushsum layout --c` writes the size for a given model.
+// Room for any round of a model with up to 48 tensors, unless it has patches.
+// `hushsum layout --c` writes the size for a given model.
 #define HUSHSUM_ROUND_SIZE 256
 
 // Train the round's model, and report the update.
@@ -187,6 +188,21 @@ typedef struct {
   size_t name_size;
 } hushsum_brief;
 
+// A patch that the leader has.
+typedef struct {
+  // What it is fetched by.
+  hushsum_digest digest;
+  // Its bytes.
+  uint64_t size;
+  // 1 if it starts from the model that the device holds.
+  uint8_t is_difference;
+} hushsum_download;
+
+// The context that turns a patch into a round's model.
+typedef struct {
+  size_t opaque[12];
+} hushsum_patch;
+
 // The context of a report on its way out.
 typedef struct {
   uint64_t aligned;
@@ -207,7 +223,8 @@ typedef struct {
   hushsum_digest model;
   // How much its update counts, such as its number of examples; 1 in a sum, or in a task without weights.
   uint32_t weight;
-  // The bytes under one tag: a multiple of 64. Up to 128, a frame fits `HUSHSUM_PACKET_SIZE`.
+  // The bytes under one tag: a multiple of 64. On a radio, take 4096. Otherwise a frame fits
+  // `HUSHSUM_PACKET_SIZE` up to 128.
   uint32_t segment_size;
   // The clock of the latest news.
   uint64_t clock;
@@ -231,6 +248,17 @@ typedef struct {
 typedef struct {
   size_t opaque[60];
 } hushsum_link;
+
+// What a radio's link can take.
+typedef struct {
+  // The longest packet in either direction, from 51 bytes. Give `hushsum_link_transmit` room for that.
+  uint16_t packet_size;
+  // How many packets it can receive in a row, from 1 to 32. The news take one for each `packet_size - 9` of
+  // their 105 bytes, whatever this is.
+  uint8_t burst;
+  // Other than 0 asks for the latest model, as `hushsum_link_poll_latest` does.
+  uint8_t latest;
+} hushsum_radio;
 
 // What the leader had for a device that polled.
 typedef struct {
@@ -257,6 +285,12 @@ typedef struct {
   // The bytes of its model.
   uint64_t model_size;
 } hushsum_news;
+
+// Learns how long to wait for the leader's answers, and backs off while there are none. It starts as all zeros,
+// and serves every exchange on one link. Its times are milliseconds of any clock, which may wrap.
+typedef struct {
+  uint32_t opaque[5];
+} hushsum_timer;
 
 // 32 true random bytes that are secret and used once.
 typedef struct {
@@ -457,6 +491,26 @@ hushsum_result hushsum_round_check(hushsum_round *round, const uint8_t *bytes, s
 // What a checked round asks for.
 hushsum_result hushsum_round_brief(const hushsum_round *round, hushsum_brief *brief);
 
+// Finds the shortest patch that gives the model of a round, from that round's `bytes`. `held` is the digest of the
+// model that the device has, or zeros. The size is 0 if the round has none, and the model itself must be fetched.
+hushsum_result hushsum_patch_find(const uint8_t *bytes,
+                                  size_t size,
+                                  const hushsum_digest *held,
+                                  hushsum_download *patch);
+
+// Begins to apply the patch that was `found` to the `size` bytes of the `model`, in place. The context refers to them
+// until it is finished. Hash the model afterwards, as if it had been fetched.
+hushsum_result hushsum_patch_begin(hushsum_patch *patch,
+                                   const hushsum_download *found,
+                                   void *model,
+                                   size_t size);
+
+// Applies the patch's next `size` bytes, which must not lie in the model.
+hushsum_result hushsum_patch_push(hushsum_patch *patch, const void *bytes, size_t size);
+
+// Ends the context, and fails unless the whole patch has been pushed.
+hushsum_result hushsum_patch_finish(hushsum_patch *patch);
+
 // Draws a nonce and writes the header. The report refers to `task`, and so to its bytes, keys and
 // layout, and to the round's bytes, until it ends. It ends, and is wiped, when it is finished or
 // when a measure, a push or the finish fails; no aggregator counts one that failed.
@@ -567,6 +621,15 @@ hushsum_result hushsum_link_poll_latest(hushsum_link *link,
                                         hushsum_nonce_fn nonce,
                                         void *context);
 
+// Begins a poll in short packets, and has the fetches and uploads after it use those too. They need a leader that
+// is newer than 0.1.0.
+hushsum_result hushsum_link_poll_radio(hushsum_link *link,
+                                       const hushsum_radio *radio,
+                                       const hushsum_keys *keys,
+                                       const hushsum_layout *layout,
+                                       hushsum_nonce_fn nonce,
+                                       void *context);
+
 // The news, after a poll that ended well.
 hushsum_result hushsum_link_news(const hushsum_link *link, hushsum_news *news);
 
@@ -578,8 +641,14 @@ hushsum_result hushsum_link_fetch(hushsum_link *link,
                                   void *buffer,
                                   size_t size);
 
+// How many bytes at the end of its buffer a fetch still lacks. A later fetch can go on from there, also after
+// another poll.
+hushsum_result hushsum_link_lacking(hushsum_link *link,
+                                    size_t *size);
+
 // Begins to send one report as frames. `window` keeps those that may be lost: it needs room for a
-// segment and 16 bytes, and has use for 32 of them. The exchange ends well once a report from this
+// segment and 16 bytes, and has use for 32 of them. On a radio a frame takes `packet_size - 17`
+// bytes, and the frames that fit must have 81. The exchange ends well once a report from this
 // device is stored.
 hushsum_result hushsum_link_upload(hushsum_link *link, uint8_t *window, size_t size);
 
@@ -594,7 +663,8 @@ hushsum_result hushsum_link_write(hushsum_link *link,
 hushsum_result hushsum_link_end(hushsum_link *link);
 
 // Writes the next packet to send, and its `size`, which is 0 if there is none for now. A fetch
-// asks for chunks that fit `capacity` too; other answers have at most 121 bytes.
+// asks for chunks that fit `capacity` too; other answers have at most 121 bytes. On a radio,
+// its `packet_size` decides all that.
 hushsum_result hushsum_link_transmit(hushsum_link *link,
                                      uint8_t *packet,
                                      size_t capacity,
@@ -609,6 +679,19 @@ hushsum_result hushsum_link_timeout(hushsum_link *link);
 
 // `HUSHSUM_BUSY` until the exchange has ended; then `HUSHSUM_OK`, or the leader's reason.
 hushsum_result hushsum_link_status(hushsum_link *link);
+
+// Says how long to `wait` from `now`, once the link has nothing more to transmit. `sent` is how many packets
+// it has sent since the last wait.
+hushsum_result hushsum_timer_start(hushsum_timer *timer,
+                                   uint32_t now,
+                                   size_t sent,
+                                   uint32_t *wait);
+
+// Ends the wait at `now`, since `hushsum_link_receive` has taken a packet.
+hushsum_result hushsum_timer_answered(hushsum_timer *timer, uint32_t now);
+
+// Notes that the wait has passed. Call `hushsum_link_timeout` too.
+hushsum_result hushsum_timer_expired(hushsum_timer *timer);
 
 // Writes `round(values[i] * 2^frac_bits)`. `bound * 2^frac_bits` must be under 2^62. If any value
 // is beyond `bound` or not finite, the call fails and leaves zeros.

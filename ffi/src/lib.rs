@@ -16,12 +16,14 @@ mod context;
 mod dealer;
 #[cfg(all(target_arch = "arm", target_os = "none"))]
 mod eabi;
+mod errand;
 mod hash;
 mod keys;
 mod link;
 mod measure;
 mod nonce;
 mod party;
+mod patch;
 mod pointer;
 mod release;
 mod report;
@@ -29,6 +31,7 @@ mod result;
 mod round;
 mod share;
 mod task;
+mod timer;
 
 pub use self::dealer::*;
 pub use self::hash::*;
@@ -37,12 +40,14 @@ pub use self::link::*;
 pub use self::measure::*;
 pub use self::nonce::*;
 pub use self::party::*;
+pub use self::patch::*;
 pub use self::release::*;
 pub use self::report::*;
 pub use self::result::*;
 pub use self::round::*;
 pub use self::share::*;
 pub use self::task::*;
+pub use self::timer::*;
 
 const _: () = assert!(cfg!(target_endian = "little"), "words are passed as they are on the wire");
 

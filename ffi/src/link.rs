@@ -2,10 +2,12 @@
 
 use core::ffi::c_void;
 
-use hushsum_core::link::{Caller, Exchange, Fetch, OpenRound, PACKET_SIZE, Poll, Upload};
+use hushsum_core::link::radio::{self, Radio};
+use hushsum_core::link::{OpenRound, PACKET_SIZE, Poll};
 use hushsum_core::wire::Digest;
 
 use crate::context::{self, Context};
+use crate::errand::{Errand, Line, PLAIN, SHORT, Slot};
 use crate::hash::hushsum_digest;
 use crate::keys::{credentials, hushsum_keys};
 use crate::nonce::{Nonces, hushsum_nonce_fn};
@@ -56,44 +58,32 @@ pub struct hushsum_link {
     opaque: [usize; 60],
 }
 
-pub(crate) enum Errand {
-    Poll(Poll<'static>),
-    Fetch(Fetch<'static>),
-    Upload(Upload<'static>),
+/// What a radio's link can take.
+#[repr(C)]
+pub struct hushsum_radio {
+    /// The longest packet in either direction, from 51 bytes. Give `hushsum_link_transmit` room for that.
+    pub packet_size: u16,
+    /// How many packets it can receive in a row, from 1 to 32. The news take one for each `packet_size - 9` of
+    /// their 105 bytes, whatever this is.
+    pub burst: u8,
+    /// Other than 0 asks for the latest model, as `hushsum_link_poll_latest` does.
+    pub latest: u8,
 }
 
 impl Context for hushsum_link {
-    type State = (Caller<'static>, Errand);
+    type State = (Line, Slot);
     const KIND: usize = 0x4853_6c69;
 }
 
 #[inline(always)]
-unsafe fn exchange(
+unsafe fn errand(
     link: *mut hushsum_link,
-    work: impl FnOnce(&mut dyn Exchange) -> Outcome,
+    work: impl FnOnce(&mut dyn Errand) -> Outcome,
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointer.
     run(|| unsafe {
-        context::with(link, |(_, errand)| {
-            work(match errand {
-                Errand::Poll(poll) => poll,
-                Errand::Fetch(fetch) => fetch,
-                Errand::Upload(upload) => upload,
-            })
-        })
-    })
-}
-
-#[inline(always)]
-unsafe fn upload(
-    link: *mut hushsum_link,
-    work: impl FnOnce(&mut Upload<'static>) -> Outcome,
-) -> hushsum_result {
-    // SAFETY: the caller vouches for its pointer.
-    run(|| unsafe {
-        context::with(link, |(_, errand)| match errand {
-            Errand::Upload(upload) => work(upload),
-            _ => Err(HUSHSUM_ERROR_ORDER.into()),
+        context::with(link, |(line, slot)| {
+            work((line.form.errand)(slot).ok_or(HUSHSUM_ERROR_ORDER)?)
         })
     })
 }
@@ -102,14 +92,14 @@ unsafe fn upload(
 #[inline(always)]
 unsafe fn follow_poll(
     link: *mut hushsum_link,
-    next: impl FnOnce(Caller<'static>) -> Outcome<Errand>,
+    next: impl FnOnce(Line) -> Outcome<Slot>,
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointer.
     run(|| unsafe {
-        let caller = context::get(link)?.0;
+        let line = context::get(link)?.0;
         context::clear(link)?;
-        caller.credentials().check()?;
-        context::begin(link, (caller, next(caller)?))
+        line.caller.credentials().check()?;
+        context::begin(link, (line, next(line)?))
     })
 }
 
@@ -152,8 +142,41 @@ unsafe fn begin_poll(
         context::clear(link)?;
         let (credentials, layout) = (credentials(keys)?, task::layout(layout)?);
         let poll = kind(Poll::new(credentials, &layout, &mut Nonces::new(nonce, context)?)?);
-        context::begin(link, (poll.caller(), Errand::Poll(poll)))
+        context::begin(
+            link,
+            (Line { caller: poll.caller(), form: &PLAIN, radio: None }, Slot::Poll(poll)),
+        )
     }
+}
+
+/// Begins a poll in short packets, and has the fetches and uploads after it use those too. They need a leader that
+/// is newer than 0.1.0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_link_poll_radio(
+    link: *mut hushsum_link,
+    radio: *const hushsum_radio,
+    keys: *const hushsum_keys,
+    layout: *const hushsum_layout,
+    nonce: hushsum_nonce_fn,
+    context: *mut c_void,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointers, for as long as it uses the link.
+    run(|| unsafe {
+        context::clear(link)?;
+        let &hushsum_radio { packet_size, burst, latest } = pointer::one(radio)?;
+        let (radio, credentials, layout) =
+            (Radio::new(packet_size, burst)?, credentials(keys)?, task::layout(layout)?);
+        let poll =
+            radio::Poll::new(credentials, &layout, radio, &mut Nonces::new(nonce, context)?)?;
+        let poll = if latest == 0 { poll } else { poll.for_latest() };
+        context::begin(
+            link,
+            (
+                Line { caller: poll.caller(), form: &SHORT, radio: Some(radio) },
+                Slot::RadioPoll(poll),
+            ),
+        )
+    })
 }
 
 /// The news, after a poll that ended well.
@@ -165,10 +188,8 @@ pub unsafe extern "C" fn hushsum_link_news(
     // SAFETY: the caller vouches for its pointers.
     run(|| unsafe {
         let output = pointer::output(news)?;
-        let (_, Errand::Poll(poll)) = context::get(link)? else {
-            return Err(HUSHSUM_ERROR_ORDER.into());
-        };
-        let news = poll.news().ok_or(HUSHSUM_ERROR_ORDER)?;
+        let (line, slot) = context::get(link)?;
+        let news = (line.form.news)(slot).ok_or(HUSHSUM_ERROR_ORDER)?;
         let wanted = |round: OpenRound| match round.reply {
             None => HUSHSUM_OK,
             Some(_) if round.is_notice() => HUSHSUM_NOTICE,
@@ -203,16 +224,32 @@ pub unsafe extern "C" fn hushsum_link_fetch(
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointers, for as long as it uses the link.
     unsafe {
-        follow_poll(link, |caller| {
+        follow_poll(link, |line| {
             let (digest, buffer) =
                 (Digest(pointer::one(digest)?.bytes), pointer::array_mut(buffer.cast(), size)?);
-            Ok(Errand::Fetch(Fetch::new(caller, digest, offset, buffer)))
+            (line.form.fetch)(line, digest, offset, buffer)
+        })
+    }
+}
+
+/// How many bytes at the end of its buffer a fetch still lacks. A later fetch can go on from there, also after
+/// another poll.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_link_lacking(
+    link: *mut hushsum_link,
+    size: *mut usize,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointers.
+    unsafe {
+        errand(link, |errand| {
+            Ok(_ = pointer::output(size)?.write(errand.lacking().ok_or(HUSHSUM_ERROR_ORDER)?))
         })
     }
 }
 
 /// Begins to send one report as frames. `window` keeps those that may be lost: it needs room for a
-/// segment and 16 bytes, and has use for 32 of them. The exchange ends well once a report from this
+/// segment and 16 bytes, and has use for 32 of them. On a radio a frame takes `packet_size - 17`
+/// bytes, and the frames that fit must have 81. The exchange ends well once a report from this
 /// device is stored.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_link_upload(
@@ -221,11 +258,7 @@ pub unsafe extern "C" fn hushsum_link_upload(
     size: usize,
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointers, for as long as it uses the link.
-    unsafe {
-        follow_poll(link, |caller| {
-            Ok(Errand::Upload(Upload::new(caller.credentials(), pointer::array_mut(window, size)?)))
-        })
-    }
+    unsafe { follow_poll(link, |line| (line.form.upload)(line, pointer::array_mut(window, size)?)) }
 }
 
 /// Takes as many of the report's next `bytes` as the window has room for, and says how many. Drive
@@ -239,7 +272,7 @@ pub unsafe extern "C" fn hushsum_link_write(
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointers.
     unsafe {
-        upload(link, |upload| {
+        errand(link, |upload| {
             let taken = pointer::output(taken)?;
             taken.write(upload.write(pointer::array(bytes, size)?)?);
             Ok(())
@@ -251,16 +284,12 @@ pub unsafe extern "C" fn hushsum_link_write(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_link_end(link: *mut hushsum_link) -> hushsum_result {
     // SAFETY: the caller vouches for its pointer.
-    unsafe {
-        upload(link, |upload| {
-            upload.end();
-            Ok(())
-        })
-    }
+    unsafe { errand(link, |upload| Ok(upload.end()?)) }
 }
 
 /// Writes the next packet to send, and its `size`, which is 0 if there is none for now. A fetch
-/// asks for chunks that fit `capacity` too; other answers have at most 121 bytes.
+/// asks for chunks that fit `capacity` too; other answers have at most 121 bytes. On a radio,
+/// its `packet_size` decides all that.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_link_transmit(
     link: *mut hushsum_link,
@@ -270,7 +299,7 @@ pub unsafe extern "C" fn hushsum_link_transmit(
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointers.
     unsafe {
-        exchange(link, |exchange| {
+        errand(link, |exchange| {
             let size = pointer::output(size)?;
             size.write(exchange.transmit(pointer::array_mut(packet, capacity)?)?.unwrap_or(0));
             Ok(())
@@ -286,7 +315,7 @@ pub unsafe extern "C" fn hushsum_link_receive(
     size: usize,
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointers.
-    unsafe { exchange(link, |exchange| Ok(exchange.receive(pointer::array(packet, size)?)?)) }
+    unsafe { errand(link, |exchange| Ok(exchange.receive(pointer::array(packet, size)?)?)) }
 }
 
 /// Notes that no answer came in time, so that there is a packet to transmit again. Every 16th call
@@ -294,12 +323,12 @@ pub unsafe extern "C" fn hushsum_link_receive(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_link_timeout(link: *mut hushsum_link) -> hushsum_result {
     // SAFETY: the caller vouches for its pointer.
-    unsafe { exchange(link, |exchange| Ok(exchange.timeout()?)) }
+    unsafe { errand(link, |exchange| Ok(exchange.timeout()?)) }
 }
 
 /// `HUSHSUM_BUSY` until the exchange has ended; then `HUSHSUM_OK`, or the leader's reason.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hushsum_link_status(link: *mut hushsum_link) -> hushsum_result {
     // SAFETY: the caller vouches for its pointer.
-    unsafe { exchange(link, |exchange| Ok(exchange.outcome().ok_or(HUSHSUM_BUSY)??)) }
+    unsafe { errand(link, |exchange| Ok(exchange.outcome().ok_or(HUSHSUM_BUSY)??)) }
 }

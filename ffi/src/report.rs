@@ -30,7 +30,8 @@ pub struct hushsum_report_options {
     pub model: hushsum_digest,
     /// How much its update counts, such as its number of examples; 1 in a sum, or in a task without weights.
     pub weight: u32,
-    /// The bytes under one tag: a multiple of 64. Up to 128, a frame fits `HUSHSUM_PACKET_SIZE`.
+    /// The bytes under one tag: a multiple of 64. On a radio, take 4096. Otherwise a frame fits
+    /// `HUSHSUM_PACKET_SIZE` up to 128.
     pub segment_size: u32,
     /// The clock of the latest news.
     pub clock: u64,

@@ -8,7 +8,8 @@ use crate::hash::hushsum_digest;
 use crate::pointer;
 use crate::result::{Outcome, hushsum_result, run};
 
-/// Room for any round of a model with up to 48 tensors. `hushsum layout --c` writes the size for a given model.
+/// Room for any round of a model with up to 48 tensors, unless it has patches.
+/// `hushsum layout --c` writes the size for a given model.
 pub const HUSHSUM_ROUND_SIZE: usize = 256;
 
 /// Train the round's model, and report the update.

@@ -1,5 +1,6 @@
 //! The packets from the leader.
 
+use super::radio;
 use super::request::append_tag;
 use crate::Error;
 use crate::keys::PairKey;
@@ -76,9 +77,13 @@ impl<'a> Answer<'a> {
     /// The bytes that a packet adds to a chunk.
     pub const CHUNK_OVERHEAD: usize = 2 + Tag::LEN;
 
-    /// Reads a packet without checking its tag.
+    /// Reads a packet without checking its tag. One for a [radio](super::radio) must hold its whole answer.
     pub fn peek(packet: &'a [u8]) -> Result<Self, Error> {
-        let mut reader = Reader::message(split_tag(packet)?.0)?;
+        Self::read(radio::whole_answer(packet).map_or_else(|| Ok(split_tag(packet)?.0), Ok)?)
+    }
+
+    pub(super) fn read(body: &'a [u8]) -> Result<Self, Error> {
+        let mut reader = Reader::message(body)?;
         let reader = &mut reader;
         let answer = match reader.int(1) {
             0 => Self::News(News {
@@ -107,21 +112,30 @@ impl<'a> Answer<'a> {
     pub(super) fn open(packet: &'a [u8], pair: &PairKey, asked: &Tag) -> Result<Self, Error> {
         let (body, received) = split_tag(packet)?;
         tag(pair, asked, body).verify(received)?;
-        Self::peek(packet)
+        Self::read(body)
     }
 
-    /// Writes the answer to `request` to the start of `packet`, and returns its length.
+    /// Writes the answer to `request` to the start of `packet`, and returns its length. For a radio it may be
+    /// [several packets](radio::packets).
     pub fn write(&self, pair: &PairKey, request: &[u8], packet: &mut [u8]) -> Result<usize, Error> {
-        let len = match self {
+        if radio::packet_size(request).is_some() {
+            let body = &mut [0; radio::LONGEST_ANSWER];
+            let len = self.write_body(body)?;
+            return radio::write_pieces(pair, request, &body[..len], packet);
+        }
+        let (len, asked) = (self.write_body(packet)?, Tag(*split_tag(request)?.1));
+        append_tag(packet, len, &|body| tag(pair, &asked, body))
+    }
+
+    fn write_body(&self, packet: &mut [u8]) -> Result<usize, Error> {
+        match self {
             Self::News(news) => news.write(packet),
             Self::Chunk(bytes) => wire::join(packet, &[&[VERSION, 1], bytes]),
             Self::Progress(Progress { missing, held }) => {
                 wire::join(packet, &[&[VERSION, 2], &missing.to_le_bytes(), &held.to_le_bytes()])
             }
             Self::Reply(reply) => wire::join(packet, &[&[VERSION, 3, *reply as u8]]),
-        };
-        let asked = Tag(*split_tag(request)?.1);
-        append_tag(packet, len?, &|body| tag(pair, &asked, body))
+        }
     }
 
     /// Encrypts or decrypts the `bytes` at `offset` of what has `digest`. The keystream is the same

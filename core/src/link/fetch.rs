@@ -30,6 +30,11 @@ impl<'a> Fetch<'a> {
         question.outcome = buffer.is_empty().then_some(Ok(()));
         Self { question, nonce, digest, offset, unfilled: buffer }
     }
+
+    /// How many bytes at the end of the buffer it still lacks.
+    pub fn lacking(&self) -> usize {
+        self.unfilled.len()
+    }
 }
 
 impl Exchange for Fetch<'_> {

@@ -1,7 +1,8 @@
 //! A device's talk with the leader, in small packets that may be lost, repeated or forged.
 //!
 //! A device [`Poll`]s for news, [`Fetch`]es the task, the round and the model, and [`Upload`]s its
-//! report. Each is an [`Exchange`]: a state machine without I/O or a clock, which one loop drives.
+//! report. Each is an [`Exchange`]: a state machine without I/O or a clock, which one loop drives. A [`Timer`]
+//! says how long to wait. Where bytes and round trips count, use the three of [`radio`].
 //!
 //! ```
 //! use hushsum_core::link::{Exchange, PACKET_SIZE};
@@ -30,13 +31,17 @@ mod answer;
 mod fetch;
 mod poll;
 mod question;
+pub mod radio;
 mod request;
+mod sending;
+mod timer;
 mod upload;
 mod window;
 
 pub use self::answer::{News, OpenRound};
 pub use self::fetch::Fetch;
 pub use self::poll::{Caller, Poll};
+pub use self::timer::Timer;
 pub use self::upload::Upload;
 pub use self::{
     answer::Answer, answer::Progress, request::Frame, request::Handle, request::Request,

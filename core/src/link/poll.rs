@@ -17,6 +17,16 @@ pub struct Caller<'a> {
 }
 
 impl<'a> Caller<'a> {
+    pub(super) fn new(
+        credentials: &'a Credentials,
+        nonces: &mut (impl TryRng + ?Sized),
+    ) -> Result<Self, Error> {
+        credentials.check()?;
+        let mut nonce = [0; 16];
+        nonces.try_fill_bytes(&mut nonce).map_err(|_| Error::Nonce)?;
+        Ok(Self { credentials, nonce })
+    }
+
     /// Its keys.
     pub fn credentials(&self) -> &'a Credentials {
         self.credentials
@@ -39,9 +49,7 @@ impl<'a> Poll<'a> {
         layout: &Layout<'_>,
         nonces: &mut (impl TryRng + ?Sized),
     ) -> Result<Self, Error> {
-        credentials.check()?;
-        let mut nonce = [0; 16];
-        nonces.try_fill_bytes(&mut nonce).map_err(|_| Error::Nonce)?;
+        let Caller { nonce, .. } = Caller::new(credentials, nonces)?;
         let layout = layout.digest().prefix();
         Ok(Self {
             question: Question::new(credentials),

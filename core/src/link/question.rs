@@ -2,7 +2,7 @@
 
 use super::{Answer, MAX_TRIES, Request};
 use crate::Error;
-use crate::keys::Credentials;
+use crate::keys::{Credentials, PairKey};
 use crate::report::{Reply, Tag};
 
 pub struct Question<'a> {
@@ -11,7 +11,7 @@ pub struct Question<'a> {
     pub due: bool,
     pub outcome: Option<Result<(), Reply>>,
     /// The end of the last request. An answer to an earlier one is out of date.
-    asked: Option<Tag>,
+    pub asked: Option<Tag>,
     tries: u8,
 }
 
@@ -22,10 +22,23 @@ impl<'a> Question<'a> {
 
     #[inline(always)]
     pub fn ask(&mut self, request: Request<'_>, packet: &mut [u8]) -> Result<Option<usize>, Error> {
+        self.send(
+            packet,
+            #[inline(always)]
+            |pair, packet| request.write(pair, packet),
+        )
+    }
+
+    #[inline(always)]
+    pub fn send(
+        &mut self,
+        packet: &mut [u8],
+        write: impl FnOnce(&PairKey, &mut [u8]) -> Result<usize, Error>,
+    ) -> Result<Option<usize>, Error> {
         if !self.due || self.outcome.is_some() {
             return Ok(None);
         }
-        let len = request.write(self.credentials.leader(), packet)?;
+        let len = write(self.credentials.leader(), packet)?;
         self.due = false;
         self.asked = packet.get(..len).and_then(<[u8]>::last_chunk).copied().map(Tag);
         Ok(Some(len))
@@ -42,6 +55,10 @@ impl<'a> Question<'a> {
         if with_progress {
             self.tries = 0;
         }
+    }
+
+    pub fn note_progress(&mut self) {
+        self.tries = 0;
     }
 
     pub fn end(&mut self, outcome: Result<(), Reply>) {

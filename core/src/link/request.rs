@@ -1,13 +1,14 @@
 //! The packets from a device.
 
+use super::radio::{self, Burst, Opening};
 use crate::Error;
 use crate::keys::{DeviceId, PairKey};
 use crate::report::{Header, Nonce, Tag};
 use crate::wire::{self, Digest, Reader, VERSION};
 
 // As literals, the labels would share a section with the report's, and all be linked with those.
-static HANDLE: [u8; 16] = *b"hushsum a handle";
-static REQUESTS: [u8; 16] = *b"hushsum requests";
+pub(super) static HANDLE: [u8; 16] = *b"hushsum a handle";
+pub(super) static REQUESTS: [u8; 16] = *b"hushsum requests";
 
 /// Names a report in its frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,7 +33,7 @@ pub struct Frame<'a> {
     pub index: u32,
     /// Whether the device waits for an answer: it has sent all that it has for now.
     pub asks: bool,
-    /// The segment with its tag.
+    /// The segment with its tag; from a radio, a piece of the report's bytes.
     pub tagged: &'a [u8],
 }
 
@@ -52,11 +53,18 @@ pub enum Request<'a> {
     Frame(Frame<'a>),
     /// A poll that asks for the notice of the latest model, in place of an open round.
     Latest { device: DeviceId, layout: [u8; 8], nonce: Nonce },
+    /// A fetch from a radio. Its polls and frames read as the others do.
+    Burst(Burst),
+    /// The beginning of a report from a radio.
+    Open(Opening),
 }
 
 impl<'a> Request<'a> {
     /// Reads a packet, to learn which key can [`verify`](Self::verify) it.
     pub fn peek(packet: &'a [u8]) -> Result<Self, Error> {
+        if radio::is_request(packet) {
+            return radio::peek(packet);
+        }
         let mut reader = Reader::message(packet)?;
         let request = match reader.int(1) {
             kind @ (0 | 5) => {
@@ -92,8 +100,20 @@ impl<'a> Request<'a> {
         reader.end().map(|()| request)
     }
 
-    /// Checks the tag of a packet that is no frame. A frame's tag is that of its segment.
+    /// Whether it fetches what has this `digest`.
+    pub fn is_for(&self, digest: Digest) -> bool {
+        match self {
+            Self::Fetch { digest: wanted, .. } => *wanted == digest,
+            Self::Burst(burst) => burst.digest == digest.prefix(),
+            _ => false,
+        }
+    }
+
+    /// Checks the tag of a packet. A frame that is not from a radio has only that of its segment.
     pub fn verify(packet: &[u8], pair: &PairKey) -> Result<(), Error> {
+        if radio::is_request(packet) {
+            return radio::verify(packet, pair);
+        }
         let (body, received) = packet.split_last_chunk::<{ Tag::LEN }>().ok_or(Error::Malformed)?;
         tag(pair, body).verify(received)
     }
@@ -113,6 +133,8 @@ impl<'a> Request<'a> {
             Self::Begin { header, asked } => {
                 wire::join(packet, &[&[VERSION, 2], *header, &asked.to_le_bytes()])
             }
+            Self::Burst(burst) => return burst.write(pair, packet),
+            Self::Open(opening) => return opening.write(pair, packet),
             Self::Frame(Frame { handle, index, asks, tagged }) => {
                 let (start, index) = ([VERSION, 3 + u8::from(*asks)], index.to_le_bytes());
                 return wire::join(packet, &[&start, &handle.0, &index[..3], tagged]);

@@ -38,11 +38,18 @@ impl<'a> Window<'a> {
         }
     }
 
-    /// Returns whether the buffer holds at least one slot.
-    pub fn cut(&mut self, slot_size: usize) -> bool {
+    /// Returns how many bytes its slots have.
+    pub fn cut(&mut self, slot_size: usize) -> usize {
         self.slot_size = slot_size;
         self.slots = self.buffer.len().checked_div(slot_size).unwrap_or(0).min(32) as u32;
-        self.slots != 0
+        self.slots as usize * slot_size
+    }
+
+    /// The first bytes that were written, until any are acknowledged.
+    pub fn start<const N: usize>(&self) -> Option<&[u8; N]> {
+        self.buffer
+            .first_chunk()
+            .filter(|_| self.complete as usize * self.slot_size + self.filled >= N)
     }
 
     fn room(&self) -> usize {

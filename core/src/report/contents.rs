@@ -106,6 +106,11 @@ impl<'a> Contents<'a> {
         self.kind().is_none()
     }
 
+    #[inline(always)]
+    pub(super) fn scalar_bytes(&self) -> usize {
+        if self.has_scalars() { 8 * self.task.scalars() } else { 0 }
+    }
+
     /// Tensor number `index`, or the values of a sum.
     #[inline(always)]
     pub(super) fn span(&self, index: usize) -> Option<Span> {

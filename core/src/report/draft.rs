@@ -163,7 +163,12 @@ impl<'a> Draft<'a> {
     /// The report's sizes.
     #[inline(always)]
     pub fn geometry(&self) -> Geometry {
-        Geometry::unchecked(&self.contents, u32::from_le_bytes(self.segment_size))
+        Geometry::unchecked(&self.contents, self.segment_size())
+    }
+
+    #[inline(always)]
+    pub(super) fn segment_size(&self) -> u32 {
+        u32::from_le_bytes(self.segment_size)
     }
 }
 
@@ -305,7 +310,7 @@ impl<'a> Draft<'a> {
         let mut expected = self.task().metrics();
         let mut weight = self.task().has_weights().then_some(self.weight);
         let mut infinite = 0;
-        let (mut left, mut index) = (self.geometry().scalars, 0);
+        let (mut left, mut index) = (self.contents.scalar_bytes(), 0);
         while left != 0 {
             for slot in block.bytes_mut().as_chunks_mut().0 {
                 let mut word = 0;

@@ -2,7 +2,7 @@
 
 use super::{Contents, Header, Tag};
 use crate::Error;
-use crate::layout::Layout;
+use crate::layout::{Layout, Role};
 use crate::mask::BLOCK;
 use crate::task::Task;
 
@@ -16,7 +16,7 @@ const MAX_SEGMENTS: u64 = 1 << 24;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Geometry {
-    /// The masked vector, with which the payload starts.
+    /// The masked vector as it is sent, with which the payload starts.
     pub vector: u64,
     /// In format 1 the masked weight and metrics, which follow it.
     pub scalars: usize,
@@ -64,11 +64,21 @@ impl Geometry {
 
     #[inline(always)]
     pub(super) fn unchecked(contents: &Contents<'_>, segment: u32) -> Self {
-        let (task, fields) = (contents.task, contents.task.fields());
-        let (vector, scalars) = match contents.has_scalars() {
-            true => (u64::from(contents.values) * fields.ring.bytes() as u64, 8 * task.scalars()),
-            false => (contents.lay_out(&mut |_, _| ()), 0),
+        let (fields, scalars, mut saved) = (contents.task.fields(), contents.scalar_bytes(), 0);
+        let mut shorten =
+            |values: u32| saved += (u64::from(values) * u64::from(contents.task.dropped())) >> 3;
+        let whole = match contents.has_scalars() {
+            true => {
+                shorten(contents.values);
+                u64::from(contents.values) * fields.ring.bytes() as u64
+            }
+            false => contents.lay_out(&mut |section, _| {
+                if section.role == Role::Trained {
+                    shorten(section.len)
+                }
+            }),
         };
+        let vector = whole - saved;
         let payload = vector + (scalars + Tag::LEN * (fields.aggregators.len() - 1)) as u64;
         Self { vector, scalars, payload, segment }
     }

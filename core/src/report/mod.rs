@@ -38,6 +38,7 @@ mod measure;
 mod narrow;
 mod norm;
 mod output;
+mod packer;
 mod segment;
 mod stream;
 mod tally;

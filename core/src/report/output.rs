@@ -1,11 +1,12 @@
 //! The way from ring words to masked and tagged bytes.
 
 use super::keys::{SEGMENTS, VECTOR_MASK};
+use super::packer::Packer;
 use super::segment::Tagger;
 use super::{Draft, NormCheck};
-use crate::MAX_PARTIES;
 use crate::mask::{BLOCK, Block, Cipher, Seed};
 use crate::ring::Ring;
+use crate::{MAX_PARTIES, SELF_SCALING, wire};
 
 /// Gathers words into a block, and lets none leave unmasked.
 // A Cortex-M0 reaches only the first 128 bytes of a struct in one instruction.
@@ -13,9 +14,12 @@ use crate::ring::Ring;
 pub struct Output {
     ring: Ring,
     cipher: Cipher,
+    /// A build with fixed scales has no room for it.
+    packer: [Packer; SELF_SCALING as usize],
     filled: usize,
     index: u32,
     aggregators: usize,
+
     block: Block,
     tagger: Tagger,
     seeds: [Seed; MAX_PARTIES],
@@ -31,8 +35,9 @@ impl Output {
             filled: 0,
             index: 0,
             aggregators: 0,
+            packer: Default::default(),
             block: Block::default(),
-            tagger: Tagger::new(draft.geometry().segment),
+            tagger: Tagger::new(draft.segment_size()),
             seeds: [const { Seed([0; _]) }; _],
         }
     }
@@ -46,6 +51,7 @@ impl Output {
             }
             self.aggregators += 1;
         }
+        self.packer.iter_mut().for_each(|packer| packer.dropped = draft.task().dropped() as u8);
         draft.header().iter().for_each(|field| self.append(field, sink));
         self.flush(true, sink);
     }
@@ -77,12 +83,20 @@ impl Output {
         }
     }
 
-    /// Takes the `count` words that have been set, and sends the block if it is full.
+    /// Says that the next `count` words are trained values.
+    #[inline(always)]
+    pub fn mark_trained(&mut self, count: usize) {
+        self.packer.iter_mut().for_each(|packer| packer.mark(self.filled / 4, count));
+    }
+
+    /// Takes the `count` words that have been set, and sends the block if it is full. A compact report gathers its
+    /// bytes in `spare`.
     #[inline(never)]
     pub fn advance(
         &mut self,
         count: usize,
         norm: Option<&mut NormCheck>,
+        spare: &mut Block,
         sink: &mut dyn FnMut(&[u8]),
     ) {
         if let Some(norm) = norm {
@@ -94,24 +108,47 @@ impl Output {
         self.filled += count << self.word_shift();
         if self.filled == BLOCK {
             self.mask();
-            self.flush(false, sink);
+            if !self.pack(spare, sink) {
+                self.flush(false, sink);
+            }
         }
+    }
+
+    /// Masks the vector's last block, and leaves its bytes to be sent with what follows.
+    #[inline(always)]
+    pub fn end_vector(&mut self, spare: &mut Block, sink: &mut dyn FnMut(&[u8])) {
+        self.mask();
+        if self.pack(spare, sink) {
+            self.packer.iter().for_each(|packer| self.filled = packer.waiting());
+            wire::copy(self.block.bytes_mut(), spare.bytes());
+        }
+    }
+
+    /// Returns whether the report is compact, so that the masked block has gone to `spare`.
+    #[cfg_attr(feature = "self-scaling", inline(never))]
+    #[cfg_attr(not(feature = "self-scaling"), inline(always))]
+    fn pack(&mut self, spare: &mut Block, sink: &mut dyn FnMut(&[u8])) -> bool {
+        let Some(packer) = self.packer.first_mut().filter(|packer| packer.dropped != 0) else {
+            return false;
+        };
+        packer.take(&self.block, core::mem::take(&mut self.filled), spare, &mut self.tagger, sink);
+        true
     }
 
     /// Goes on in `ring`. If that is another, zeros fill the block.
     #[inline(never)]
-    pub fn turn_to(&mut self, ring: Ring, sink: &mut dyn FnMut(&[u8])) {
+    pub fn turn_to(&mut self, ring: Ring, spare: &mut Block, sink: &mut dyn FnMut(&[u8])) {
         while ring != self.ring && self.filled != 0 {
-            self.put(0, sink);
+            self.put(0, spare, sink);
         }
         self.ring = ring;
     }
 
     /// Takes one word that no norm counts.
     #[inline(never)]
-    pub fn put(&mut self, word: u32, sink: &mut dyn FnMut(&[u8])) {
+    pub fn put(&mut self, word: u32, spare: &mut Block, sink: &mut dyn FnMut(&[u8])) {
         self.set(0, word.into());
-        self.advance(1, None, sink);
+        self.advance(1, None, spare, sink);
     }
 
     fn word_shift(&self) -> usize {
@@ -120,7 +157,7 @@ impl Output {
 
     /// Masks the block's words. Only the vector's last block may be short.
     #[inline(never)]
-    pub fn mask(&mut self) {
+    fn mask(&mut self) {
         for seed in self.seeds.iter().take(self.aggregators) {
             self.cipher.add_block(seed, self.ring, self.index, &mut self.block);
         }

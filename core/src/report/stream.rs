@@ -219,7 +219,15 @@ impl<'a> Report<'a> {
             if ct::declassify(infinite) {
                 return Err(Error::NotFinite);
             }
-            self.output.advance(now.len(), is_bounded.then_some(&mut self.norm), sink);
+            if section.role == Role::Trained {
+                self.output.mark_trained(now.len());
+            }
+            self.output.advance(
+                now.len(),
+                is_bounded.then_some(&mut self.norm),
+                &mut self.dither.block,
+                sink,
+            );
         }
         match section.scales.zip(self.peak.first_mut()) {
             None => return Ok(()),
@@ -241,12 +249,15 @@ impl<'a> Report<'a> {
         while let Some((section, peak)) =
             self.draft.contents.section(self.tensor).zip(self.peak.first_mut())
         {
-            self.output.turn_to(section.ring, sink);
+            self.output.turn_to(section.ring, &mut self.dither.block, sink);
             if self.pushed != section.len {
                 return;
             }
             let tallies = self.draft.tallies(&section, peak);
-            tallies.iter().take(section.tallies()).for_each(|&word| self.output.put(word, sink));
+            tallies
+                .iter()
+                .take(section.tallies())
+                .for_each(|&word| self.output.put(word, &mut self.dither.block, sink));
             (self.tensor, self.pushed, *peak) = (self.tensor + 1, 0, Peak::default());
         }
     }
@@ -262,8 +273,8 @@ impl<'a> Report<'a> {
             self.push_run(&[value(metric.name).ok_or(Error::MetricCount)?], sink)?;
         }
         if self.draft.contents.ends_in_weight() {
-            self.output.turn_to(Ring::Z64, sink);
-            self.output.put(self.draft.weight, sink);
+            self.output.turn_to(Ring::Z64, &mut self.dither.block, sink);
+            self.output.put(self.draft.weight, &mut self.dither.block, sink);
         }
         Ok(())
     }
@@ -350,7 +361,7 @@ impl<'a> Report<'a> {
         if !self.draft.contents.has_scalars() {
             self.push_metrics(metrics, sink)?;
         }
-        self.output.mask();
+        self.output.end_vector(&mut self.dither.block, sink);
         let scratch = (&mut self.dither.seed, &mut self.dither.block);
         self.draft
             .trailer_in::<true>(scratch, metrics, &mut |bytes| self.output.append(bytes, sink))?;
@@ -383,6 +394,7 @@ pub(super) fn dequantize(scale: f32, value: i8, zero_point: i8) -> f32 {
 /// The random words of stochastic rounding, in order.
 struct Dither {
     seed: Seed,
+    /// A compact report rounds to the nearest, and gathers its bytes here.
     block: Block,
     drawn: u32,
 }

@@ -4,6 +4,10 @@
 mod device;
 #[path = "../../../host/engine/src/conformance/forms.rs"]
 mod forms;
+#[path = "../../../host/engine/src/conformance/patch.rs"]
+mod patch;
+#[path = "../../../host/engine/src/conformance/radio.rs"]
+mod radio;
 #[path = "../../../host/engine/src/conformance/shares.rs"]
 mod shares;
 
@@ -36,7 +40,12 @@ fn the_vectors_of_a_round_pass() {
     check("poll", device::poll);
     check("fetch", device::fetch);
     check("upload", device::upload);
+    check("radio-poll", radio::poll);
+    check("radio-fetch", radio::fetch);
+    check("radio-upload", radio::upload);
     check("request", device::request);
+    check("patches", patch::find);
+    check("patch", patch::apply);
 }
 
 #[test]

@@ -21,9 +21,23 @@ impl Collector {
         pace: &Pace,
         observer: Observer<'_>,
     ) -> Result<Outcome, Error> {
+        self.evaluate_published(
+            self.task().publish(model, pace.model_bits, &[])?,
+            metrics,
+            pace,
+            observer,
+        )
+    }
+
+    pub(crate) fn evaluate_published(
+        &self,
+        model: Published,
+        metrics: &[String],
+        pace: &Pace,
+        observer: Observer<'_>,
+    ) -> Result<Outcome, Error> {
         let question = |devices| Question::evaluate(self.task(), metrics, devices);
-        self.ask(question, self.task().layout().publish(model)?, pace, observer)
-            .map(|(_, outcome)| outcome)
+        self.ask(question, model, pace, observer).map(|(_, outcome)| outcome)
     }
 
     /// Sums a tensor of this `shape` over the devices, which know by its `name` what to send. The sum is of `i64`
@@ -69,6 +83,7 @@ impl Collector {
             let number = next_number(last)?;
             let round = question
                 .round(number, model.digest(), 0, &pace.settings)?
+                .with_patches(model.patches())?
                 .with_config(&pace.config)?;
             let summed = patiently(observer, |_| self.open(&round, model.clone(), pace.seconds()))
                 .and_then(|()| {

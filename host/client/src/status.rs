@@ -1,6 +1,8 @@
 //! What an aggregator tells its operator and the collector, as JSON.
 
-use hushsum_engine::round::{Kind, Task};
+use hushsum_core::patch::Patches;
+use hushsum_core::wire::Digest;
+use hushsum_engine::round::{self, Kind, Round, Task};
 use serde::{Deserialize, Serialize};
 
 /// One task at one aggregator.
@@ -34,6 +36,9 @@ pub struct Notice {
     /// That model's digest.
     #[serde(with = "hex")]
     pub model: [u8; 32],
+    /// The shorter ways to it, if it is compact.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "patches")]
+    pub patches: Option<Patches>,
     /// How many rounds have moved the model.
     pub rounds: u32,
     /// How many repeats those took in all.
@@ -42,6 +47,29 @@ pub struct Notice {
     pub clipped: u32,
     /// See [`Outcome::bits`](crate::Outcome::bits).
     pub bits: Option<f64>,
+}
+
+impl Notice {
+    /// As devices get it.
+    pub fn round(&self) -> Result<Round, round::Error> {
+        Round::notice(self.kind, self.round, Digest(self.model))?.with_patches(self.patches)
+    }
+}
+
+/// As a round has them, in hexadecimal.
+mod patches {
+    use serde::de::Error;
+    use serde::{Deserializer, Serializer};
+
+    use super::{Patches, round};
+
+    pub fn serialize<S: Serializer>(patches: &Option<Patches>, to: S) -> Result<S::Ok, S::Error> {
+        hex::serialize(patches.map(round::patch_bytes).unwrap_or_default(), to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Patches>, D::Error> {
+        Patches::parse(&hex::deserialize::<_, Vec<u8>>(from)?).map(Some).map_err(Error::custom)
+    }
 }
 
 /// How much of a task's cap one aggregator has used.

@@ -8,7 +8,7 @@ use clap::{ValueEnum, value_parser};
 use hushsum_core::Bound;
 use hushsum_core::report::Geometry;
 use hushsum_core::ring::Ring;
-use hushsum_core::task::Scheme;
+use hushsum_core::task::{BITS, Scheme};
 use hushsum_engine::kernel::{Backend, Isa, Kernels, Options};
 use hushsum_engine::mpc::MAX_FRAC_BITS;
 use hushsum_engine::tensor::bound_at_least;
@@ -190,6 +190,10 @@ pub fn ring() -> impl TypedValueParser<Value = Ring> {
         "32" => Ring::Z32,
         _ => Ring::Z64,
     })
+}
+
+pub fn bits() -> impl TypedValueParser<Value = u8> {
+    value_parser!(u8).range(i64::from(*BITS.start())..=i64::from(*BITS.end()))
 }
 
 pub fn parties() -> impl TypedValueParser<Value = u8> {

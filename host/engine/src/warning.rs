@@ -11,9 +11,13 @@ use crate::text::count;
 #[allow(missing_docs, reason = "each message documents its variant")]
 pub enum Warning {
     #[error(
-        "no tensor is trained: integers are only averaged, so export a quantized model as floats"
+        "no tensor is trained: integers are only averaged, so export a quantized model with its scales, or as floats"
     )]
     NothingTrained,
+    #[error(
+        "tensors of 8 bits with scales, such as {tensor:?}, are trained as f32, and the trained model has them so"
+    )]
+    TrainedAsFloats { tensor: String },
     #[error("the model is its own sample, but an update is far smaller; give trained minus model")]
     ModelAsSample,
     #[error("without option `sample` or option `clip`, each trained value is taken to be within 1")]
@@ -69,6 +73,10 @@ pub enum Warning {
          or cancel out, or a device has overstated its own"
     )]
     FewBits { tensor: String, bits: f64, round: u32 },
+    #[error(
+        "in round {round} the error of compact reports was {error:.0} times the mean itself; if the training suffers, go on under a task with more of option `bits`"
+    )]
+    MeanDrowned { error: f64, round: u32 },
     #[error("devices were not told that the training is over: {cause}; run it once more")]
     EndUntold { cause: String },
     #[error("{cause}; if the round is repeated, this device must answer it anew")]

@@ -17,6 +17,7 @@ pub fn average(
         weights: options.take("weights")?,
         rule: options.choose("rule", "mean or sum")?.unwrap_or_default(),
         servers: options.servers()?,
+        bits: options.take("bits")?.unwrap_or(AverageOptions::default().bits),
         ..AverageOptions::default()
     };
     options.finish()?;

@@ -46,6 +46,7 @@ impl Local {
             norm_bound: options.take("norm_bound")?.map(NormBound::Given),
             noise: options.take("epsilon")?.map(|epsilon| Noise { epsilon, delta, checked: false }),
             max_rounds: options.take("max_rounds")?,
+            bits: options.take("bits")?.unwrap_or(usual.task.bits),
             ring: options.take("is_wide")?.filter(|&is_wide| is_wide).map(|_: bool| Ring::Z64),
             roles: Roles {
                 buffer: options.take("buffer")?.unwrap_or_default(),
@@ -65,7 +66,7 @@ impl Local {
             task,
             ..usual
         };
-        trial.task.max_devices = trial.devices.max(1);
+        trial.task.max_devices = Some(trial.devices.max(1));
         options.finish()?;
         call(py, "starting", move |caller| {
             trial.keys.progress = caller.progress();

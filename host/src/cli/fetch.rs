@@ -7,6 +7,7 @@ use anyhow::Context;
 use hushsum::config::parse_duration;
 use hushsum::round::Kind;
 use hushsum::service::Work;
+use hushsum::tensor::TensorFile;
 use hushsum_console::{Console, count};
 use hushsum_engine::files;
 use hushsum_engine::text::name_of;
@@ -25,7 +26,7 @@ use super::device::{self, DeviceArgs};
     --keys device-0001.keys --task task.bin"
 )]
 pub struct Args {
-    /// The file of the model
+    /// The file of the model. One that is there already may save some or all of the download
     #[arg(short, long, value_name = "FILE", default_value = "base.safetensors")]
     out: PathBuf,
     /// Wait until there is such a round, or only for this long
@@ -41,6 +42,7 @@ pub struct Args {
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     files::check_out_tensors(&args.out, [])?;
     let client = args.device.client()?;
+    TensorFile::read(&args.out).iter().for_each(|earlier| client.hold(&earlier.tensors));
     let (wait, spinner) = (device::time_to_wait(args.wait), console.spinner("waiting"));
     let hint = if args.wait.is_none() { "; --wait waits for one" } else { "" };
     let work = match args.latest {

@@ -6,7 +6,7 @@ use anyhow::Context;
 use hushsum::round::{Layout, Task};
 use hushsum::service::read_task;
 use hushsum::tensor::TensorFile;
-use hushsum::workflow::{self, Roles};
+use hushsum::workflow::{self, Roles, Source};
 use hushsum_console::{Console, count};
 use hushsum_engine::files;
 use hushsum_engine::text::name_of;
@@ -73,6 +73,7 @@ impl Args {
         let roles = self.roles.roles();
         let not_a_model = match TensorFile::read(&self.file) {
             Ok(model) => {
+                let (model, _) = Source::named(&self.file.to_string_lossy(), model).read_model()?;
                 let layout = roles
                     .layout(&model.tensors)
                     .with_context(|| self.file.display().to_string())?;

@@ -46,6 +46,9 @@ pub struct Args {
     /// Servers for shares, 2 to 4 [default: 2]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=4))]
     aggregators: Option<u8>,
+    /// Send only so many bits of each float, from 4 to 32; the error has no bias
+    #[arg(long, value_name = "B", default_value_t = AverageOptions::default().bits, value_parser = options::bits())]
+    bits: u8,
     /// Leave room in the ring for this many devices [default: the number of files]
     #[arg(long, value_name = "N", value_parser = options::at_least_one())]
     max_devices: Option<u32>,
@@ -81,6 +84,7 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
         max_devices,
         segment_size,
         norm_bound,
+        bits: args.bits,
         fixed_scales: args.fixed_scales,
         hostile: args.hostile.unwrap_or(0),
         noise: args.noise.noise(),
@@ -89,7 +93,16 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
         progress: console.stages(),
     };
     let Average {
-        fleet, counted, findings, uploaded, scaled, rejected, warnings, value_bits, ..
+        fleet,
+        counted,
+        findings,
+        uploaded,
+        scaled,
+        rejected,
+        warnings,
+        value_bits,
+        compact_error,
+        ..
     } = workflow::average(&Vec::from_iter(args.files.into_iter().map(Source::File)), &options)?;
     warn(&warnings, console);
 
@@ -133,6 +146,16 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
         "",
         format_args!("{} between the servers", indicatif::HumanCount(fleet.server_bytes())),
     );
+    if let Some(error) = compact_error {
+        console.row(
+            "error",
+            format_args!(
+                "{} times the norm of the {rule}, from {} bits a value",
+                explain::short(error),
+                args.bits
+            ),
+        );
+    }
     console.row("clipped", count(clipped, "value"));
     let safeguards = explain::safeguards(task, counted, console);
     if args.norm_bound.is_some() {
@@ -169,6 +192,7 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
         "ring": fields.ring.bits(),
         "frac_bits": fields.frac_bits,
         "value_bits": value_bits,
+        "compact_error": compact_error,
         "max_devices": fields.max_devices,
         "bytes_sent": uploaded,
         "bytes_per_value": per_value,

@@ -1,6 +1,7 @@
 //! The `hushsum` command, run as its users run it.
 
 mod checkpoints;
+mod compact;
 mod compute;
 mod conformance;
 mod faithful;

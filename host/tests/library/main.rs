@@ -1,11 +1,18 @@
 //! The library, as a program uses it.
 
+#[path = "../common/air.rs"]
+mod air;
 mod averaging;
 mod committee;
+mod compact;
 mod messages;
 mod mpc;
 mod onnx;
 mod paillier;
+mod patches;
+mod radio;
+#[path = "../common/radio_round.rs"]
+mod radio_round;
 mod repository;
 mod safeguards;
 mod scales;

@@ -117,7 +117,10 @@ fn a_device_that_reboots_ten_times_in_mid_report_is_counted_once() {
     let site = Site::new(400, "--min-devices 1");
     let (_servers, round, line) = (site.servers(), site.open(1), &mut Posts::new(&site));
     for reboot in 0..10 {
-        assert_eq!(Firmware::new(&site, 0, line).take_part(400 + 100 * reboot), None);
+        assert_eq!(
+            Firmware::new(&site, 0, line).on_radio(reboot % 3 != 0).take_part(400 + 100 * reboot),
+            None
+        );
     }
     assert_eq!(Firmware::new(&site, 0, line).take_part(usize::MAX), Some(Ok(())));
     assert_eq!(site.close(&round).unwrap(), [0]);

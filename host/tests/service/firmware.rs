@@ -1,9 +1,10 @@
-//! A device as firmware would be: packets of 180 bytes, and a window of 1 KiB.
+//! A device as firmware would be: packets of 180 bytes in either form, and a window of 1 KiB.
 
 use std::time::{Duration, Instant};
 
 use hushsum::round::Round;
 use hushsum::service::LeaderLink;
+use hushsum_core::link::radio::{self, Radio};
 use hushsum_core::link::{Exchange, Fetch, PACKET_SIZE, Poll, Upload};
 use hushsum_core::report::Reply;
 use hushsum_core::wire::Digest;
@@ -31,7 +32,8 @@ impl Posts {
 
 impl Line for Posts {
     fn send(&mut self, packet: &[u8]) {
-        self.1.extend(self.0.exchange(packet).ok().filter(|answer| !answer.is_empty()));
+        let answer = self.0.exchange(packet).unwrap_or_default();
+        self.1.extend(radio::packets(packet, &answer).rev().map(Vec::from));
     }
 
     fn receive(&mut self) -> Option<Vec<u8>> {
@@ -45,6 +47,7 @@ pub struct Firmware<'a> {
     line: &'a mut dyn Line,
     /// The chance that a packet is lost, each way.
     pub loss: f64,
+    radio: Option<Radio>,
     rng: ChaCha8Rng,
     started: Instant,
 }
@@ -56,20 +59,37 @@ impl<'a> Firmware<'a> {
             device,
             line,
             loss: 0.0,
+            radio: None,
             rng: ChaCha8Rng::seed_from_u64(device as u64),
             started: Instant::now(),
         }
     }
 
+    pub fn on_radio(self, is_on: bool) -> Self {
+        Self { radio: is_on.then(|| Radio::new(PACKET_SIZE as u16, 16).unwrap()), ..self }
+    }
+
     /// Polls, fetches the task, the round and the model, and reports. The power fails after `bytes`.
     pub fn take_part(&mut self, bytes: usize) -> Option<Result<(), Reply>> {
         let (task, keys) = (&self.site.task, self.site.keys(self.device));
-        let mut poll = Poll::new(&keys, &task.layout().core(), &mut rand::rng()).unwrap();
-        self.complete(&mut poll).unwrap();
-        let (news, open) = (poll.news().unwrap(), poll.news().unwrap().round.unwrap());
+        let (layout, nonces) = (task.layout().core(), &mut rand::rng());
+        let (caller, news) = if let Some(radio) = self.radio {
+            let mut poll = radio::Poll::new(&keys, &layout, radio, nonces).unwrap();
+            self.complete(&mut poll).map(|()| (poll.caller(), poll.news().unwrap())).unwrap()
+        } else {
+            let mut poll = Poll::new(&keys, &layout, nonces).unwrap();
+            self.complete(&mut poll).map(|()| (poll.caller(), *poll.news().unwrap())).unwrap()
+        };
+        let open = news.round.unwrap();
         let mut fetch = |digest, len: u64| {
             let mut bytes = vec![0; len as usize];
-            self.complete(&mut Fetch::new(poll.caller(), digest, 0, &mut bytes)).unwrap();
+            match self.radio {
+                Some(radio) => {
+                    self.complete(&mut radio::Fetch::new(caller, radio, digest, 0, &mut bytes))
+                }
+                None => self.complete(&mut Fetch::new(caller, digest, 0, &mut bytes)),
+            }
+            .unwrap();
             assert_eq!(Digest::of(&bytes), digest);
             bytes
         };
@@ -79,16 +99,23 @@ impl<'a> Firmware<'a> {
 
         let (report, window) =
             (self.site.report(self.device, &round, news.clock).unwrap(), &mut [0; 1024]);
-        let (mut upload, mut rest) =
-            (Upload::new(&keys, window), &report[..bytes.min(report.len())]);
-        while !rest.is_empty() {
-            rest = &rest[upload.write(rest).unwrap()..];
-            self.step(&mut upload);
+        macro_rules! send {
+            ($upload:expr) => {{
+                let (mut upload, mut rest) = ($upload, &report[..bytes.min(report.len())]);
+                while !rest.is_empty() {
+                    rest = &rest[upload.write(rest).unwrap()..];
+                    self.step(&mut upload);
+                }
+                (bytes >= report.len()).then(|| {
+                    upload.end();
+                    self.complete(&mut upload)
+                })
+            }};
         }
-        (bytes >= report.len()).then(|| {
-            upload.end();
-            self.complete(&mut upload)
-        })
+        match self.radio {
+            Some(radio) => send!(radio::Upload::new(&keys, radio, window).unwrap()),
+            None => send!(Upload::new(&keys, window)),
+        }
     }
 
     fn complete(&mut self, exchange: &mut dyn Exchange) -> Result<(), Reply> {

@@ -7,6 +7,7 @@
 mod asking;
 mod cases;
 mod cluster;
+mod compact;
 mod crashes;
 mod database;
 mod devices;

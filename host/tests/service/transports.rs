@@ -47,7 +47,7 @@ impl<S: Read + Write> Line for Slip<S> {
 }
 
 fn report_through(site: &Site, device: usize, line: &mut dyn Line) {
-    let mut firmware = Firmware::new(site, device, line);
+    let mut firmware = Firmware::new(site, device, line).on_radio(device == 1);
     firmware.loss = 0.1;
     assert_eq!(firmware.take_part(usize::MAX), Some(Ok(())));
 }

@@ -60,7 +60,8 @@ impl Trial {
             Some(model) => Source::Memory(model.to_string(), model.read()?),
             None => line(&mut choices)?,
         };
-        choices.min_devices.get_or_insert(devices.min(3).min(choices.max_devices));
+        choices.min_devices =
+            choices.min_devices.or(Some(devices.min(3).min(choices.most_devices())));
         choices.fleet = choices.fleet.max(devices);
         let (task, warnings) = workflow::new_task(&model, deployment.public_keys(), &choices)?;
         let minimum = task.fields().min_devices;

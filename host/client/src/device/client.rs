@@ -9,7 +9,7 @@ use hushsum_core::link::News;
 use hushsum_core::report::{Header, Reply};
 use hushsum_engine::Warning;
 use hushsum_engine::kernel::Kernels;
-use hushsum_engine::round::{Device, Layout, Round, Task, Update};
+use hushsum_engine::round::{Device, Layout, Published, Round, Task, Update};
 use hushsum_engine::tensor::Tensors;
 use parking_lot::Mutex;
 
@@ -43,7 +43,9 @@ pub struct DeviceClient {
     pub(super) kept: Mutex<Option<Arc<Kept>>>,
     /// The last round that it has abstained from.
     pub(super) passed: Mutex<Option<Round>>,
-    /// A file in which to keep that in place of memory, for a device that is started anew for each step.
+    /// The last model, if the next may be the same or have a difference from it.
+    pub(super) held: Mutex<Option<Published>>,
+    /// A file in which to keep its last answer in place of memory, for a device that is started anew for each step.
     pub kept_in: Option<PathBuf>,
 
     /// What makes its reports.
@@ -105,6 +107,7 @@ impl DeviceClient {
             floor,
             kept: Mutex::default(),
             passed: Mutex::default(),
+            held: Mutex::default(),
             kept_in: None,
 
             kernels: Kernels::default(),

@@ -7,7 +7,7 @@ use hushsum_core::link::{self, Answer, Caller, Exchange, Fetch, News, PACKET_SIZ
 use hushsum_core::report::{Header, Reply};
 use hushsum_core::wire::Digest;
 use hushsum_engine::interrupt::sleep;
-use hushsum_engine::round::{Round, Task};
+use hushsum_engine::round::{Published, Round, Task};
 
 use super::leader::MAX_ANSWER;
 use crate::{DeviceClient, Error, http};
@@ -42,7 +42,9 @@ impl DeviceClient {
         news: &News,
     ) -> Result<(Task, Round), Error> {
         let open = news.round.ok_or(Error::Reply(Reply::Late))?;
-        let message = |digest, len: u32| self.download(caller, digest, len.min(MAX_MESSAGE).into());
+        let message = |digest, len: u32| {
+            self.download(caller, digest, len.min(MAX_MESSAGE).into()).map(Published::into_bytes)
+        };
         let task = Task::parse(message(news.task, news.task_len)?, self.layout.clone())?;
         self.check_task(&task)?;
         Ok((task, Round::parse(message(open.digest, open.len)?)?))
@@ -53,11 +55,12 @@ impl DeviceClient {
         caller: Caller<'_>,
         digest: Digest,
         len: u64,
-    ) -> Result<Vec<u8>, Error> {
+    ) -> Result<Published, Error> {
         let mut bytes = vec![0; len as usize];
         let packet_size = (bytes.len() + PACKET_SIZE).min(MAX_ANSWER);
         self.complete(&mut Fetch::new(caller, digest, 0, &mut bytes), packet_size)?;
-        match Digest::of(&bytes) == digest {
+        let bytes = Published::new(bytes);
+        match bytes.digest() == digest {
             true => Ok(bytes),
             false => Err(Error::Setup(format!(
                 "{} sent bytes that do not have their digest",

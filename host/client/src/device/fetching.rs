@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hushsum_core::link::{Caller, News};
+use hushsum_core::patch::Patcher;
 use hushsum_core::report::Reply;
 use hushsum_engine::interrupt::sleep;
-use hushsum_engine::round::{Round, Task};
+use hushsum_engine::round::{Kind, Published, Round, Task};
 use hushsum_engine::tensor::Tensors;
 
 use super::kept::Kept;
@@ -113,7 +114,7 @@ impl DeviceClient {
         let open = news.round.ok_or(Error::Reply(Reply::Late))?;
         let model = match open.model_len == self.layout.model_len() {
             _ if round.kind().is_sum() => Tensors::new(),
-            true => self.layout.unpack(&self.download(caller, round.model(), open.model_len)?)?,
+            true => self.model(caller, &round)?,
             false => {
                 return Err(Error::Setup(
                     "the round's model is not the layout's tensors, one after another".into(),
@@ -121,5 +122,38 @@ impl DeviceClient {
             }
         };
         Ok(Work { task, round, model, seconds_left: open.seconds_left })
+    }
+
+    /// Says that it has this `model` already, such as from an earlier run. It then fetches none that is the same, and
+    /// only a difference where a round offers that. A model of another layout is passed over.
+    pub fn hold(&self, model: &Tensors) {
+        *self.held.lock() = self.layout.publish(model).ok();
+    }
+
+    /// Fetches as little as will give it the model of `round`.
+    fn model(&self, caller: Caller<'_>, round: &Round) -> Result<Tensors, Error> {
+        let (held, len) = (self.held.lock().take(), self.layout.model_len());
+        let patch = round
+            .patches()
+            .map(|patches| patches.shortest(held.as_ref().map(Published::digest).as_ref()));
+        let model = match (held, patch.filter(|(patch, _)| patch.len < len)) {
+            (Some(held), _) if held.digest() == round.model() => held,
+            (held, Some((patch, is_difference))) => {
+                let mut bytes = held.map_or_else(|| vec![0; len as usize], Published::into_bytes);
+                Patcher::new(&mut bytes, is_difference)
+                    .push(self.download(caller, patch.digest, patch.len)?.bytes())?;
+                Published::new(bytes)
+            }
+            (held, None) => {
+                drop(held);
+                self.download(caller, round.model(), len)?
+            }
+        };
+        if model.digest() != round.model() {
+            return Err(hushsum_core::Error::WrongModel.into());
+        }
+        let tensors = self.layout.unpack(model.bytes())?;
+        *self.held.lock() = (round.kind() != Kind::Train || patch.is_some()).then_some(model);
+        Ok(tensors)
     }
 }

@@ -74,7 +74,8 @@ impl LeaderLink {
         })
     }
 
-    /// Hands a device's packet over, and returns the answer, which is empty if none was asked for.
+    /// Hands a device's packet over, and returns the answer, which is empty if none was asked for. That to a
+    /// radio may be [several packets](hushsum_core::link::radio::packets).
     pub fn exchange(&self, packet: &[u8]) -> Result<Vec<u8>, Error> {
         self.exchange_within(packet, http::TIMEOUT)
     }
@@ -87,6 +88,7 @@ impl LeaderLink {
     ) -> Result<Vec<u8>, Error> {
         let len = match Request::peek(packet) {
             Ok(Request::Fetch { len, .. }) => u64::from(len).min(MAX_ANSWER as u64),
+            Ok(Request::Burst(burst)) => burst.answer_len() as u64,
             _ => 0,
         };
         let request = self.client.post(format!("{}/v1/packets", self.url)).body(packet.to_vec());

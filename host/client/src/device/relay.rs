@@ -8,6 +8,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
+use hushsum_core::link::radio;
 use hushsum_engine::framing::{Unslip, slip};
 use parking_lot::Mutex;
 
@@ -108,11 +109,8 @@ impl Relay {
                 Err(error) => tracing::debug!(%error, "a packet was ignored"),
                 Ok(_) => (),
             }
-            if let Ok(answer) = outcome.as_ref()
-                && !answer.is_empty()
-            {
-                to_device.write_all(&slip(answer))?;
-            }
+            radio::packets(&packet, &outcome.unwrap_or_default())
+                .try_for_each(|answer| to_device.write_all(&slip(answer)))?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hushsum_engine::files::training::KEY;
 use hushsum_engine::round::{Model, Question, Settings};
-use hushsum_engine::tensor::{TensorFile, Tensors};
+use hushsum_engine::tensor::{Tensor, TensorFile, Tensors};
 use serde::{Deserialize, Serialize};
 
 use super::Outcome;
@@ -16,8 +16,12 @@ const CHECKSUM: &str = "hushsum.checksum";
 /// How the names of its tensors start: the model's, its master's, and the rule's.
 const PREFIXES: [&str; 3] = ["model.", "master.", "rule."];
 
+/// The tensor with the bytes of the model that was published before the last step.
+const EARLIER: &str = "published";
+
 pub struct Checkpoint {
     pub model: Model,
+    pub earlier: Vec<u8>,
     pub state: Tensors,
     pub progress: Saved<Progress>,
 }
@@ -51,17 +55,24 @@ impl Checkpoint {
             let own = file.tensors.extract_if(.., |name, _| name.starts_with(prefix));
             own.map(|(name, tensor)| (name[prefix.len()..].into(), tensor)).collect()
         });
-        Ok(Self { model: Model::with_master(model, master), state, progress })
+        let earlier = file.tensors.get(EARLIER).map_or(Vec::new(), |tensor| tensor.bytes().into());
+        Ok(Self { model: Model::with_master(model, master), earlier, state, progress })
     }
 }
 
-pub fn to_file(model: &Model, state: &Tensors, progress: &Saved<&Progress>) -> TensorFile {
+pub fn to_file(
+    model: &Model,
+    earlier: &[u8],
+    state: &Tensors,
+    progress: &Saved<&Progress>,
+) -> TensorFile {
     let groups = PREFIXES.into_iter().zip([model.tensors(), model.master(), state]);
     let tensors = groups.flat_map(|(prefix, tensors)| {
         tensors.iter().map(move |(name, tensor)| ([prefix, name].concat(), tensor.clone()))
     });
+    let earlier = Tensor::new(&[earlier.len()], earlier).ok().filter(|_| !earlier.is_empty());
     let mut file = TensorFile {
-        tensors: tensors.collect(),
+        tensors: tensors.chain(earlier.map(|bytes| (EARLIER.into(), bytes))).collect(),
         metadata: [(KEY.into(), progress.to_json())].into(),
     };
     file.metadata.insert(CHECKSUM.into(), file.checksum(CHECKSUM, ""));

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use backon::BackoffBuilder;
 use hushsum_engine::Warning;
 use hushsum_engine::interrupt::sleep;
-use hushsum_engine::round::{Kind, Misfit, Model, Round, Rule, Settings, Task};
+use hushsum_engine::round::{Kind, Misfit, Model, Published, Round, Rule, Settings, Task};
 use hushsum_engine::tensor::{TensorFile, Tensors};
 
 use smart_default::SmartDefault;
@@ -47,6 +47,9 @@ pub struct Pace {
     pub settings: Vec<u8>,
     /// For devices that are PCs; see [`Round::with_config`]. A checkpoint does not keep it.
     pub config: String,
+    /// How devices get the model; see [`Task::publish`]. The collector's own stays exact. By default 32.
+    #[default(32)]
+    pub model_bits: u8,
 }
 
 impl Pace {
@@ -105,6 +108,8 @@ pub struct Training<R> {
     collector: Collector,
     folder: TrainingFolder,
     model: Model,
+    /// With differences, the model as it was published before its last step.
+    earlier: Vec<u8>,
     rule: R,
     pace: Pace,
     progress: Progress,
@@ -219,7 +224,8 @@ impl<R: Rule> Training<R> {
         metrics: &[String],
         observer: Observer<'_>,
     ) -> Result<Outcome, Error> {
-        let outcome = self.collector.evaluate(self.model(), metrics, &self.pace, observer)?;
+        let outcome =
+            self.collector.evaluate_published(self.published()?, metrics, &self.pace, observer)?;
         if let Some(last) = self.progress.history.last_mut() {
             (last.evaluation, self.is_unsaved) = (outcome.metrics.clone(), true);
         }
@@ -241,10 +247,16 @@ impl<R: Rule> Training<R> {
             .try_for_each(|planned| self.collector.abandon(planned.round.number()))
     }
 
+    /// The model so far, as devices get it.
+    pub fn published(&self) -> Result<Published, Error> {
+        Ok(self.task().publish(self.model(), self.pace.model_bits, &self.earlier)?)
+    }
+
     fn save(&mut self) -> Result<(), Error> {
         if self.is_unsaved {
             let progress = Saved::new(self.task(), &self.marks, &self.progress);
-            let checkpoint = checkpoint::to_file(&self.model, &self.rule.state(), &progress);
+            let checkpoint =
+                checkpoint::to_file(&self.model, &self.earlier, &self.rule.state(), &progress);
             self.folder.save(checkpoint, self.saved_round != self.progress.applied)?;
         }
         (self.is_unsaved, self.saved_round) = (false, self.progress.applied);

@@ -30,6 +30,8 @@ pub struct TrainOptions {
     pub settings: Option<Vec<u8>>,
     /// See [`Pace::shift`].
     pub shift: Option<i8>,
+    /// See [`Pace::model_bits`].
+    pub model_bits: Option<u8>,
     /// Metrics for which the devices try each new model out, in a round of its own.
     pub evaluate: Option<Vec<String>>,
     /// Only after every so many rounds, and after the last. By default 1.
@@ -68,6 +70,7 @@ pub enum OptimizerKind {
 
 const POSITIVE: &str = "it must be a positive number";
 const FRACTION: &str = "it must be at least 0 and under 1";
+const MODEL_BITS: &str = "it must be 4, 8 or 32";
 const DEVICES: &str = "it must be a number of devices, or `all`";
 
 impl TrainOptions {
@@ -111,6 +114,7 @@ impl TrainOptions {
             }
             "evaluate-every" => fill(&mut self.evaluate_every, text.parse().or(Err(whole))),
             "shift" => fill(&mut self.shift, text.parse().or(Err(whole))),
+            "model-bits" => fill(&mut self.model_bits, text.parse().or(Err(MODEL_BITS))),
             "rule" => fill(&mut self.rule, from_name(text).ok_or("it must be mean or sum")),
             "optimizer" => {
                 fill(&mut self.optimizer, from_name(text).ok_or("it must be fedavg, sgd or adam"))
@@ -142,6 +146,7 @@ impl TrainOptions {
                 "deadline",
                 "it is over ten years",
             ),
+            (matches!(self.model_bits, None | Some(4 | 8 | 32)), "model_bits", MODEL_BITS),
             (self.lr.is_none_or(is_positive), "lr", POSITIVE),
             (self.eps.is_none_or(is_positive), "eps", POSITIVE),
             (self.momentum.is_none_or(is_fraction), "momentum", FRACTION),
@@ -165,6 +170,7 @@ impl TrainOptions {
                 "evaluate",
                 "evaluate-every",
                 "shift",
+                "model-bits",
                 "rule",
                 "optimizer",
             ],
@@ -213,6 +219,7 @@ impl TrainOptions {
             shift: self.shift.unwrap_or(usual.shift),
             settings: self.settings.clone().unwrap_or(usual.settings),
             config: usual.config,
+            model_bits: self.model_bits.unwrap_or(usual.model_bits),
         }
     }
 

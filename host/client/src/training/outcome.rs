@@ -35,6 +35,9 @@ pub struct Outcome {
     pub clipped: u32,
     /// The [fewest bits](Aggregate::fewest_bits) that a tensor has kept.
     pub bits: Option<f64>,
+    /// The [error](Aggregate::compact_error) that compact reports have left in its mean.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compact_error: Option<f64>,
     /// In a training, the means of the evaluation of the model that it made, if there was one.
     #[serde(default)]
     pub evaluation: BTreeMap<String, f64>,
@@ -65,6 +68,7 @@ impl Outcome {
             repeats,
             clipped: aggregate.fit().clipped.as_ref().map_or(0, |&(_, devices)| devices),
             bits: aggregate.fewest_bits().map(|(_, bits)| (10.0 * bits).round() / 10.0),
+            compact_error: aggregate.compact_error(),
             evaluation: BTreeMap::new(),
         }
     }

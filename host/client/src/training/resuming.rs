@@ -46,32 +46,43 @@ impl<R: Rule> Training<R> {
         Round::new(0, task.digest(), pace.shift, &pace.settings)?;
         let (is_new, mut wanted) = (folder.found.is_none(), rule.settings());
         wanted.extend(pace.settings_by_name());
-        let Checkpoint { model, state, progress: saved } = match (folder.found.take(), start) {
-            (Some(mut checkpoint), start) => {
-                notes.extend(
-                    check_start(&mut checkpoint, start).map_err(|cause| folder.fault(cause))?,
-                );
-                notes.extend(changes(&checkpoint.progress.content, &wanted, &folder.more_settings));
-                checkpoint
-            }
-            (None, Some(TensorFile { tensors, metadata })) => {
-                let start = Some(tensor::digest(&tensors).to_string());
-                let progress =
-                    Saved::new(task, &[], Progress { start, metadata, ..Progress::default() });
-                Checkpoint { model: Model::new(tensors), state: rule.state(), progress }
-            }
-            (None, None) => {
-                return Err(folder
-                    .fault("there is no checkpoint here yet, so a model is needed to start from"));
-            }
-        };
+        let Checkpoint { model, earlier, state, progress: saved } =
+            match (folder.found.take(), start) {
+                (Some(mut checkpoint), start) => {
+                    notes.extend(
+                        check_start(&mut checkpoint, start).map_err(|cause| folder.fault(cause))?,
+                    );
+                    notes.extend(changes(
+                        &checkpoint.progress.content,
+                        &wanted,
+                        &folder.more_settings,
+                    ));
+                    checkpoint
+                }
+                (None, Some(TensorFile { tensors, metadata })) => {
+                    let start = Some(tensor::digest(&tensors).to_string());
+                    let progress =
+                        Saved::new(task, &[], Progress { start, metadata, ..Progress::default() });
+                    Checkpoint {
+                        model: Model::new(tensors),
+                        earlier: Vec::new(),
+                        state: rule.state(),
+                        progress,
+                    }
+                }
+                (None, None) => {
+                    return Err(folder.fault(
+                        "there is no checkpoint here yet, so a model is needed to start from",
+                    ));
+                }
+            };
         if folder.has_fallen_back {
             notes.push(
                 "the last checkpoint is missing, so the training goes on from the one before"
                     .into(),
             );
         }
-        let published = task.layout().publish(model.tensors())?.digest();
+        let published = task.publish(model.tensors(), pace.model_bits, &earlier)?.digest();
         rule.restore(state).map_err(|error| folder.fault(error))?;
 
         let (mut planned, plan) = folder.planned(task)?;
@@ -99,6 +110,7 @@ impl<R: Rule> Training<R> {
             collector,
             folder,
             model,
+            earlier,
             rule,
             pace,
             progress: Progress { applied, settings: Some(wanted), question, ..saved.content },
@@ -131,7 +143,8 @@ impl Pace {
             ("shift", self.shift.to_string()),
             ("settings", hex::encode(&self.settings)),
         ];
-        named.map(|(name, value)| (name.into(), value)).into()
+        let compact = (self.model_bits != 32).then(|| ("model-bits", self.model_bits.to_string()));
+        named.into_iter().chain(compact).map(|(name, value)| (name.into(), value)).collect()
     }
 }
 

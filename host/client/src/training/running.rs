@@ -1,11 +1,10 @@
 //! What `hushsum train` does: a training from its options to its last round.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use hushsum_engine::files::training::RESULTS;
 use hushsum_engine::round::{Question, Role, Rule};
-use hushsum_engine::workflow::{Range, Source};
+use hushsum_engine::workflow::Range;
 use hushsum_engine::{Context, Error, ErrorKind, Result, Warning, ensure};
 
 use super::{Event, Observer, Outcome, TrainOptions, Training, TrainingFolder};
@@ -30,8 +29,9 @@ impl Training<Box<dyn Rule + Send>> {
         out: &Path,
         mut options: TrainOptions,
     ) -> Result<(Self, Vec<Warning>)> {
-        let (task, start) =
-            (collector.task(), options.model.as_ref().map(Source::read).transpose()?);
+        let task = collector.task();
+        let start =
+            options.model.as_ref().map(|model| model.read_for(task.layout())).transpose()?;
         if let Some((start, name)) = start.as_ref().zip(options.model.take()) {
             task.layout().publish(&start.tensors).at(name)?;
         }
@@ -62,8 +62,7 @@ impl Training<Box<dyn Rule + Send>> {
             out_of_range.map(|_| Warning::CloseAtOutOfRange { fewest, most }),
             task.max_rounds().filter(|&cap| cap < rounds).map(|cap| Warning::RoundsOverCap { cap }),
         ];
-        let training =
-            Self::resume_in(collector, folder, start.map(Arc::unwrap_or_clone), rule, pace)?;
+        let training = Self::resume_in(collector, folder, start, rule, pace)?;
         Ok((training, warnings.into_iter().flatten().collect()))
     }
 

@@ -15,6 +15,9 @@ use crate::{Error, Notice, Phase, RoundStatus, now};
 /// With fewer bits, a tensor has hardly been trained.
 const FEW_BITS: f64 = 4.0;
 
+/// Trainings bear an error of some times their mean, since it has no bias.
+const DROWNED: f64 = 10.0;
+
 impl<R: Rule> Training<R> {
     /// Returns whether a round was applied. Any part of it can be repeated.
     pub(super) fn step(
@@ -138,13 +141,14 @@ impl<R: Rule> Training<R> {
             return Ok(());
         }
         let number = next_number(self.last_round.max(status.last_round))?;
-        let model = task.layout().publish(self.model())?.digest();
+        let (model, patches) = self.published().map(|model| (model.digest(), model.patches()))?;
         let question = self.progress.question.clone();
         let question =
             question.unwrap_or_else(|| Question::train(task, self.pace.devices(status.roster)));
         let round = |question: Question| {
             question
                 .round(number, model, self.pace.shift, &self.pace.settings)?
+                .with_patches(patches)?
                 .with_config(&self.pace.config)
         };
         let repeat = self.to_repeat.take().filter(|earlier| earlier.number() == number - 1);
@@ -160,8 +164,8 @@ impl<R: Rule> Training<R> {
     fn open(&mut self, Planned { round, .. }: &Planned) -> Result<(), Error> {
         match self.collector.aggregators[0].round(round.number()) {
             Err(error) if error.code() == "unknown-round" => {
-                let model = self.collector.task().layout().publish(self.model())?;
-                if model.digest() != round.model() {
+                let model = self.published()?;
+                if (model.digest(), model.patches()) != (round.model(), round.patches()) {
                     return Err(error);
                 }
                 self.trade_marks()?;
@@ -188,12 +192,14 @@ impl<R: Rule> Training<R> {
         self.save_plan()?;
         let aggregate = aggregate?;
         let status = self.collector.aggregators[0].round(round.number())?;
+        let published = (self.pace.model_bits == 4).then(|| self.published()).transpose()?;
         let before = self.rule.state();
         if let Err(error) = self.rule.apply(&mut self.model, &aggregate) {
             self.rule.restore(before)?;
             return Err(error.into());
         }
         drop(before);
+        self.earlier = published.map_or(Vec::new(), |model| model.bytes().into());
         let (repeats, since) = self.repeats.take().unwrap_or((0, *at));
         let repeats = repeats.max(round.brief().attempt.into());
         self.progress.history.push(Outcome::new(
@@ -211,6 +217,9 @@ impl<R: Rule> Training<R> {
         _ = self.trade_marks().and_then(|()| self.announce(Kind::Latest));
         if let Some((tensor, bits)) = aggregate.fewest_bits().filter(|&(_, bits)| bits < FEW_BITS) {
             observer(Event::Warning(Warning::FewBits { tensor, bits, round: round.number() }));
+        }
+        if let Some(error) = aggregate.compact_error().filter(|&error| error > DROWNED) {
+            observer(Event::Warning(Warning::MeanDrowned { error, round: round.number() }));
         }
         Ok(())
     }
@@ -250,11 +259,12 @@ impl<R: Rule> Training<R> {
 
     /// Gives the leader the model, for any device to fetch.
     pub(super) fn announce(&mut self, kind: Kind) -> Result<(), Error> {
-        let (model, history) = (self.task().layout().publish(self.model())?, self.history());
+        let (model, history) = (self.published()?, self.history());
         let notice = Notice {
             kind,
             round: self.progress.applied.unwrap_or(0),
             model: model.digest().0,
+            patches: model.patches(),
             rounds: history.len() as u32,
             repeats: history.iter().map(|outcome| outcome.repeats).sum(),
             clipped: history.last().map_or(0, |last| last.clipped),

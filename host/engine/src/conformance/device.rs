@@ -72,7 +72,7 @@ struct Tensor {
 }
 
 impl<Rest> OnDevice<Rest> {
-    fn run(&self, work: impl FnOnce(&Credentials, Layout<'_>, &Rest) -> Outcome) -> Outcome {
+    pub fn run(&self, work: impl FnOnce(&Credentials, Layout<'_>, &Rest) -> Outcome) -> Outcome {
         let spans = Vec::from_iter(
             self.tensors.iter().map(|tensor| Span { len: tensor.len, role: tensor.role.0 }),
         );
@@ -239,7 +239,7 @@ pub fn poll(case: OnDevice<Polling>) -> Outcome {
     })
 }
 
-fn describe(news: &News) -> Value {
+pub fn describe(news: &News) -> Value {
     let round = news.round.map(|round| {
         json!({
             "number": round.number,
@@ -306,10 +306,11 @@ pub struct Packet {
 }
 
 pub fn request(Packet { pair, packet }: Packet) -> Outcome {
-    if !matches!(Request::peek(&packet)?, Request::Frame(_)) {
+    let is_radio = hushsum_core::link::radio::packet_size(&packet).is_some();
+    if !matches!(Request::peek(&packet)?, Request::Frame(_)) || is_radio {
         Request::verify(&packet, &PairKey::from_bytes(*pair))?;
     }
-    Ok(json!({ "kind": packet[1] }))
+    Ok(json!({ "kind": packet[usize::from(!is_radio)] }))
 }
 
 /// Returns the first request, and the reply if the `answer` is one.
@@ -331,7 +332,7 @@ fn ask(
 }
 
 /// The case's nonce, as a source of nonces.
-struct Given(Nonce);
+pub struct Given(pub Nonce);
 
 impl rand::TryRng for Given {
     type Error = Infallible;

@@ -1,6 +1,6 @@
 //! The test vectors of `docs/conformance.md`, and this implementation's answers to them.
 
-// The tests of `hushsum-core` include `device`, `forms` and `shares`, so those use nothing else here.
+// The tests of `hushsum-core` include `device`, `forms`, `patch`, `radio` and `shares`, so those use nothing else here.
 
 mod arithmetic;
 mod device;
@@ -8,7 +8,9 @@ mod forms;
 mod norm;
 mod paillier;
 mod parties;
+mod patch;
 mod primitives;
+mod radio;
 mod servers;
 mod shares;
 mod transports;
@@ -100,7 +102,12 @@ operations! {
     "poll" => device::poll;
     "fetch" => device::fetch;
     "upload" => device::upload;
+    "radio-poll" => radio::poll;
+    "radio-fetch" => radio::fetch;
+    "radio-upload" => radio::upload;
     "request" => device::request;
+    "patches" => patch::find;
+    "patch" => patch::apply;
     "message" => servers::message;
     "lead" => servers::lead, kernels;
     "release" => servers::release, kernels;

@@ -308,6 +308,21 @@ impl Kernels {
         tiles.try_for_each(|(sum, addend)| gpu::contain(|| gpu.add(ring, sum, addend)))
     }
 
+    /// Writes the top `bits` of each 32-bit word to `packed`, as a compact report has them. Always on the CPU.
+    pub(crate) fn pack(&self, bits: u32, words: &[u8], packed: &mut [u8]) {
+        self.cpu.pack(bits, words, packed);
+    }
+
+    /// Adds to `sum` what the [packed](Self::pack) `pieces` stand for when joined. Always on the CPU.
+    pub(crate) fn add_packed(&self, bits: u32, sum: &mut [u8], pieces: &[&[u8]]) {
+        self.cpu.add_packed(bits, sum, pieces);
+    }
+
+    /// The bits of the largest magnitude among little-endian `f32`. Always on the CPU.
+    pub(crate) fn peak(&self, floats: &[u8]) -> u32 {
+        self.cpu.peak(floats)
+    }
+
     /// The tags of consecutive `segments`, of which the first has index `first`. Always on the CPU.
     pub fn tags(&self, key: &SegmentKey, first: u32, segments: &[&[u8]]) -> Vec<Tag> {
         self.cpu.tags(key, first, segments)

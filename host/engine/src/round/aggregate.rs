@@ -9,6 +9,7 @@ use hushsum_core::layout::Role;
 use hushsum_core::ring::Ring;
 use hushsum_core::task::{Scales, Task as CoreTask};
 
+use super::compact::Step;
 use super::safeguards::DEVIATIONS;
 use super::{Entry, Error, Fit, Round, Shape, Task};
 use crate::kernel::SecretBytes;
@@ -32,12 +33,21 @@ impl Aggregate {
         task: &Task,
         round: &Round,
         devices: u32,
-        sum: SecretBytes,
+        mut sum: SecretBytes,
     ) -> Result<Self, Error> {
         let (shape, exponents) = (task.shape(round)?, task.exponents_in(round)?);
         let fit = Fit::of(task, round, &shape, &shape.gather_tallies(&sum), devices)?;
         if fit.misfit.is_some() {
             return Err(Error::Misfit(fit.into()));
+        }
+        // A tensor that no device has changed must not drift with the error of compact reports.
+        for (place, _) in shape
+            .sections
+            .iter()
+            .zip(&fit.reaches)
+            .filter(|(place, reach)| place.step.is_some() && **reach == Some(0))
+        {
+            sum[place.values.clone()].fill(0);
         }
         let aggregate =
             Self { task: task.clone(), round: round.clone(), devices, shape, exponents, fit, sum };
@@ -55,7 +65,16 @@ impl Aggregate {
         };
         let noise = u128::from(DEVIATIONS) * u128::from(task.safeguards().sigma);
         let noise = (noise.pow(2) * fields.aggregators.len() as u128).isqrt() as u64;
-        let mut peaks = self.peaks().zip(&self.fit.reaches);
+        let errors = self
+            .shape
+            .sections
+            .iter()
+            .map(|place| place.step.map_or(0, |step| step.worst(self.devices)));
+        let mut peaks = self
+            .peaks()
+            .zip(errors)
+            .map(|(peak, error)| peak.saturating_sub(error))
+            .zip(&self.fit.reaches);
         let mut metrics = self.scalars().skip(task.core().has_weights().into());
         Ok(peaks.all(|(peak, reach)| peak <= reach.unwrap_or(devices * each + noise))
             && metrics.all(|sum| sum.unsigned_abs() <= devices << 31)
@@ -77,12 +96,27 @@ impl Aggregate {
         &self.fit
     }
 
+    /// With compact reports, the norm of the error that they have left in the mean, over that of the exact mean. It is
+    /// an estimate, and is at most 100. The error has no bias, so over many rounds most of it cancels.
+    pub fn compact_error(&self) -> Option<f64> {
+        let (mut error, mut all) = (0.0, 0.0);
+        for (sum, reach) in self.tensors().zip(&self.fit.reaches) {
+            if let Some(step) = sum.step.filter(|_| *reach != Some(0)) {
+                error += libm::scalbn(step.deviation(self.devices), -sum.exponent).powi(2)
+                    * sum.entry.values() as f64;
+                all += sum.values(NonZeroU64::MIN).map(|value| value * value).sum::<f64>();
+            }
+        }
+        (error > 0.0 && error.is_finite()).then(|| (error / (all - error).max(error / 1e4)).sqrt())
+    }
+
     /// The float tensor that has kept the fewest bits, and their number: its largest value is 2 to that power
-    /// times the most that rounding can have moved it. A tensor that every device has sent as zeros does not count.
+    /// times the most that rounding can have moved it. A tensor that is compact, or that every device has sent as
+    /// zeros, does not count.
     pub fn fewest_bits(&self) -> Option<(String, f64)> {
         let sums = self.tensors().zip(self.peaks()).zip(&self.fit.reaches);
         let sums = sums.filter(|((sum, peak), reach)| {
-            sum.entry.dtype.is_float() && (*peak != 0 || **reach > Some(0))
+            sum.entry.dtype.is_float() && sum.step.is_none() && (*peak != 0 || **reach > Some(0))
         });
         let bits = sums.map(|((sum, peak), _)| {
             (sum.entry, (2.0 * peak as f64 / f64::from(self.devices)).log2().max(0.0))
@@ -108,8 +142,7 @@ impl Aggregate {
     /// The sum of their weights; in a task without weights, their number.
     pub fn weight(&self) -> u64 {
         let contents = self.task.contents(&self.round).expect("it has a shape");
-        let at =
-            if contents.has_scalars() { self.shape.vector_len } else { self.shape.vector_len - 8 };
+        let at = self.shape.vector_len - if contents.ends_in_weight() { 8 } else { 0 };
         let reported =
             Ring::Z64.signed(&self.sum[at..]).next().filter(|_| contents.max_weight() != 0);
         reported.map_or(self.devices.into(), |weight| weight as u64)
@@ -176,7 +209,13 @@ impl Aggregate {
             .map(Cow::Borrowed)
             .chain(sum.map(Cow::Owned));
         entries.zip(&self.shape.sections).zip(&self.exponents).map(|((entry, place), &exponent)| {
-            TensorSum { entry, ring: place.ring, exponent, words: &self.sum[place.values.clone()] }
+            TensorSum {
+                entry,
+                ring: place.ring,
+                step: place.step,
+                exponent,
+                words: &self.sum[place.values.clone()],
+            }
         })
     }
 
@@ -190,6 +229,7 @@ impl Aggregate {
 pub(super) struct TensorSum<'a> {
     pub entry: Cow<'a, Entry>,
     ring: Ring,
+    step: Option<Step>,
     exponent: i32,
     words: &'a [u8],
 }

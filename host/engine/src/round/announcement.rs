@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use hushsum_core::brief::{Brief, Kind};
+use hushsum_core::patch::{Download, Patches};
 use hushsum_core::round::{MAX_SETTINGS, Round as CoreRound, RoundFields};
 use hushsum_core::wire::Digest;
 
@@ -76,7 +77,24 @@ impl Round {
         if config.len() > MAX_CONFIG || !self.config().is_empty() {
             return Err(Error::Plan("a round has one config, of at most 65,536 bytes"));
         }
-        let extensions = &[self.extensions(), &Extension::Config.write(config.as_bytes())].concat();
+        self.with_extension(Extension::Config, config.as_bytes())
+    }
+
+    /// The same round with the `patches` of its model, if that [has any](super::Published::patches).
+    pub fn with_patches(self, patches: Option<Patches>) -> Result<Self, Error> {
+        match patches {
+            Some(patches) => self.with_extension(Extension::Patches, &patch_bytes(patches)),
+            None => Ok(self),
+        }
+    }
+
+    /// The shorter ways to its model.
+    pub fn patches(&self) -> Option<Patches> {
+        Patches::of(self.bytes())
+    }
+
+    fn with_extension(&self, extension: Extension, bytes: &[u8]) -> Result<Self, Error> {
+        let extensions = &[self.extensions(), &extension.write(bytes)].concat();
         let (number, model, shift, settings) =
             (self.number(), &self.model(), self.shift(), self.settings());
         Self::parse(encode(&RoundFields { number, model, shift, settings, extensions }))
@@ -126,4 +144,11 @@ impl Deref for Round {
     fn deref(&self) -> &CoreRound {
         &self.0.borrow_dependent().0
     }
+}
+
+/// What [`Patches::parse`] reads.
+pub fn patch_bytes(Patches { whole, difference }: Patches) -> Vec<u8> {
+    let bytes = |Download { digest, len }| [&digest.0[..], &len.to_le_bytes()].concat();
+    let rest = difference.map_or(vec![0], |(base, own)| [&[1], &base[..], &bytes(own)].concat());
+    [bytes(whole), rest].concat()
 }

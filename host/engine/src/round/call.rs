@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use hushsum_core::keys::DeviceId;
+use hushsum_core::link::radio::{Burst, Opening};
 use hushsum_core::link::{Answer, News, OpenRound, PACKET_SIZE, Request};
 use hushsum_core::report::{Header, Reply};
 use hushsum_core::wire::Digest;
@@ -43,8 +44,20 @@ impl<'a> Call<'a> {
             Request::Poll { device, .. }
             | Request::Latest { device, .. }
             | Request::Fetch { device, .. } => Ok(device),
+            Request::Burst(Burst { device, .. }) | Request::Open(Opening { device, .. }) => {
+                Ok(device)
+            }
             Request::Begin { header, .. } => Ok(Header::peek(header)?.device),
             _ => Err(Error::Inconsistent("a frame names its report, and no device")),
+        }
+    }
+
+    /// The number of the round in which a request begins a report.
+    pub fn round(request: &Request<'_>) -> Result<u32, Error> {
+        match *request {
+            Request::Begin { header, .. } => Ok(Header::peek(header)?.round),
+            Request::Open(opening) => Ok(opening.round),
+            _ => Err(Error::Inconsistent("the call begins no report")),
         }
     }
 
@@ -132,31 +145,67 @@ impl Leader<'_> {
         })))
     }
 
-    /// Answers a fetch. Unless it is of the task, `read` is asked for a range of the round or the model
-    /// that has a digest, and gives as much of that as there is. It must give no other bytes, since
-    /// the digest alone picks the keystream.
+    /// Answers a fetch. Unless it is of the task, `read` is asked for a range of the round, the model or the patch
+    /// that the request [is for](Request::is_for). It gives that one's digest, and as much of the range as there is.
+    /// It must give no other bytes, since the digest alone picks the keystream.
     pub fn fetch<E: From<Error>>(
         self,
         call: &Call<'_>,
         task: &TaskRecord,
-        read: impl FnOnce(Digest, Range<u64>) -> Result<Vec<u8>, E>,
+        read: impl FnOnce(Range<u64>) -> Result<Option<(Digest, Vec<u8>)>, E>,
     ) -> Result<Vec<u8>, E> {
-        let Request::Fetch { digest, offset, len, .. } = call.request else {
-            return Err(Error::Inconsistent("the call is no fetch").into());
+        let (offset, len) = match call.request {
+            Request::Fetch { offset, len, .. } => (offset, u64::from(len).min(MAX_CHUNK)),
+            Request::Burst(burst) => {
+                (burst.offset, usize::from(burst.len).min(32 * burst.chunk_size()) as u64)
+            }
+            _ => return Err(Error::Inconsistent("the call is no fetch").into()),
         };
         if !call.device.on_roster(task.roster_version) {
             return Ok(call.reply(Reply::Refused));
         }
-        let range = offset..offset.saturating_add(u64::from(len).min(MAX_CHUNK));
-        let mut chunk = match digest == self.task().digest() {
-            true => cut(self.task().bytes(), range),
-            false => read(digest, range)?,
+        let (range, own, pair) =
+            (offset..offset.saturating_add(len), self.task().digest(), &call.device.pair_key);
+        let found = match call.request.is_for(own) {
+            true => Some((own, cut(self.task().bytes(), range))),
+            false => read(range)?,
         };
-        if chunk.is_empty() {
-            return Ok(call.reply(Reply::Late));
-        }
-        Answer::cipher(&call.device.pair_key, &digest, offset, &mut chunk);
-        Ok(call.answer(Answer::Chunk(&chunk)))
+        Ok(match (found, call.request) {
+            (Some((digest, mut bytes)), Request::Burst(burst)) if bytes.len() as u64 == len => {
+                let mut packets = vec![0; burst.answer_len()];
+                let len =
+                    burst.answer(pair, &digest, &mut bytes, &mut packets).map_err(Error::from)?;
+                packets.truncate(len);
+                packets
+            }
+            (Some((digest, mut chunk)), Request::Fetch { .. }) if !chunk.is_empty() => {
+                Answer::cipher(pair, &digest, offset, &mut chunk);
+                call.answer(Answer::Chunk(&chunk))
+            }
+            _ => call.reply(Reply::Late),
+        })
+    }
+}
+
+impl Round {
+    /// Of what the leader has for its model, which is `len` bytes, the part that a `request` is for: its digest,
+    /// and where `range` of it lies.
+    pub fn find_download(
+        &self,
+        request: &Request<'_>,
+        len: u64,
+        range: Range<u64>,
+    ) -> Option<(Digest, Range<u64>)> {
+        let (digest, own) =
+            self.downloads(len).into_iter().find(|(digest, _)| request.is_for(*digest))?;
+        let [start, end] =
+            [range.start, range.end].map(|at| own.start.saturating_add(at).min(own.end));
+        Some((digest, start..end))
+    }
+
+    /// Whether a `request` is for it, for its model or for a patch.
+    pub fn has(&self, request: &Request<'_>) -> bool {
+        request.is_for(self.digest()) || self.find_download(request, 0, 0..0).is_some()
     }
 }
 

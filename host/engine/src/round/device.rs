@@ -168,7 +168,13 @@ impl Device {
         let geometry = shape.geometry(update.options.segment_size)?;
         let mut report = SecretBytes::zeros(geometry.report() as usize);
         let payload = &mut report[(geometry.report() - geometry.payload) as usize..];
-        let (vector, rest) = payload.split_at_mut(shape.vector_len);
+        let mut whole = shape.is_compact().then(|| SecretBytes::zeros(shape.vector_len));
+        let (sent, rest) = payload.split_at_mut(if whole.is_some() {
+            geometry.vector as usize
+        } else {
+            shape.vector_len
+        });
+        let vector = whole.as_deref_mut().unwrap_or(&mut *sent);
 
         let (names, weight) =
             (Vec::from_iter(task.subjects(round).map(|it| it.name)), update.options.weight);
@@ -207,6 +213,7 @@ impl Device {
             None => {
                 draft.trailer(metric, append)?;
                 shape.mask(&seeds, vector, kernels)?;
+                whole.iter().for_each(|whole| shape.pack(whole, sent, kernels));
             }
             Some(packing) => {
                 draft.bare_scalars(metric, append)?;
@@ -307,7 +314,7 @@ impl Writer<'_> {
         }
         let mut peak = Peak::default();
         match place.scales {
-            Some(Scales::Following) => peak.observe(dtype, scaling::peak(tensor)),
+            Some(Scales::Following) => peak.observe(dtype, scaling::peak(tensor, self.kernels)),
             _ => peak.observe_clipping(tally.clipped as u32),
         }
         let section = self.task.contents(self.round)?.section(index).expect("it has a place");

@@ -63,6 +63,9 @@ pub enum Error {
     )]
     NoRoomForBound { devices: u32, values: u32, has_noise: bool },
 
+    #[error("reports of {bits} bits a value {fault}; {}use fewer devices in a round", enough.map_or(String::new(), |bits| format!("give option `bits` {bits} or more, or ")))]
+    TooFewBits { bits: u32, fault: &'static str, enough: Option<u8> },
+
     #[error("a round's settings are at most 64 bytes")]
     Settings,
 
@@ -198,7 +201,9 @@ impl Error {
             NoRoom { .. } | IntegerTooLarge { .. } | ScaledInteger(_) | Safeguards(_) => {
                 ErrorKind::Options
             }
-            Plan(_) | BufferUnderBound(_) | NoRoomForBound { .. } => ErrorKind::Options,
+            Plan(_) | TooFewBits { .. } | BufferUnderBound(_) | NoRoomForBound { .. } => {
+                ErrorKind::Options
+            }
             Settings | OptimizerState(_) | NoRoomToFollow { .. } | NeedsNoise => ErrorKind::Options,
             Protocol(_) | Tensor(_) | Paillier(_) | Rule(_) | Inconsistent(_) => ErrorKind::Input,
             MissingTensor(_) | WrongShape { .. } | WrongType { .. } => ErrorKind::Input,

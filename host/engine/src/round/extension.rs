@@ -1,4 +1,4 @@
-//! The extensions that hosts read and write. Firmware skips all but `Scaling`.
+//! The extensions that hosts read and write. Firmware skips the others than `Scaling`, `Compact` and `Patches`.
 
 use hushsum_core::Error as Refusal;
 use hushsum_core::task::Task as CoreTask;
@@ -12,6 +12,8 @@ pub enum Extension {
     Order = 4,
     Scaling = hushsum_core::wire::SCALING as isize,
     Config = 6,
+    Compact = hushsum_core::wire::COMPACT as isize,
+    Patches = hushsum_core::patch::EXTENSION as isize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,7 +43,11 @@ impl Extension {
     }
 
     pub fn write(self, bytes: &[u8]) -> Vec<u8> {
-        let fields = Fields { id: self as u16, is_critical: matches!(self, Self::Scaling), bytes };
+        let fields = Fields {
+            id: self as u16,
+            is_critical: matches!(self, Self::Scaling | Self::Compact),
+            bytes,
+        };
         postcard::to_allocvec(&fields).expect("its list has a known length")
     }
 }

@@ -6,6 +6,8 @@ use hushsum_core::report::{TALLIES, levels};
 use hushsum_core::ring::Ring;
 use hushsum_core::task::Scales;
 
+use super::compact::Step;
+use super::shape::Place;
 use super::{Error, Question, Round, Shape, Task};
 
 /// After so many rounds in a row whose scales did not fit, the collector stops.
@@ -30,6 +32,8 @@ pub(super) struct Window {
     pub headroom: f64,
     /// Below this it has lost too much precision.
     depth: f64,
+    /// The ring units that the error of compact reports takes, and that lower the point.
+    reserved: u64,
 }
 
 impl Window {
@@ -42,7 +46,26 @@ impl Window {
         };
         let available = f64::from(ring.bits() - 2) - f64::from(devices.max(1)).log2();
         let depth = depth.min(available - LEAST_BITS);
-        Self { headroom: headroom.min(depth / 2.0), depth }
+        Self { headroom: headroom.min(depth / 2.0), depth, reserved: 0 }
+    }
+
+    /// The exponent that leaves the headroom, if so many `devices` have this `weight` and this `peak`.
+    pub fn exponent(self, ring: Ring, devices: u32, weight: u32, peak: f64) -> i32 {
+        let fleet = f64::from(devices.max(1)).log2() + f64::from(weight.max(1)).log2().ceil();
+        let room = (ring.max_magnitude() as f64 + 1.0 - self.reserved as f64).log2();
+        (room - self.headroom - fleet).floor() as i32 - libm::frexp(peak).1
+    }
+
+    /// A compact report has few bits to spare, but the peaks of many devices together change little.
+    pub fn compact(step: Step, devices: u32) -> Self {
+        let (whole, spare) =
+            (Self::new(Ring::Z32, false, devices), f64::from(step.bits.saturating_sub(8)) / 3.0);
+        let headroom = (spare + if devices < 16 { 1.0 } else { 0.5 }).min(whole.headroom);
+        Self {
+            headroom,
+            depth: (headroom + 3.0 + spare).min(whole.depth),
+            reserved: step.room(devices),
+        }
     }
 }
 
@@ -154,8 +177,11 @@ impl Fit {
                 changes.push(0.0);
                 continue;
             }
-            let window = Window::new(place.ring, subject.needs_range, devices);
-            let reading = Reading::of(place.ring, own, devices);
+            let window = match place.step {
+                Some(step) => Window::compact(step, devices),
+                None => Window::new(place.ring, subject.needs_range, devices),
+            };
+            let reading = Reading::of(place.ring, own, devices, window.reserved);
             fit.slacks.push(reading.and_then(|it| it.slack).unwrap_or(f64::INFINITY));
             let (cause, change) = reading.map_or((Some(Cause::False), 0.0), |it| it.judge(window));
             let cause = match cause {
@@ -173,9 +199,12 @@ impl Fit {
         fit.best.adjust(changes.iter().map(|change| change.floor() as i32), false);
         // A repeat will have the same values. The next round may not, so scales grow finer only slowly.
         let is_repeated = fit.misfit.is_some();
-        let slowed = |change: f64| if change > 0.0 && !is_repeated { change / 2.0 } else { change };
-        fit.next
-            .adjust(changes.into_iter().map(|change| slowed(change).floor() as i32), is_repeated);
+        let slowed = |(change, place): (f64, &Place)| match place.step {
+            _ if change <= 0.0 || is_repeated => change.floor() as i32,
+            Some(_) => ((change + 1.0) / 2.0).floor() as i32,
+            None => (change / 2.0).floor() as i32,
+        };
+        fit.next.adjust(changes.into_iter().zip(&shape.sections).map(slowed), is_repeated);
         Ok(fit)
     }
 }
@@ -197,6 +226,7 @@ impl Reading {
         ring: Ring,
         [over, excess, level, faint, shortfall]: [u64; TALLIES],
         devices: u32,
+        reserved: u64,
     ) -> Option<Self> {
         let (levels, others) =
             (levels(ring), u64::from(devices).checked_sub(over)?.checked_sub(faint)?);
@@ -218,14 +248,11 @@ impl Reading {
             log_of_sum(faint, -(shortfall as f64)),
         ];
         let add_logs = |a: f64, b: f64| a.max(b) + (1.0 + (-(a - b).abs()).exp2()).log2();
-        let slack = classes.into_iter().flatten().reduce(add_logs).map(|log| 1.0 - log);
+        let room = ring.max_magnitude().saturating_sub(reserved).max(1);
+        let top = 1.0 + (room as f64 / ring.max_magnitude() as f64).log2();
+        let slack = classes.into_iter().flatten().reduce(add_logs).map(|log| top - log);
         let reach = (2 * u128::from(level) + u128::from(faint)) << (ring.bits() - 3 - levels);
-        Some(Self {
-            clipped: over as u32,
-            reach,
-            slack,
-            could_wrap: reach > ring.max_magnitude().into(),
-        })
+        Some(Self { clipped: over as u32, reach, slack, could_wrap: reach > room.into() })
     }
 
     /// What was wrong, and by how many bits the scale should grow.

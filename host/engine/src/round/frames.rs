@@ -1,10 +1,12 @@
 //! A report that reaches the leader as frames: in any order, repeated or resumed.
 
+use hushsum_core::link::radio::{self, Opening};
 use hushsum_core::link::{Answer, Handle, Progress, Request};
-use hushsum_core::report::Reply;
+use hushsum_core::report::{Header, Reply};
 
+use super::aggregator::on_roster;
 use super::call::{self, Call};
-use super::record::{DeviceRecord, PartialReport, Standing, Step, Write};
+use super::record::{DeviceRecord, PartialReport, RoundRecord, Standing, Step, Write};
 use super::{Error, Leader};
 use crate::kernel::Kernels;
 
@@ -21,23 +23,39 @@ impl Leader<'_> {
         standing: Option<Standing<'_>>,
         is_taken: impl FnOnce(&Handle) -> bool,
     ) -> Result<Step<Vec<u8>>, Error> {
-        let Request::Begin { header, .. } = call.request() else {
-            return Err(Error::Inconsistent("the call begins no report"));
+        let (refuse, pair) =
+            (|reply| Ok(Step::unchanged(call.reply(reply))), &call.device.pair_key);
+        let known = standing.map(|standing| standing.round);
+        let begun = match call.request() {
+            Request::Begin { header, .. } => {
+                self.upload(header, known, Some(call.device)).map(|upload| {
+                    (
+                        *header,
+                        upload.header().clock,
+                        Handle::of(pair, header),
+                        upload.geometry().segments(),
+                    )
+                })
+            }
+            Request::Open(opening) => self.frames(&opening, known, call.device).map(|frames| {
+                let (name, mut padded) = (opening.name(), [0; Header::LEN]);
+                padded[..name.len()].copy_from_slice(&name);
+                (padded, opening.clock, opening.handle(pair), frames)
+            }),
+            _ => return Err(Error::Inconsistent("the call begins no report")),
         };
-        let refuse = |reply| Ok(Step::unchanged(call.reply(reply)));
-        let upload =
-            self.upload(header, standing.map(|standing| standing.round), Some(call.device));
-        let (upload, Standing { round, report, partial, held }) = match (upload, standing) {
-            (Ok(upload), Some(standing)) => (upload, standing),
-            (upload, _) => return refuse(upload.err().unwrap_or(Reply::Late)),
-        };
+        let ((header, clock, handle, segments), Standing { round, report, partial, held }) =
+            match (begun, standing) {
+                (Ok(begun), Some(standing)) => (begun, standing),
+                (begun, _) => return refuse(begun.err().unwrap_or(Reply::Late)),
+            };
         if let Some(reply) = self.answer(round, report, held) {
             return refuse(reply);
         }
-        if let Some(same) = partial.filter(|partial| partial.header == *header) {
+        if let Some(same) = partial.filter(|partial| partial.header == header) {
             return Ok(Step::unchanged(call.answer(same.progress())));
         }
-        let (clock, handle) = (upload.header().clock, Handle::of(&call.device.pair_key, header));
+
         if partial.is_some_and(|partial| partial.clock >= clock) || is_taken(&handle) {
             return refuse(Reply::BeginAgain);
         }
@@ -46,14 +64,33 @@ impl Leader<'_> {
             round,
             device,
             handle,
-            header: *header,
+            header,
             clock,
-            segments: upload.geometry().segments(),
+            segments,
             missing: 0,
             later: Default::default(),
         };
         let output = call.answer(fresh.progress());
         Ok(Step { writes: vec![Write::DropPartial(round, device), Write::Partial(fresh)], output })
+    }
+
+    /// How many frames the report of an `opening` has.
+    fn frames(
+        self,
+        opening: &Opening,
+        round: Option<&RoundRecord>,
+        device: &DeviceRecord,
+    ) -> Result<u32, Reply> {
+        if !self.task().digest().0.starts_with(&opening.task) {
+            return Err(Reply::UnknownTask);
+        }
+        let round =
+            round.filter(|known| known.round.number() == opening.round).ok_or(Reply::Late)?;
+        on_roster(round, opening.device, Some(device)).ok_or(Reply::Refused)?;
+        let shape = self.task().shape(&round.round).or(Err(Reply::Refused))?;
+        let len = shape.geometry(opening.segment_size).or(Err(Reply::Refused))?.report();
+        let frames = len.div_ceil(opening.frame_size() as u64);
+        (frames <= 1 << 24).then_some(frames as u32).ok_or(Reply::Refused)
     }
 
     /// Takes a frame of the partial report in `standing`, and answers if the frame asks. `kept` gives
@@ -70,12 +107,27 @@ impl Leader<'_> {
         let (Request::Frame(frame), Some(partial)) = (Request::peek(packet)?, partial) else {
             return Err(Error::Inconsistent("no frame, or none of a partial report"));
         };
-        let upload = self.upload(&partial.header, Some(round), Some(device));
-        let upload = upload.ok().filter(|_| partial.handle == frame.handle);
-        let upload = upload.ok_or(Error::Inconsistent("the records of another report"))?;
-        upload
-            .verify_segment(frame.index, frame.tagged, kernels)
-            .map_err(|_| hushsum_core::Error::Tag)?;
+        let (opening, other) = (
+            Opening::from_name(&partial.header),
+            Error::Inconsistent("the records of another report"),
+        );
+        let is_authentic = match (opening, radio::packet_size(packet)) {
+            _ if partial.handle != frame.handle => return Err(other),
+            (Some(opening), Some(_)) => {
+                Request::verify(packet, &device.pair_key).is_ok()
+                    && frame.index < partial.segments
+                    && frame.tagged.len() <= opening.frame_size()
+            }
+            (None, None) => self
+                .upload(&partial.header, Some(round), Some(device))
+                .or(Err(other))?
+                .verify_segment(frame.index, frame.tagged, kernels)
+                .is_ok(),
+            _ => false,
+        };
+        if !is_authentic {
+            return Err(hushsum_core::Error::Tag.into());
+        }
 
         let step = |writes, answer| {
             Ok(Step { writes, output: frame.asks.then(|| call::packet(answer, packet, device)) })
@@ -87,15 +139,20 @@ impl Leader<'_> {
             return step(writes, Answer::Reply(reply));
         }
         if partial.lacks_only(frame.index) {
-            let (mut body, mut kept) = (partial.header.to_vec(), kept.into_iter());
+            let (mut body, mut kept) =
+                (opening.map_or(partial.header.to_vec(), |_| Vec::new()), kept.into_iter());
             kept.by_ref()
                 .take(frame.index as usize)
                 .for_each(|segment| body.extend_from_slice(segment.as_ref()));
             body.extend_from_slice(frame.tagged);
             kept.for_each(|segment| body.extend_from_slice(segment.as_ref()));
-            let Ok(verified) = upload.verify(body, kernels) else {
-                // The store has lost or damaged a segment.
-                return step(vec![drop_partial], Answer::Reply(Reply::BeginAgain));
+            // The store may have lost or damaged a segment, and a radio's header is read only now.
+            let verified = match self
+                .upload(&body, Some(round), Some(device))
+                .and_then(|upload| upload.verify(body, kernels))
+            {
+                Ok(verified) => verified,
+                Err(reply) => return step(vec![drop_partial], Answer::Reply(reply)),
             };
             let Step { writes, output } = self.store(round, verified, report, held)?;
             return step(writes, Answer::Reply(output));
@@ -113,6 +170,15 @@ impl Leader<'_> {
 }
 
 impl PartialReport {
+    /// The bytes in all its frames but the last.
+    pub fn least_len(&self) -> u64 {
+        let of_segments =
+            || Header::peek(&self.header).map_or(0, |header| header.segment_size as usize);
+        let each = Opening::from_name(&self.header)
+            .map_or_else(of_segments, |opening| opening.frame_size());
+        u64::from(self.segments.saturating_sub(1)) * each as u64
+    }
+
     /// Whether segment `index` is the last one missing.
     pub fn lacks_only(&self, index: u32) -> bool {
         index == self.missing && self.missing + self.later.len() as u32 + 1 == self.segments

@@ -43,6 +43,7 @@ mod call;
 mod check;
 mod collector;
 pub mod committee;
+mod compact;
 
 mod device;
 mod error;
@@ -56,6 +57,7 @@ mod masks;
 pub mod message;
 mod model;
 mod optimizer;
+mod patching;
 mod plan;
 mod privacy;
 mod published;
@@ -80,11 +82,12 @@ pub use hushsum_core::wire::Digest;
 
 pub use self::aggregate::Aggregate;
 pub use self::aggregator::{Aggregator, MAX_OPEN_ROUNDS};
-pub use self::announcement::Round;
+pub use self::announcement::{Round, patch_bytes};
 pub use self::call::{Call, Schedule, cut};
 pub use self::check::{AskDealer, Link};
 pub use self::collector::Collector;
 
+pub(crate) use self::compact::Step;
 pub(crate) use self::device::metrics;
 pub use self::device::{Device, Report, Update};
 pub use self::error::Error;

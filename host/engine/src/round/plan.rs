@@ -6,12 +6,14 @@ use hushsum_core::encode::Rounding;
 use hushsum_core::keys::PublicKey;
 use hushsum_core::layout::Role;
 use hushsum_core::ring::Ring;
-use hushsum_core::task::{Metric, Scales, Scheme, TaskFields, UpdateKind};
+use hushsum_core::task::{BITS, Metric, Scales, Scheme, TaskFields, UpdateKind};
 use hushsum_core::{Bound, Error as Refusal};
 use rand::{CryptoRng, RngExt};
 
+use super::compact::Step;
 use super::extension::Extension;
-use super::question::{USUAL_WEIGHT, first_exponent, prescale};
+use super::fit::Window;
+use super::question::{USUAL_WEIGHT, prescale};
 use super::safeguards::{DEVIATIONS, NOT_UNDER_PAILLIER};
 use super::{Error, Layout, Privacy, Safeguards, Task, message};
 use crate::paillier;
@@ -122,6 +124,9 @@ pub struct Plan {
     /// round, and `peaks`, `max_weight` and the metrics' bounds are only first guesses at their sizes. Trained
     /// tensors keep stated bounds if there is a `clip`, or in the 16-bit ring.
     pub self_scaling: bool,
+    /// With 4 to 31, reports are *compact*: they have only so many bits of each trained value. That needs shares in
+    /// the 32-bit ring, and `self_scaling` or a norm bound. Too few for the devices or for the norm check are refused.
+    pub bits: u8,
 }
 
 impl Plan {
@@ -145,6 +150,7 @@ impl Plan {
             order: Vec::new(),
             paillier: None,
             self_scaling: false,
+            bits: 32,
         }
     }
 
@@ -165,6 +171,31 @@ impl Plan {
         collector: PublicKey,
         rng: &mut impl CryptoRng,
     ) -> Result<Task, Error> {
+        let salt = &rng.random();
+        let with =
+            |bits| Self { bits, ..self.clone() }.task_with(salt, &layout, aggregators, collector);
+        with(self.bits).map_err(|error| match error {
+            Error::TooFewBits { bits, fault, .. } => Error::TooFewBits {
+                bits,
+                fault,
+                enough: (self.bits..32).find(|&bits| with(bits).is_ok()),
+            },
+            other => other,
+        })
+    }
+
+    fn task_with(
+        &self,
+        salt: &[u8; 16],
+        layout: &Layout,
+        aggregators: &[PublicKey],
+        collector: PublicKey,
+    ) -> Result<Task, Error> {
+        let step = (self.bits != 32).then_some(Step { bits: self.bits.into() });
+        let can_be_compact = self.paillier.is_none()
+            && self.ring == Ring::Z32
+            && self.rounding != Some(Rounding::Stochastic)
+            && (self.self_scaling || self.norm_bound.is_some());
         if self.paillier.is_some() && (self.norm_bound.is_some() || self.privacy.is_some()) {
             return Err(Error::Safeguards(NOT_UNDER_PAILLIER));
         }
@@ -172,6 +203,11 @@ impl Plan {
             (self.max_rounds == Some(0), "a cap on the rounds is at least 1"),
             (self.checked && self.unchecked, "a norm bound is either checked or unchecked"),
             (self.max_weight == Some(0), "a maximum weight is at least 1"),
+            (!BITS.contains(&self.bits), "option `bits` is from 4 to 32"),
+            (
+                step.is_some() && !can_be_compact,
+                "option `bits` needs shares in the 32-bit ring, nearest rounding, and no option `fixed_scales`",
+            ),
         ] {
             if is_wrong {
                 return Err(Error::Plan(fault));
@@ -186,7 +222,7 @@ impl Plan {
             if self.ring == Ring::Z16 { Rounding::Stochastic } else { Rounding::Nearest };
         let clip = self.norm_bound.map(|bound| (bound as f32).next_up()).or(self.clip);
         let mut fields = TaskFields {
-            salt: &rng.random(),
+            salt,
             scheme: if self.paillier.is_some() { Scheme::Paillier } else { Scheme::Shares },
             aggregators,
             collector: &collector,
@@ -209,13 +245,24 @@ impl Plan {
             devices: self.max_devices,
             weight: self.max_weight,
         };
-        let most = fields.clip.most_frac_bits(fields.max_weight.max(1), fields.room_per_device());
+        let drowned = || Error::TooFewBits {
+            bits: self.bits.into(),
+            fault: "would drown the mean",
+            enough: None,
+        };
+        let reserved = step.map_or(0, |step| step.room(self.max_devices));
+        if reserved > self.ring.max_magnitude() / 2 {
+            return Err(drowned());
+        }
+        let room = (self.ring.max_magnitude() - reserved) / u64::from(self.max_devices.max(1));
+        let most = fields.clip.most_frac_bits(fields.max_weight.max(1), room);
         fields.frac_bits = most.ok_or_else(no_room)?;
-        let mut extensions = self.fit_safeguards(&mut fields, &layout)?.to_extensions();
+        let mut extensions = self.fit_safeguards(&mut fields, layout, reserved)?.to_extensions();
+        extensions.extend(step.into_iter().flat_map(|_| Extension::Compact.write(&[self.bits])));
         if let Some(key) = &self.paillier {
             extensions.extend(Extension::PaillierKey.write(&key.to_bytes()));
         }
-        if let Some(places) = self.places(&layout) {
+        if let Some(places) = self.places(layout) {
             let places = postcard::to_allocvec(&places).expect("it has a known length");
             extensions.extend(Extension::Order.write(&places));
         }
@@ -228,10 +275,11 @@ impl Plan {
             self.max_weight.map_or(1, |most| if most == u32::MAX { USUAL_WEIGHT } else { most });
         let guess = |ring, needs_range, peak: f64| {
             let peak = if peak > 0.0 { peak } else { 1.0 };
-            prescale(
-                first_exponent(ring, needs_range, self.max_devices, weight, peak),
-                fields.frac_bits,
-            )
+            let window = match step.filter(|_| ring == Ring::Z32) {
+                Some(step) => Window::compact(step, self.max_devices),
+                None => Window::new(ring, needs_range, self.max_devices),
+            };
+            prescale(window.exponent(ring, self.max_devices, weight, peak), fields.frac_bits)
         };
         let of_tensors = layout.entries().iter().map(|entry| match (entry.role, scales) {
             _ if !entry.dtype.is_float() => -fields.frac_bits,
@@ -249,19 +297,24 @@ impl Plan {
                 Error::Protocol(Refusal::Precision | Refusal::NormBoundSize)
                     if self.norm_bound.is_some() =>
                 {
-                    self.no_room_for_bound(&layout)
+                    self.no_room_for_bound(layout)
                 }
                 Error::Protocol(Refusal::Precision) => no_room(),
                 other => other,
             })?;
+        if step.is_some_and(|step| drowns(step, &task)) {
+            return Err(drowned());
+        }
         self.check_integers(&task).map(|()| task)
     }
 
-    /// Gives up fractional bits until the ring has room for the norm bound and the noise too.
+    /// Gives up fractional bits until the ring has room for the norm bound and the noise too, beside what
+    /// is `reserved`.
     fn fit_safeguards(
         &self,
         fields: &mut TaskFields<'_>,
         layout: &Layout,
+        reserved: u64,
     ) -> Result<Safeguards, Error> {
         let max_rounds = self.max_rounds.unwrap_or(0);
         let (multiplier, delta) = match self.privacy {
@@ -285,13 +338,10 @@ impl Plan {
             }
             let deviations = f64::from(DEVIATIONS) * (fields.aggregators.len() as f64).sqrt();
             // Sigma is rounded up, by less than two units.
-            let room = (fields.ring.max_magnitude() as f64 - 2.0 * deviations)
+            let room = ((fields.ring.max_magnitude() - reserved) as f64 - 2.0 * deviations)
                 / (2.0 * f64::from(fields.max_devices) + deviations * multiplier);
-            let room = u64::from(fields.max_norm_bound()).min(if self.privacy.is_some() {
-                room as u64
-            } else {
-                u64::MAX
-            });
+            let room = u64::from(fields.max_norm_bound())
+                .min(if self.privacy.is_some() || reserved != 0 { room as u64 } else { u64::MAX });
             let most = fields
                 .clip
                 .most_frac_bits(1, room)
@@ -346,5 +396,21 @@ impl Plan {
             }
         }
         Ok(())
+    }
+}
+
+/// Whether the error in a mean of the fewest devices is too large beside a bound that is stated.
+fn drowns(step: Step, task: &Task) -> bool {
+    let fields = task.fields();
+    let error = task.compact_error(fields.min_devices).unwrap_or(0.0);
+    let noise = f64::from(task.safeguards().sigma) * (fields.aggregators.len() as f64).sqrt();
+    match task.core().scales() {
+        Some(Scales::Following) => false,
+        Some(_) => error > 1.0 / 16.0,
+        // It is bearable if it hides under the noise, or is shorter than an update at the bound.
+        None => {
+            step.deviation(fields.max_devices) > noise
+                && error * f64::from(task.layout().values()).sqrt() > 1.0
+        }
     }
 }

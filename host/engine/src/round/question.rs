@@ -11,6 +11,7 @@ use hushsum_core::task::{MAX_METRICS, MAX_PRESCALE, Metric, Scales};
 use hushsum_core::wire::Digest;
 use serde::{Deserialize, Serialize};
 
+use super::compact::Step;
 use super::fit::Window;
 use super::{Error, Peaks, Round, Task};
 
@@ -67,12 +68,19 @@ impl Question {
         let (mut question, frac_bits) = (Self::train(task, 1), i32::from(task.fields().frac_bits));
         let sized =
             |&weight: &u32| if weight == 0 { 0 } else { u64::from(weight).next_power_of_two() };
-        let weight_bits = weights.iter().map(sized).sum::<u64>().max(1).ilog2() as i32 + 1;
+        let total = weights.iter().map(sized).sum::<u64>().max(1);
+        let weight_bits = total.ilog2() as i32 + 1;
         let tensors = task.layout().entries().iter().zip(&task.plain_shape().sections);
         for ((entry, place), prescale) in tensors.zip(&mut question.prescales) {
             if entry.dtype.is_float() && place.scales == Some(Scales::Following) {
                 let size = libm::frexp(peaks.of(&entry.name)).1.max(least_size(entry.dtype));
-                *prescale = (place.ring.bits() as i32 - 1 - weight_bits - size - frac_bits) as i16;
+                let reach = (u128::from(total) << (place.ring.bits() - 1) >> weight_bits) as u64;
+                let reserved = place.step.map_or(0, |step| step.room(weights.len() as u32));
+                let lacks_room =
+                    i32::from(reach > place.ring.max_magnitude().saturating_sub(reserved));
+                *prescale =
+                    (place.ring.bits() as i32 - 1 - weight_bits - lacks_room - size - frac_bits)
+                        as i16;
             }
         }
         question
@@ -93,7 +101,7 @@ impl Question {
             let metric = Metric { name: name.as_bytes(), bound: Bound::ONE };
             postcard::to_extend(&metric, names).expect("a name has a known length")
         });
-        let exponent = first_exponent(Ring::Z64, false, devices, USUAL_WEIGHT, 1.0);
+        let exponent = first_exponent(false, devices, USUAL_WEIGHT);
         let prescales = vec![prescale(exponent, task.fields().frac_bits); metrics.len()];
         Self { kind: Kind::Evaluate, attempt: 0, values: 0, integers: false, names, prescales }
             .checked(task)
@@ -114,7 +122,7 @@ impl Question {
         }
         let (kind, exponent) = match summands {
             Summands::Integers => (Kind::Sum, 0),
-            Summands::Floats => (Kind::Sum, first_exponent(Ring::Z64, true, devices, 1, 1.0)),
+            Summands::Floats => (Kind::Sum, first_exponent(true, devices, 1)),
             Summands::Within(_) if task.fields().norm_bound == 0 => {
                 return Err(Error::Plan("a sum takes a bound only in a task with a norm bound"));
             }
@@ -214,18 +222,9 @@ pub(super) fn prescale(exponent: i32, frac_bits: i16) -> i16 {
     (exponent - i32::from(frac_bits)).clamp(-i32::from(MAX_PRESCALE), MAX_PRESCALE.into()) as i16
 }
 
-/// The exponent that leaves the usual headroom, if so many `devices` have this `weight` and this `peak`.
-pub(super) fn first_exponent(
-    ring: Ring,
-    needs_range: bool,
-    devices: u32,
-    weight: u32,
-    peak: f64,
-) -> i32 {
-    let fleet = f64::from(devices.max(1)).log2() + f64::from(weight.max(1)).log2().ceil();
-    let room =
-        f64::from(ring.bits() - 1) - Window::new(ring, needs_range, devices).headroom - fleet;
-    room.floor() as i32 - libm::frexp(peak).1
+/// The first exponent of a metric or a sum, for values of about 1.
+fn first_exponent(needs_range: bool, devices: u32, weight: u32) -> i32 {
+    Window::new(Ring::Z64, needs_range, devices).exponent(Ring::Z64, devices, weight, 1.0)
 }
 
 /// The size that a subnormal counts as.
@@ -267,7 +266,13 @@ impl Task {
         {
             return Err(hushsum_core::Error::WrongRound.into());
         }
+        let spoils_check = |step: &Step| {
+            self.is_checked() && !step.suits_check(self.fields().norm_bound, round.brief().values)
+        };
         match round.kind() {
+            Kind::NoisySum if Step::of(self.core()).filter(spoils_check).is_some() => {
+                Err(hushsum_core::Error::WrongRound.into())
+            }
             Kind::Evaluate | Kind::Sum if self.safeguards().sigma != 0 => Err(Error::NeedsNoise),
             _ => Ok(()),
         }

@@ -217,7 +217,8 @@ pub struct PartialReport {
     pub device: DeviceId,
     /// What its frames name it by.
     pub handle: Handle,
-    /// Its header, with the tag.
+    /// Its header, with the tag; from a radio, the [name](hushsum_core::link::radio::Opening::name) of its opening and
+    /// zeros. Its frames then count as its segments.
     pub header: [u8; Header::LEN],
     /// The clock in that header.
     pub clock: u64,

@@ -1,7 +1,7 @@
 //! What a task asks of its servers alone: the norm check, noise, and a cap on releases.
 
 use hushsum_core::Error as Refusal;
-use hushsum_core::task::{Scheme, Task as CoreTask};
+use hushsum_core::task::{Scheme, Task as CoreTask, TaskFields};
 use hushsum_core::wire::{self, VERSION};
 use serde::{Deserialize, Serialize};
 
@@ -70,12 +70,16 @@ impl Safeguards {
         if let Some((_, fault)) = faults.into_iter().find(|(is_found, _)| *is_found) {
             return Err(Error::Safeguards(fault));
         }
-        let updates = 2 * u128::from(fields.norm_bound) * u128::from(fields.max_devices);
-        let room = u128::from(fields.ring.max_magnitude()).saturating_sub(updates);
+        self.has_room(fields, 2 * u64::from(fields.norm_bound), 0)
+            .then_some(())
+            .ok_or(Refusal::Overflow.into())
+    }
+
+    /// Whether the ring holds `each` from every device, and the noise, and `more`.
+    pub(super) fn has_room(&self, fields: &TaskFields<'_>, each: u64, more: u64) -> bool {
+        let taken = u128::from(each) * u128::from(fields.max_devices) + u128::from(more);
+        let room = u128::from(fields.ring.max_magnitude()).checked_sub(taken);
         let noise = u128::from(DEVIATIONS) * u128::from(self.sigma);
-        match noise.pow(2) * fields.aggregators.len() as u128 <= room.pow(2) {
-            true => Ok(()),
-            false => Err(Refusal::Overflow.into()),
-        }
+        room.is_some_and(|room| noise.pow(2) * fields.aggregators.len() as u128 <= room.pow(2))
     }
 }

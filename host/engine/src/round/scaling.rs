@@ -28,7 +28,8 @@ impl Halvings {
         kernels: &Kernels,
     ) -> Result<Self, Error> {
         let peak = tensors.iter().fold(0, |peak, tensor| {
-            let field = (self::peak(tensor) >> tensor.dtype().fraction_bits().unwrap_or(0)) as i32;
+            let field =
+                (self::peak(tensor, kernels) >> tensor.dtype().fraction_bits().unwrap_or(0)) as i32;
             let bits = field - largest_field(tensor.dtype()) / 2 + 1 + exponent;
             peak ^ ((peak - bits) >> 31 & (peak ^ bits)) // the larger
         });
@@ -78,12 +79,12 @@ impl Halvings {
 }
 
 /// The bits of the largest magnitude; for integers, of a number that has as many bits.
-pub fn peak(tensor: &Tensor) -> u64 {
+pub fn peak(tensor: &Tensor, kernels: &Kernels) -> u64 {
     match (tensor.integers(), tensor.dtype().bytes()) {
         (Some(values), _) => values
             .fold(0, |bits, value| bits | (value ^ value >> 127).wrapping_sub(value >> 127) as u64),
         (None, 2) => i16::peak(tensor),
-        (None, 4) => i32::peak(tensor),
+        (None, 4) => kernels.peak(tensor.bytes()).into(),
         (None, _) => i64::peak(tensor),
     }
 }

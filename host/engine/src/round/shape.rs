@@ -3,12 +3,14 @@
 
 use std::ops::Range;
 
+use hushsum_core::layout::Role;
 use hushsum_core::mask::BLOCK;
 use hushsum_core::report::{Contents, Geometry, MAX_SEGMENT_SIZE, Section};
 use hushsum_core::ring::Ring;
 use hushsum_core::task::Scales;
 
 use super::Error;
+use super::compact::Step;
 use super::masks::Masks;
 use super::record::PartialSum;
 use crate::kernel::{Kernels, SecretBytes};
@@ -28,6 +30,8 @@ pub struct Shape {
     pub(super) sections: Vec<Place>,
     /// The runs of the vector that are in one ring. Each starts a block.
     stretches: Vec<(Ring, Range<usize>)>,
+    /// The same as they are sent: a compact report has its trained values in runs of their own, with their step.
+    runs: Vec<(Ring, Option<Step>, Range<usize>)>,
     pub(super) vector_len: usize,
     words_len: usize,
     geometry: Geometry,
@@ -42,6 +46,8 @@ pub struct Shape {
 pub(super) struct Place {
     pub ring: Ring,
     pub scales: Option<Scales>,
+    /// Of its values, in a compact report.
+    pub step: Option<Step>,
     pub values: Range<usize>,
     pub tallies: Range<usize>,
 }
@@ -51,24 +57,33 @@ impl Shape {
     pub(super) fn new(
         contents: &Contents<'_>,
         has_check: bool,
+        step: Option<Step>,
         key: Option<&paillier::PublicKey>,
     ) -> Result<Self, Error> {
         let mut geometry = Geometry::of(contents, MAX_SEGMENT_SIZE)?;
-        let (vector_len, mut sections) = (geometry.vector as usize, Vec::new());
-        contents.lay_out(&mut |section @ Section { ring, scales, len, .. }, start| {
-            let values = start as usize..start as usize + len as usize * ring.bytes();
-            let tallies = values.end..values.end + section.tallies() * ring.bytes();
-            sections.push(Place { ring, scales, values, tallies });
-        });
+        let mut sections = Vec::new();
+        let vector_len =
+            contents.lay_out(&mut |section @ Section { ring, role, scales, len, .. }, start| {
+                let values = start as usize..start as usize + len as usize * ring.bytes();
+                let tallies = values.end..values.end + section.tallies() * ring.bytes();
+                sections.push(Place {
+                    ring,
+                    scales,
+                    step: step.filter(|_| role == Role::Trained),
+                    values,
+                    tallies,
+                });
+            }) as usize;
         let weight = contents.ends_in_weight().then(|| (Ring::Z64, vector_len - 8));
         let mut starts =
             Vec::from_iter(sections.iter().map(|it| (it.ring, it.values.start)).chain(weight));
         starts.dedup_by_key(|(ring, _)| *ring);
         let ends = starts.iter().skip(1).map(|&(_, start)| start).chain([vector_len]);
         let stretches =
-            starts.iter().zip(ends).map(|(&(ring, start), end)| (ring, start..end)).collect();
+            Vec::from_iter(starts.iter().zip(ends).map(|(&(ring, start), end)| (ring, start..end)));
 
         let mut shape = Self {
+            runs: runs(&stretches, &sections),
             sections,
             stretches,
             vector_len,
@@ -162,7 +177,24 @@ impl Shape {
         Ok(())
     }
 
-    /// Adds to the vector the one that `pieces` make when joined.
+    /// Whether a report has only the top bits of some words.
+    pub(super) fn is_compact(&self) -> bool {
+        self.runs.iter().any(|(_, step, _)| step.is_some())
+    }
+
+    /// Writes the masked `vector` as a report has it.
+    pub(super) fn pack(&self, vector: &[u8], mut sent: &mut [u8], kernels: &Kernels) {
+        for (_, step, at) in self.runs.iter().cloned() {
+            let own =
+                sent.split_off_mut(..sent_len(step, &at)).expect("it has the geometry's length");
+            match step {
+                Some(step) => kernels.pack(step.bits, &vector[at], own),
+                None => own.copy_from_slice(&vector[at]),
+            }
+        }
+    }
+
+    /// Adds to the vector the one of a report, which `pieces` make when joined.
     pub(super) fn add_pieces(
         &self,
         words: &mut [u8],
@@ -170,8 +202,8 @@ impl Shape {
         kernels: &Kernels,
     ) -> Result<(), Error> {
         let (mut pieces, mut piece) = (pieces.iter().copied(), &[][..]);
-        for (ring, at) in self.stretches.iter().cloned() {
-            let (mut own, mut wanted) = (Vec::new(), at.len());
+        for (ring, step, at) in self.runs.iter().cloned() {
+            let (mut own, mut wanted) = (Vec::new(), sent_len(step, &at));
             while wanted != 0 {
                 if piece.is_empty() {
                     piece = pieces.next().ok_or(Error::Inconsistent("a vector is cut short"))?;
@@ -181,7 +213,14 @@ impl Shape {
                 wanted -= taken.len();
                 own.push(taken);
             }
-            kernels.add(ring, &mut words[at], &own)?;
+            match step {
+                Some(step) => kernels.add_packed(step.bits, &mut words[at], &own),
+                // After compact words, a segment may end inside a whole one.
+                None if own.iter().any(|piece| piece.len() % ring.bytes() != 0) => {
+                    kernels.add(ring, &mut words[at], &[&own.concat()])?
+                }
+                None => kernels.add(ring, &mut words[at], &own)?,
+            }
         }
         Ok(())
     }
@@ -270,4 +309,31 @@ impl Shape {
         let Some((packing, key)) = self.tally_packing.as_ref().zip(key) else { return Ok(sum) };
         Ok(packing.decrypt(key, &sum, kernels)?)
     }
+}
+
+/// Cuts the `stretches` where compact values begin and end. Those that no tally parts make one run.
+fn runs(
+    stretches: &[(Ring, Range<usize>)],
+    sections: &[Place],
+) -> Vec<(Ring, Option<Step>, Range<usize>)> {
+    let mut compact = sections.iter().filter(|place| place.step.is_some()).peekable();
+    let mut runs = Vec::new();
+    for (ring, Range { mut start, end }) in stretches.iter().cloned() {
+        while let Some(first) =
+            compact.next_if(|place| place.ring == ring && place.values.end <= end)
+        {
+            let mut values = first.values.clone();
+            while let Some(next) = compact.next_if(|next| next.values.start == values.end) {
+                values.end = next.values.end;
+            }
+            runs.extend([(ring, None, start..values.start), (ring, first.step, values.clone())]);
+            start = values.end;
+        }
+        runs.push((ring, None, start..end));
+    }
+    runs
+}
+
+fn sent_len(step: Option<Step>, words: &Range<usize>) -> usize {
+    step.map_or(words.len(), |step| (words.len() / 4 * step.bits as usize).div_ceil(8))
 }

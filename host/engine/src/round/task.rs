@@ -12,6 +12,7 @@ use hushsum_core::task::{Scales, Scheme, Task as CoreTask, TaskFields};
 use hushsum_core::wire::{self, Digest};
 use rand::{CryptoRng, RngExt};
 
+use super::compact::Step;
 use super::extension::Extension;
 use super::fit::{MOST_NARROW_DEVICES, Window};
 use super::{Entry, Error, Layout, Privacy, Round, Safeguards, Shape, message};
@@ -49,8 +50,10 @@ impl Task {
         if core.scales() == Some(Scales::Following) && !has_room {
             return Err(Error::NoRoomToFollow { bits: ring.bits(), devices });
         }
+        Step::of(core).map_or(Ok(()), |step| step.check(core, safeguards, layout.values()))?;
         let contents = Contents::plain(core, &layout.core(), 0);
-        let shape = Shape::new(&contents, !safeguards.unchecked, key.as_ref())?.into();
+        let shape =
+            Shape::new(&contents, !safeguards.unchecked, Step::of(core), key.as_ref())?.into();
         let task = Self(Arc::new(Parts { parsed, layout, safeguards, shape }));
         let scaled =
             task.exponents(0).find(|(entry, exponent)| !entry.dtype.is_float() && *exponent != 0);
@@ -179,9 +182,13 @@ impl Task {
     }
 
     /// The bits that a value at the clip bound keeps, at the greatest weight. If scales follow the updates, those
-    /// that a tensor's peak usually keeps in a round of the most devices.
+    /// that a tensor's peak usually keeps in a round of the most devices. With compact reports, those above that
+    /// round's [error](Self::compact_error).
     pub fn value_bits(&self) -> f64 {
         let fields = self.fields();
+        if let Some(error) = self.compact_error(fields.max_devices) {
+            return (-error.log2()).max(0.0);
+        }
         if self.core().scales() == Some(Scales::Following) {
             let headroom = Window::new(fields.ring, false, fields.max_devices).headroom;
             return f64::from(fields.ring.bits() - 1)
@@ -190,6 +197,22 @@ impl Task {
         }
         let largest = f64::from(fields.clip.get()) * f64::from(fields.max_weight.max(1));
         largest.log2() + f64::from(fields.frac_bits)
+    }
+
+    /// In a task with compact reports, the standard deviation of the error in each value of a mean of so many
+    /// `devices`. It is a share of the bound at the greatest weight; or if scales follow the updates, roughly
+    /// of a device's largest value in that tensor.
+    pub fn compact_error(&self, devices: u32) -> Option<f64> {
+        let (step, devices) = (Step::of(self.core())?, devices.max(1));
+        let sum = match self.core().scales() {
+            // Peaks and weights are tallied as powers of two, which costs a bit, and the scale is one too.
+            Some(Scales::Following) => {
+                ((1u64 << 31) - step.room(devices)) as f64
+                    / (Window::compact(step, devices).headroom + 1.5).exp2()
+            }
+            _ => self.fields().clip_units() as f64 * f64::from(devices),
+        };
+        Some(step.deviation(devices) / sum)
     }
 
     /// The greatest weight of a device, if its maker has stated one.
@@ -233,7 +256,13 @@ impl Task {
         let contents = self.contents(round)?;
         Ok(match round.kind() {
             Kind::Train => self.0.shape.clone(),
-            _ => Shape::new(&contents, self.is_checked(), self.paillier_key())?.into(),
+            _ => Shape::new(
+                &contents,
+                self.is_checked(),
+                Step::of(self.core()),
+                self.paillier_key(),
+            )?
+            .into(),
         })
     }
 

@@ -24,6 +24,8 @@ pub enum Error {
     Limit(&'static str),
     #[error("its data does not fill its shape {0:?} exactly")]
     Shape(Vec<usize>),
+    #[error("its scales or zero points have the shape {0:?}, which does not divide its own")]
+    Scales(Vec<usize>),
     #[error("the value at index {0} is NaN or infinite")]
     NotFinite(usize),
     #[error("the value at index {0} does not fit its type, {1}")]

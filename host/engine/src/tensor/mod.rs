@@ -19,6 +19,7 @@ mod npz;
 mod order;
 mod output;
 mod pytorch;
+mod quantized;
 mod safetensors;
 mod shards;
 mod values;
@@ -29,6 +30,7 @@ pub use self::error::{Error, FileError};
 pub use self::file::{TensorFile, UNNAMED, digest};
 pub(crate) use self::order::by_name;
 pub use self::output::OutputFile;
+pub(crate) use self::quantized::dequantize;
 pub(crate) use self::shards::files_of;
 pub(crate) use self::values::count;
 #[cfg(feature = "onnx")]

@@ -13,8 +13,8 @@ use crate::{Error, ErrorKind, Result, files};
 /// A task with four aggregators and the longest metrics, apart from its prescales and extensions.
 const LARGEST_TASK: usize = 242 + 37 * MAX_METRICS;
 
-/// A round with the longest settings and a brief, apart from its prescales and names.
-const LARGEST_ROUND: usize = 124;
+/// A round with the longest settings, a brief and patches, apart from its prescales and names.
+const LARGEST_ROUND: usize = 124 + 93;
 /// The extension of format 2.
 const SCALING: usize = 5;
 /// Firmware outlives servers, whose tasks may come to have more of these.

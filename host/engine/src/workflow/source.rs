@@ -4,9 +4,9 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::Result;
 use crate::round::Layout;
-use crate::tensor::{TensorFile, Tensors, UNNAMED};
+use crate::tensor::{TensorFile, Tensors, UNNAMED, dequantize};
+use crate::{Context, Result};
 
 /// Tensors in a file, which is read when they are needed, or in memory.
 #[derive(Clone, Debug)]
@@ -31,10 +31,21 @@ impl Source {
         })
     }
 
-    /// The same, but an unnamed tensor matches a `layout`'s only one, whatever that is called.
+    /// The same for a model to train, in which 8-bit tensors that have scales become f32. Also returns their names.
+    pub fn read_model(&self) -> Result<(TensorFile, Vec<String>)> {
+        let mut file = Arc::unwrap_or_clone(self.read()?);
+        let names = dequantize(&mut file.tensors, |_| true).at(self)?;
+        Ok((file, names))
+    }
+
+    /// The same as far as a `layout` has floats there. An unnamed tensor matches its only one, whatever that is called.
     pub fn read_for(&self, layout: &Layout) -> Result<TensorFile> {
         let mut file = Arc::unwrap_or_clone(self.read()?);
         name_the_only_tensor(&mut file.tensors, layout);
+        let is_float = |name: &str| {
+            layout.entries().iter().any(|entry| entry.name == name && entry.dtype.is_float())
+        };
+        dequantize(&mut file.tensors, is_float).at(self)?;
         Ok(file)
     }
 

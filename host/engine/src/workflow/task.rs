@@ -6,12 +6,12 @@ use std::path::Path;
 use hushsum_core::encode::Rounding;
 use hushsum_core::layout::Role;
 use hushsum_core::ring::Ring;
-use hushsum_core::task::UpdateKind;
+use hushsum_core::task::{BITS, UpdateKind};
 use smart_default::SmartDefault;
 use wildmatch::WildMatch;
 
 use super::{Keys, NormBound, Source, samples};
-use crate::round::{Entry, Layout, MOST_IN_32_BITS, Plan, Privacy, Task};
+use crate::round::{Entry, Layout, MOST_IN_32_BITS, Plan, Privacy, Step, Task};
 use crate::tensor::Tensors;
 use crate::{Context, Result, Warning, bail, ensure, files};
 
@@ -23,9 +23,11 @@ pub struct TaskOptions {
     pub sample: Vec<Source>,
     /// No sum over fewer devices is released. By default 10.
     pub min_devices: Option<u32>,
-    /// The ring has room for this many. By default 1,000.
-    #[default(1000)]
-    pub max_devices: u32,
+    /// The ring has room for this many. By default 1,000, or as many as the `bits` allow if that is fewer.
+    pub max_devices: Option<u32>,
+    /// The bits that a report has for each trained value, from 4 to 32. By default 32.
+    #[default(32)]
+    pub bits: u8,
     /// How many devices there are in all, if that is more. The default delta depends on it.
     pub fleet: u32,
     /// The greatest weight of a device, which must then give one. By default any weight will do while scales
@@ -143,6 +145,14 @@ impl Roles {
 }
 
 impl TaskOptions {
+    /// What `max_devices` comes to.
+    pub fn most_devices(&self) -> u32 {
+        let is_compact = (*BITS.start()..32).contains(&self.bits);
+        self.max_devices.unwrap_or_else(|| {
+            if is_compact { Step { bits: self.bits.into() }.most_devices(1000) } else { 1000 }
+        })
+    }
+
     /// Whether they ask for a norm bound or noise.
     pub fn has_safeguards(&self) -> bool {
         self.norm_bound.is_some() || self.noise.is_some()
@@ -151,18 +161,16 @@ impl TaskOptions {
 
 /// Makes a task for `model`.
 pub fn new_task(model: &Source, keys: Keys, options: &TaskOptions) -> Result<(Task, Vec<Warning>)> {
-    let TaskOptions {
-        ref sample,
-        max_devices,
-        max_weight,
-        update,
-        clip,
-        buffer_clip,
-        norm_bound,
-        ..
-    } = *options;
+    let TaskOptions { ref sample, bits, max_weight, update, clip, buffer_clip, norm_bound, .. } =
+        *options;
     keys.check()?;
-    let file = model.read()?;
+    let max_devices = options.most_devices();
+    ensure!(
+        Options,
+        bits == 32 || update != UpdateKind::Weights,
+        "option `bits` would drown the change in the weights; send deltas"
+    );
+    let (file, mut quantized) = model.read_model()?;
     let layout = options.roles.layout(&file.tensors).at(model)?;
     let fewest = options.min_devices.unwrap_or(max_devices.min(10));
     ensure!(
@@ -187,6 +195,7 @@ pub fn new_task(model: &Source, keys: Keys, options: &TaskOptions) -> Result<(Ta
     };
     let mut plan = Plan {
         self_scaling,
+        bits,
         norm_bound: norm_bound
             .map(|bound| samples::norm_bound(bound, &layout, sample))
             .transpose()?,
@@ -196,7 +205,7 @@ pub fn new_task(model: &Source, keys: Keys, options: &TaskOptions) -> Result<(Ta
         paillier: keys.paillier,
         max_weight: max_weight.or(follows.then_some(u32::MAX)),
         update,
-        ring: options.ring.unwrap_or(if follows && max_devices > MOST_IN_32_BITS {
+        ring: options.ring.unwrap_or(if follows && max_devices > MOST_IN_32_BITS && bits == 32 {
             Ring::Z64
         } else {
             Ring::Z32
@@ -238,7 +247,9 @@ pub fn new_task(model: &Source, keys: Keys, options: &TaskOptions) -> Result<(Ta
         .iter()
         .find(is_unscaled)
         .map(|entry| Warning::NoBufferScale { tensor: entry.name.clone() });
-    let warnings = [of_scales, of_buffers, (fewest < 3).then_some(Warning::SmallMinimum)]
+    quantized.retain(|name| entries.iter().any(|entry| entry.name == *name));
+    let of_codes = quantized.into_iter().next().map(|tensor| Warning::TrainedAsFloats { tensor });
+    let warnings = [of_codes, of_scales, of_buffers, (fewest < 3).then_some(Warning::SmallMinimum)]
         .into_iter()
         .flatten();
     let warnings = warnings

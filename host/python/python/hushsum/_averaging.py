@@ -17,6 +17,7 @@ class Options(TypedDict, total=False):
     rule: Literal["mean", "sum"]
     scheme: Literal["shares", "paillier"]
     key_bits: int
+    bits: int
 
 
 @overload
@@ -46,6 +47,7 @@ def average(
         weights: A whole number for each model, such as its number of examples. By default 1.
         rule: "sum" for the weighted sum.
         scheme: "paillier" to encrypt for one aggregator, under a new key of `key_bits` bits.
+        bits: How many are sent of each value, from 4 to 32. Under 32, the mean has an unbiased error.
     """
     is_one = is_module(models) and not is_torch(models, "nn", "ModuleList")
     if is_one or is_path(models) or isinstance(models, Mapping):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self, SupportsIndex, overload
+from typing import Any, Literal, Self, SupportsIndex, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -39,6 +39,7 @@ class Fleet:
         folder: Path | None = None,
         close_at: int | None = None,
         deadline: float | None = None,
+        model_bits: Literal[4, 8, 32] | None = None,
     ) -> Training[dict[str, Array]]: ...
     @overload
     def train(
@@ -49,6 +50,7 @@ class Fleet:
         folder: Path | None = None,
         close_at: int | None = None,
         deadline: float | None = None,
+        model_bits: Literal[4, 8, 32] | None = None,
     ) -> Training[Model]: ...
     def train(
         self,
@@ -58,6 +60,7 @@ class Fleet:
         folder: Path | None = None,
         close_at: int | None = None,
         deadline: float | None = None,
+        model_bits: Literal[4, 8, 32] | None = None,
     ) -> Training[Any]:
         """Begin a training from `model`, in place of any earlier one. No round runs yet.
 
@@ -66,12 +69,14 @@ class Fleet:
             folder: Where its checkpoint is kept; by default `run`. A training that is there goes
                 on, with its own options unless you give others, if it began with this `model`
                 or you give none.
+            model_bits: With 8, clients get the model rounded to a byte a value. With 4, those that
+                hold the last one fetch only half a byte. The training's own model stays exact.
         """
         if not isinstance(optimizer, FedAvg | FedAvgM | FedAdam | None):
             raise OptionsError(
                 "option `optimizer`: it must be hushsum's FedAvg, FedAvgM or FedAdam"
             )
-        options = texts(close_at=close_at, deadline=deadline) + (
+        options = texts(close_at=close_at, deadline=deadline, model_bits=model_bits) + (
             optimizer._texts() if optimizer else []
         )
         self._close_training(is_over=False)

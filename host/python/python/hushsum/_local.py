@@ -30,6 +30,7 @@ class Options(TypedDict, total=False):
     epsilon: float
     delta: float
     max_rounds: int
+    bits: int
 
 
 class LocalFleet(Fleet):
@@ -46,7 +47,8 @@ class LocalFleet(Fleet):
                 *(it for it in buffers(model) if it in sent),
             ]
             # A list does not say which arrays are batch-norm statistics, which need the range.
-            options["is_wide"] = isinstance(model, list | tuple) and "norm_bound" not in options
+            is_narrow = "norm_bound" in options or options.get("bits", 32) != 32
+            options["is_wide"] = isinstance(model, list | tuple) and not is_narrow
             model = raws(sent)
         with ExitStack() as started:
             self._folder = pathlib.Path(
@@ -163,5 +165,6 @@ def local(
         norm_bound: The Euclidean norm to which longer updates are scaled down.
         epsilon: With `norm_bound` and `max_rounds`, adds noise for differential privacy at this
             epsilon and `delta`.
+        bits: How many a client sends of each trained value, from 4 to 32. By default 32.
     """
     return LocalFleet(model, folder, {**options, "clients": clients, "metrics": names(metrics)})

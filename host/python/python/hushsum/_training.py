@@ -57,6 +57,7 @@ class Outcome:
         weight: The sum of their weights.
         metrics: The weighted mean of each.
         repeats: How often it was asked again, at better scales.
+        compact_error: With `bits`, the norm of the error in its mean, over that of the mean.
     """
 
     clients: int
@@ -64,11 +65,13 @@ class Outcome:
     metrics: dict[str, float]
     repeats: int
     seconds: float
+    compact_error: float | None = None
 
 
 def outcome(text: str) -> Outcome:
     it = json.loads(text)
-    return Outcome(it["counted"], it["weight"], it["metrics"], it["repeats"], it["seconds"])
+    fields = "counted", "weight", "metrics", "repeats", "seconds", "compact_error"
+    return Outcome(*map(it.get, fields))
 
 
 def names(metrics: str | Iterable[str]) -> list[str]:

@@ -275,3 +275,22 @@ def test_a_deployment_of_the_command_s_needs_one_file_for_each_and_resumes(tmp_p
         for server in servers:
             server.terminate()
     assert [server.wait() for server in servers] == [0, 0]
+
+
+def test_compact_reports_and_models_train_and_state_their_error():
+    goal = np.sin(np.arange(4096, dtype=np.float32)).reshape(64, 64)
+
+    def approach(client, _):
+        for round in client.rounds():
+            round.submit({"w": (round.model["w"] + goal) / 2})
+
+    start = {"w": np.ones_like(goal)}
+    with hushsum.local(start, bits=8) as fleet:
+        fleet.launch(approach)
+        run = fleet.train(start, model_bits=4)
+        errors = [run.round().compact_error for _ in range(10)]
+    assert all(0 < error < 0.3 for error in errors)
+    assert np.abs(run.model["w"] - goal).max() < 0.03
+    with pytest.raises(hushsum.OptionsError, match="bits"):
+        hushsum.local(start, clients=100, bits=4)
+    assert 0 < np.abs(hushsum.average([{"w": goal}] * 3, bits=8)["w"] - goal).max() < 0.05

@@ -1,13 +1,15 @@
 //! What the leader keeps of the collector's training between rounds: the latest model, and whether it is the last.
 
-use std::io::{Read, Seek, SeekFrom};
+use std::io::Read;
 use std::ops::Range;
 
 use hushsum_client::Notice;
+use hushsum_core::link::Request;
 use hushsum_core::wire::Digest;
 use hushsum_engine::round::record::Phase;
-use hushsum_engine::round::{Kind, Round, cut};
+use hushsum_engine::round::{Kind, Round, cut, patch_bytes};
 
+use super::packets::read_download;
 use super::{Node, Served};
 use crate::Error;
 use crate::store::{self, Blob, Damage, OF_TASK, Records, Scope, Staged};
@@ -28,7 +30,7 @@ impl Node {
         if !notice.kind.is_notice() {
             return Err(Error::BadRequest("a notice is of the kind latest, done or spent".into()));
         }
-        let model = self.stage_model(served, Digest(notice.model), &notice.model, model)?;
+        let model = self.stage_model(served, &notice.round()?, &name(&notice.round()?).0, model)?;
         let text = self.stage_notice(notice)?;
         self.transact(Scope::All, |transaction| {
             transaction.attach(served.id, OF_TASK, Blob::Latest, model)?;
@@ -87,41 +89,44 @@ impl Served {
         &self,
         records: &dyn Records,
     ) -> Result<Option<(Round, u64)>, Error> {
-        let Some(Notice { kind, round, model, .. }) = self.notice(records)? else {
+        let Some(notice) = self.notice(records)?.map(|notice| notice.round()).transpose()? else {
             return Ok(None);
         };
         let len = records
             .blob_len(self.id, OF_TASK, Blob::Latest)?
             .unwrap_or(0)
             .saturating_sub(DIGEST_LEN);
-        Ok(Some((Round::notice(kind, round, Digest(model))?, len)))
+        let len = notice.model_len(len);
+        Ok(Some((notice, len)))
     }
 
-    /// A `range` of the notice or of its model, whichever has this `digest`.
+    /// A `range` of the notice, of its model or of a patch, whichever the `request` is for.
     pub(super) fn read_latest(
         &self,
         records: &dyn Records,
-        digest: Digest,
+        request: &Request<'_>,
         range: Range<u64>,
-    ) -> Result<Vec<u8>, Error> {
-        if let Some((notice, _)) =
-            self.notice_for_devices(records)?.filter(|(notice, _)| notice.digest() == digest)
-        {
-            return Ok(cut(notice.bytes(), range));
+    ) -> Result<Option<(Digest, Vec<u8>)>, Error> {
+        let Some((notice, _)) = self.notice_for_devices(records)? else { return Ok(None) };
+        if request.is_for(notice.digest()) {
+            return Ok(Some((notice.digest(), cut(notice.bytes(), range))));
         }
         let Some(mut model) = records.blob(self.id, OF_TASK, Blob::Latest)? else {
-            return Ok(Vec::new());
+            return Ok(None);
         };
-        // The model names itself, since another may have come since the notice was read.
-        let (mut own, mut bytes) = ([0; DIGEST_LEN as usize], Vec::new());
-        let mut read = || {
-            model.source.read_exact(&mut own)?;
-            model
-                .source
-                .seek(SeekFrom::Start(range.start.saturating_add(DIGEST_LEN).min(model.len)))?;
-            model.source.by_ref().take(range.end - range.start).read_to_end(&mut bytes)
-        };
-        read().map_err(store::Error::from)?;
-        Ok(if own == digest.0 { bytes } else { Vec::new() })
+        let mut own = [0; DIGEST_LEN as usize];
+        model.source.read_exact(&mut own).map_err(store::Error::from)?;
+        if own == name(&notice).0 {
+            read_download(model, DIGEST_LEN, &notice, request, range)
+        } else {
+            Ok(None)
+        }
     }
+}
+
+/// What the latest model's bytes start with, since others may have come since the `notice` was read.
+fn name(notice: &Round) -> Digest {
+    notice.patches().map_or(notice.model(), |patches| {
+        Digest::of(&[&notice.model().0[..], &patch_bytes(patches)].concat())
+    })
 }

@@ -14,7 +14,7 @@ use hushsum_engine::round::{self, Call, Kind, Round, Schedule, cut};
 use super::{Node, Served};
 use crate::Error;
 use crate::error::Limit;
-use crate::store::{self, Blob, Records, Sender, StoredRound, Transaction};
+use crate::store::{self, Blob, BlobReader, Records, Sender, StoredRound, Transaction};
 
 /// The last frame has its report put together in memory, while other writes wait.
 const MAX_FRAMED: u64 = 64 << 20;
@@ -61,9 +61,9 @@ impl Node {
         let Some(served) = served else { return Ok(call.reply(Reply::UnknownTask)) };
         let (leader, task) = (served.leader()?, records.task(served.id)?.record);
         let mut rounds = records.live_rounds(served.id)?;
-        if matches!(call.request(), Request::Fetch { .. }) {
-            return leader.fetch(&call, &task, |digest, range| {
-                read_range(records, &served, &rounds, digest, range)
+        if let request @ (Request::Fetch { .. } | Request::Burst(_)) = call.request() {
+            return leader.fetch(&call, &task, |range| {
+                read_range(records, &served, &rounds, &request, range)
             });
         }
 
@@ -87,8 +87,9 @@ impl Node {
         let (clock, mut seconds_left, mut model_len) = ((self.clock)(), 0, 0);
         if let Some(Loaded { round, .. }) = &newest {
             seconds_left = round.seconds_left(clock);
-            model_len =
-                records.blob_len(served.id, round.record.round.number(), Blob::Model)?.unwrap_or(0);
+            let round = &round.record.round;
+            model_len = round
+                .model_len(records.blob_len(served.id, round.number(), Blob::Model)?.unwrap_or(0));
         }
         let schedule =
             Schedule { clock, poll_after: self.settings.poll.as_secs() as u32, seconds_left };
@@ -105,7 +106,9 @@ impl Node {
     pub fn sender(request: &Request<'_>) -> Option<Sender> {
         match request {
             Request::Frame(frame) => Some(Sender::Handle(frame.handle)),
-            Request::Begin { .. } => Call::caller(request).ok().map(Sender::Device),
+            Request::Begin { .. } | Request::Open(_) => {
+                Call::caller(request).ok().map(Sender::Device)
+            }
             _ => None,
         }
     }
@@ -119,8 +122,8 @@ impl Node {
     ) -> Result<Option<Vec<u8>>, Error> {
         match Request::peek(packet)? {
             Request::Frame(frame) => self.take_frame(transaction, packet, frame),
-            Request::Begin { header, .. } => {
-                self.take_begin(transaction, packet, Header::peek(header)?).map(Some)
+            request @ (Request::Begin { .. } | Request::Open(_)) => {
+                self.take_begin(transaction, packet, Call::round(&request)?).map(Some)
             }
             _ => Err(hushsum_core::Error::Malformed.into()),
         }
@@ -130,12 +133,12 @@ impl Node {
         &self,
         transaction: &mut dyn Transaction,
         packet: &[u8],
-        header: Header,
+        number: u32,
     ) -> Result<Vec<u8>, Error> {
         let (served, device) = self.find_caller(transaction, &Request::peek(packet)?)?;
         let call = Call::verify(packet, |_| Some(&device))?;
         let Some(served) = served else { return Ok(call.reply(Reply::UnknownTask)) };
-        let round = transaction.round(served.id, header.round)?;
+        let round = transaction.round(served.id, number)?;
         let loaded =
             round.map(|round| Loaded::new(transaction, &served, round, &device.id)).transpose()?;
         let mut taken = Ok(None);
@@ -151,7 +154,7 @@ impl Node {
             return Err(Error::Busy(Limit::PartialReports));
         }
         if let Ok(Answer::Reply(reply)) = Answer::peek(&step.output) {
-            served.note_reply(&header, reply);
+            served.note_reply(device.id, number, reply);
         }
         served.apply(transaction, step)
     }
@@ -167,11 +170,10 @@ impl Node {
         let served =
             self.tasks().iter().find(|served| served.id == task).cloned().ok_or_else(unknown)?;
         let device = transaction.device(task, &partial.device)?.ok_or_else(unknown)?;
-        let header = Header::peek(&partial.header)?;
-        if u64::from(partial.segments - 1) * u64::from(header.segment_size) >= MAX_FRAMED {
+        if partial.least_len() >= MAX_FRAMED {
             served.note_refusal(
                 device.id,
-                header.round,
+                partial.round,
                 "a report of over 64 MiB cannot come as frames",
             );
             return Err(Error::TooLarge(MAX_FRAMED));
@@ -226,9 +228,10 @@ impl Served {
                 layout == task.fields().layout.prefix()
             }
             Request::Begin { header, .. } => Header::peek(header)?.task == task.digest().prefix(),
-            Request::Fetch { digest, .. } => {
-                let has = |round: &Round| [round.digest(), round.model()].contains(&digest);
-                digest == task.digest()
+            Request::Open(opening) => task.digest().0.starts_with(&opening.task),
+            Request::Fetch { .. } | Request::Burst(_) => {
+                let has = |round: &Round| round.has(request);
+                request.is_for(task.digest())
                     || records.live_rounds(self.id)?.iter().any(|stored| has(&stored.record.round))
                     || self.notice_for_devices(records)?.is_some_and(|(notice, _)| has(&notice))
             }
@@ -237,28 +240,41 @@ impl Served {
     }
 }
 
-/// A model was kept only if it had its digest.
+/// A model or a patch was kept only if it had its digest.
 fn read_range(
     records: &dyn Records,
     served: &Served,
     rounds: &[StoredRound],
-    digest: Digest,
+    request: &Request<'_>,
     range: Range<u64>,
-) -> Result<Vec<u8>, Error> {
-    let mut bytes = Vec::new();
-    for round in rounds.iter().map(|stored| &stored.record.round) {
-        if round.digest() == digest {
-            return Ok(cut(round.bytes(), range));
+) -> Result<Option<(Digest, Vec<u8>)>, Error> {
+    for round in rounds.iter().map(|stored| &stored.record.round).filter(|round| round.has(request))
+    {
+        if request.is_for(round.digest()) {
+            return Ok(Some((round.digest(), cut(round.bytes(), range))));
         }
-        if round.model() == digest
-            && let Some(mut model) = records.blob(served.id, round.number(), Blob::Model)?
-        {
-            let start = model.source.seek(SeekFrom::Start(range.start.min(model.len)));
-            let read = start
-                .and_then(|_| model.source.take(range.end - range.start).read_to_end(&mut bytes));
-            read.map_err(store::Error::from)?;
-            return Ok(bytes);
+        if let Some(model) = records.blob(served.id, round.number(), Blob::Model)? {
+            return read_download(model, 0, round, request, range);
         }
     }
-    served.read_latest(records, digest, range)
+    served.read_latest(records, request, range)
+}
+
+/// From a `blob` that has the model of `round`, and any patches, after so many bytes of its `start`.
+pub(super) fn read_download(
+    mut blob: BlobReader,
+    start: u64,
+    round: &Round,
+    request: &Request<'_>,
+    range: Range<u64>,
+) -> Result<Option<(Digest, Vec<u8>)>, Error> {
+    let Some((digest, range)) = round.find_download(request, blob.len.saturating_sub(start), range)
+    else {
+        return Ok(None);
+    };
+    let (mut bytes, found) = (Vec::new(), blob.source.seek(SeekFrom::Start(start + range.start)));
+    found
+        .and_then(|_| blob.source.take(range.end - range.start).read_to_end(&mut bytes))
+        .map_err(store::Error::from)?;
+    Ok(Some((digest, bytes)))
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hushsum_core::keys::DeviceId;
 use hushsum_core::report::{Header, Reply};
 use hushsum_engine::round::record::{Step, Write};
 use hushsum_engine::round::{Upload, VerifiedReport};
@@ -43,8 +44,9 @@ impl Node {
         if let Ok((_, upload)) = &outcome {
             served.expect_room(&*records, upload.geometry().payload)?;
         }
-        Ok(outcome
-            .inspect_err(|&reply| device.iter().for_each(|_| served.note_reply(&header, reply))))
+        Ok(outcome.inspect_err(|&reply| {
+            device.iter().for_each(|_| served.note_reply(header.device, header.round, reply))
+        }))
     }
 }
 
@@ -102,7 +104,7 @@ impl Served {
         Ok(())
     }
 
-    pub fn note_reply(&self, header: &Header, reply: Reply) {
+    pub fn note_reply(&self, device: DeviceId, round: u32, reply: Reply) {
         let reason = match reply {
             Reply::Stored | Reply::Counted => return,
             Reply::BeginAgain => "it was damaged, or older than another from that device",
@@ -115,6 +117,6 @@ impl Served {
                  earlier report was refused"
             }
         };
-        self.note_refusal(header.device, header.round, reason);
+        self.note_refusal(device, round, reason);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use hushsum_core::wire::{Digest, Hasher};
+use hushsum_core::wire::Hasher;
 use hushsum_engine::round::message::{Members, Verdicts};
 use hushsum_engine::round::record::{Phase, Step};
 use hushsum_engine::round::{self, Kind, Round};
@@ -23,7 +23,7 @@ impl Node {
         let model = served
             .leader()
             .ok()
-            .map(|_| self.stage_model(served, round.model(), &[], model))
+            .map(|_| self.stage_model(served, round, &[], model))
             .transpose()?;
         let number = round.number();
         self.trade_marks(served)?;
@@ -59,38 +59,54 @@ impl Node {
         Ok(())
     }
 
-    /// Stages `prefix` and then the model, which must have this `digest`.
+    /// Stages `prefix`, and then the model of `round` and any patches, which must have their digests.
     pub(super) fn stage_model(
         &self,
         served: &Served,
-        digest: Digest,
+        round: &Round,
         prefix: &[u8],
         model: &mut dyn Read,
     ) -> Result<Staged, Error> {
         // Room for any type, and for a format with names.
-        let limit = 16 * u64::from(served.aggregator.task().layout().values()) + (16 << 20);
-        let (mut spool, mut hasher, mut piece, mut len) =
-            (self.store.spool(), Hasher::new(), Vec::new(), 0);
+        let layout = served.aggregator.task().layout();
+        let (limit, mut len) = (16 * u64::from(layout.values()) + (16 << 20), 0);
+        let mut parts = Vec::from_iter(
+            round
+                .downloads(u64::MAX)
+                .into_iter()
+                .map(|(digest, own)| (digest, own.end - own.start)),
+        );
+        if parts.len() > 1 {
+            parts[0].1 = layout.model_len();
+        }
+        // The last part goes on to the end, so that it has another digest if anything follows.
+        parts.iter_mut().rev().take(1).for_each(|(_, most)| *most = u64::MAX);
+
+        let (mut spool, mut hasher, mut piece) = (self.store.spool(), Hasher::new(), Vec::new());
         spool.push(prefix)?;
-        loop {
-            piece.clear();
-            len += model
-                .take(1 << 20)
-                .read_to_end(&mut piece)
-                .map_err(|error| Error::BadRequest(error.to_string()))? as u64;
-            match piece.is_empty() {
-                _ if len > limit => return Err(Error::TooLarge(limit)),
-                true if hasher.finish() == digest => {
-                    return Ok(self.store.set_aside(spool.finish()?)?);
+        for (digest, most) in parts {
+            let mut part = model.take(most);
+            loop {
+                piece.clear();
+                len += part
+                    .by_ref()
+                    .take(1 << 20)
+                    .read_to_end(&mut piece)
+                    .map_err(|error| Error::BadRequest(error.to_string()))?
+                    as u64;
+                match piece.is_empty() {
+                    _ if len > limit => return Err(Error::TooLarge(limit)),
+                    true if hasher.finish() == digest => break,
+                    true => {
+                        return Err(Error::BadRequest(
+                            "the model does not have the round's digest".into(),
+                        ));
+                    }
+                    false => spool.push(&piece).map(|()| hasher.update(&piece))?,
                 }
-                true => {
-                    return Err(Error::BadRequest(
-                        "the model does not have the round's digest".into(),
-                    ));
-                }
-                false => spool.push(&piece).map(|()| hasher.update(&piece))?,
             }
         }
+        Ok(self.store.set_aside(spool.finish()?)?)
     }
 
     pub fn abandon(&self, served: &Served, number: u32) -> Result<(), Error> {

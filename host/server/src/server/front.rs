@@ -87,7 +87,7 @@ impl Front {
             true => self.receive(served.clone(), upload, bytes, body, pass).await?,
             false => Reply::BeginAgain,
         };
-        served.note_reply(&header, reply);
+        served.note_reply(header.device, header.round, reply);
         Ok(reply)
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use backon::BackoffBuilder;
 use hushsum_client::{files, http, trust};
+use hushsum_core::link::radio;
 use hushsum_engine::config::{Mqtt, read_text};
 use hushsum_engine::framing::MAX_PACKET;
 use rand::RngExt;
@@ -127,15 +128,20 @@ impl Bridge {
             return self.front.node.metrics.turned_away(Limit::Packets);
         };
         let (answer, client, down) = (
-            self.front.packet(payload),
+            self.front.packet(payload.clone()),
             self.client.clone(),
             format!("{}/down/{name}", self.topic),
         );
         tokio::spawn(async move {
-            if let Ok(Some(answer)) = answer.await
-                && answer.len() <= MAX_PACKET
+            let answer = answer.await.ok().flatten().unwrap_or_default();
+            for packet in
+                radio::packets(&payload, &answer).filter(|packet| packet.len() <= MAX_PACKET)
             {
-                _ = client.try_publish(down, answer, PublishOptions::new(QoS::AtMostOnce));
+                _ = client.try_publish(
+                    down.clone(),
+                    packet.to_vec(),
+                    PublishOptions::new(QoS::AtMostOnce),
+                );
             }
             drop(place);
         });

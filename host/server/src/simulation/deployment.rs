@@ -352,6 +352,7 @@ impl AggregatorLink for Way {
     }
 
     fn announce(&self, notice: &Notice, model: Published) -> Result<(), hushsum_client::Error> {
-        self.call(|node, served| node.announce(served, notice, &mut model.bytes()))
+        let bytes = model.into_bytes();
+        self.call(|node, served| node.announce(served, notice, &mut &bytes[..]))
     }
 }

@@ -49,6 +49,9 @@ pub struct Args {
     /// Have the scale follow the update, with weights, as in a default task
     #[arg(long, conflicts_with = "checked")]
     following: bool,
+    /// Send only so many bits of each value; under 32 needs --following or --checked
+    #[arg(long, value_name = "B", default_value = "32", value_parser = options::bits())]
+    bits: u8,
     /// The devices' cipher; aes needs --following [default: the faster that the task allows]
     #[arg(long, value_parser = super::cipher(), ignore_case = true)]
     cipher: Option<Cipher>,
@@ -98,7 +101,7 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
     let tensors = Tensors::from([("update".into(), tensor)]);
     // No value is beyond 1, so none is scaled.
     let norm_bound = args.checked.then(|| 1.1 * f64::from(values).sqrt());
-    let plan = Plan { ring, norm_bound, ..super::plan(devices, args.following) };
+    let plan = Plan { ring, norm_bound, bits: args.bits, ..super::plan(devices, args.following) };
     let mut fleet = servers.simulation(Layout::of(&tensors)?, &plan, args.kernels.open()?)?;
 
     let mut stages = Stages::default();
@@ -111,9 +114,9 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
     drop(progress);
 
     let model = Digest::of(&[]);
-    let round = fleet.open(model, 0)?;
     let mut update = Update::new(model, &tensors);
     update.options.segment_size = segment_size;
+    let round = fleet.open(model, 0)?;
     let mut report_bytes = 0;
     let progress = console.progress("reporting", u64::from(devices) + 1);
     for device in &enrolled {
@@ -143,7 +146,7 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
         .zip(tensors["update"].values())
         .map(|(found, sent)| (found - sent).abs());
     let max_error = errors.fold(0.0, f64::max);
-    let unit = fleet.task().units(0).map(|(_, unit)| unit).sum::<f64>();
+    let unit = fleet.task().units_in(&round)?[0] * f64::from(1u32 << (32 - args.bits));
     ensure!(max_error <= unit + f64::from(f32::EPSILON), "the mean is off by {max_error:e}");
 
     let servers = [stages.verify, stages.sum, stages.leader_release, stages.others_release];

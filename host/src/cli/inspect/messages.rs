@@ -124,6 +124,7 @@ fn task(task: &Task<'_>) -> Value {
         "frac_bits": fields.frac_bits,
         "clip": fields.clip.get(),
         "rounding": name_of(&fields.rounding),
+    "bits": task.bits(),
         "min_devices": fields.min_devices,
         "max_devices": fields.max_devices,
         "max_weight": std::num::NonZero::new(fields.max_weight),
@@ -192,6 +193,24 @@ fn request(request: Request<'_>) -> anyhow::Result<Value> {
         Request::Begin { header, .. } => {
             json!({ "message": "begin", "header": report(&Header::peek(header)?)? })
         }
+        Request::Burst(burst) => json!({
+            "message": "burst",
+            "device": burst.device.to_string(),
+            "digest_prefix": hex::encode(burst.digest),
+            "offset": burst.offset,
+            "len": burst.len,
+            "packet_size": burst.packet_size,
+            "wanted": burst.wanted,
+        }),
+        Request::Open(opening) => json!({
+            "message": "open",
+            "device": opening.device.to_string(),
+            "task_prefix": hex::encode(opening.task),
+            "round": opening.round,
+            "clock": opening.clock,
+            "segment_size": opening.segment_size,
+            "packet_size": opening.packet_size,
+        }),
         Request::Frame(Frame { handle, index, asks, .. }) => {
             json!({ "message": "frame", "handle": hex::encode(handle.0), "index": index, "asks": asks })
         }

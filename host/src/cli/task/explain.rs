@@ -34,10 +34,23 @@ pub fn explain(task: &Task, out: Option<&Path>, console: &Console) -> Value {
     let (fewest, most) =
         (HumanCount(fields.min_devices.into()), count(fields.max_devices, "device"));
     console.row("capacity", format_args!("{fewest} to {most} in a round{weights}"));
-    match scales {
-Some(Scales::Following) => console.row("precision", format_args!("scales follow the updates: about {:.0} bits for a tensor's peak, and never under 12", task.value_bits())),
-_ => explain_bounds(task, console),
+    let errors =
+        [fields.min_devices, fields.max_devices].map(|devices| task.compact_error(devices));
+    let precision = match (task.core().bits(), errors) {
+(Some(bits), [Some(fewest), Some(most)]) => {
+let of = if scales == Some(Scales::Following) { "a device's largest value" } else { "the bound" };
+let [fewest, most] = [fewest, most].map(|error| explain::short(100.0 * error));
+Some(format!("{bits} bits a value: a mean is off by {fewest}% of {of} with the fewest devices, and {most}% with the most"))
 }
+_ => (scales == Some(Scales::Following)).then(|| {
+let bits = task.value_bits();
+format!("scales follow the updates: about {bits:.0} bits for a tensor's peak, and never under 12")
+}),
+};
+    match precision {
+        Some(text) => console.row("precision", text),
+        None => explain_bounds(task, console),
+    }
     console
         .row("upload", format_args!("{} bytes, to {}", HumanCount(upload), explain::servers(task)));
     explain::trust(task, console);
@@ -74,6 +87,8 @@ _ => explain_bounds(task, console),
         "aggregator_count": fields.aggregators.len(),
         "scales": scales_name(scales),
         "ring": bits,
+        "bits": task.core().bits().unwrap_or(bits),
+        "compact_error": errors[0].zip(errors[1]),
         "frac_bits": fields.frac_bits,
         "value_bits": task.value_bits(),
         "rounding": rounding,

@@ -83,9 +83,12 @@ pub struct Choices {
     /// Release no sum over fewer devices [default: 10, and for `init` 3]
     #[arg(long, value_name = "N", value_parser = options::at_least_one())]
     min_devices: Option<u32>,
-    /// Leave room in the ring for this many devices in a round
-    #[arg(long, value_name = "N", default_value_t = TaskOptions::default().max_devices, value_parser = options::at_least_one())]
-    max_devices: u32,
+    /// Leave room in the ring for this many devices in a round [default: 1000, or as many as --bits allows]
+    #[arg(long, value_name = "N", value_parser = options::at_least_one())]
+    max_devices: Option<u32>,
+    /// Send only so many bits of each trained value, from 4 to 32; the error has no bias
+    #[arg(long, value_name = "B", default_value_t = TaskOptions::default().bits, value_parser = options::bits())]
+    bits: u8,
     /// Have each device give a weight up to this [default: any weight, or with --clip or fixed scales none]
     #[arg(long, value_name = "W", value_parser = options::at_least_one())]
     max_weight: Option<u32>,
@@ -174,6 +177,7 @@ impl Choices {
             norm_bound,
             unchecked,
             max_rounds,
+            bits: self.bits,
             fixed_scales: self.fixed_scales,
             noise: self.noise.noise(),
             roles: self.roles.roles(),

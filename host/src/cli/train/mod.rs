@@ -12,7 +12,7 @@ use hushsum::service::{Collector, End, Outcome, Training};
 use hushsum::workflow::Source;
 use hushsum::{Error, ErrorKind};
 use hushsum_console::options::KernelArgs;
-use hushsum_console::{Console, count};
+use hushsum_console::{Console, count, explain};
 use hushsum_engine::files;
 use serde_json::{Value, json};
 
@@ -152,6 +152,9 @@ fn line(outcome: &Outcome) -> String {
     );
     notes.extend((outcome.repeats != 0).then(|| format!(", {}", count(outcome.repeats, "repeat"))));
     notes.extend(outcome.bits.map(|bits| format!(", {bits:.0} bits")));
+    notes.extend(
+        outcome.compact_error.map(|error| format!(", error {} of the mean", explain::short(error))),
+    );
     let means = |prefix: &str, means: &BTreeMap<String, f64>| {
         String::from_iter(
             means.iter().map(|(name, mean)| format!("  {prefix}{} {mean:.4}", name.escape_debug())),

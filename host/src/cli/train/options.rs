@@ -37,6 +37,10 @@ pub struct SettingArgs {
     /// divides any norm bound and noise by as much [default: 0]
     #[arg(long, value_name = "S", value_parser = setting("shift"), allow_negative_numbers = true)]
     shift: Option<Setting>,
+    /// Round the model that devices fetch to 8 bits a value; with 4, those that hold the last one fetch only a
+    /// difference. The collector's own stays exact [default: 32]
+    #[arg(long, value_name = "BITS", value_parser = one_of("model-bits", ["4", "8", "32"]))]
+    model_bits: Option<Setting>,
     /// What the optimizer is given; both are weighted [default: mean]
     #[arg(long, value_parser = one_of("rule", ["mean", "sum"]), ignore_case = true, help_heading = "Rule")]
     rule: Option<Setting>,
@@ -78,6 +82,7 @@ impl SettingArgs {
             &self.open_rounds,
             &self.settings,
             &self.shift,
+            &self.model_bits,
             &self.evaluate,
             &self.evaluate_every,
         ];

@@ -68,7 +68,10 @@ fn each_frame_of_a_report_goes_to_any_one_replica_over_mqtt_or_http() {
         "{by_mqtt:?}"
     );
 
-    assert_eq!(Firmware::new(&site, 1, &mut Posts::new(&site)).take_part(usize::MAX), Some(Ok(())));
+    assert_eq!(
+        Firmware::new(&site, 1, &mut Posts::new(&site)).on_radio(true).take_part(usize::MAX),
+        Some(Ok(()))
+    );
     assert!(packets().iter().zip(by_mqtt).all(|(&count, before)| count > before));
     assert_eq!(close(&site, &round), [0, 1]);
 }

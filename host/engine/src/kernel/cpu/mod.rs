@@ -9,6 +9,7 @@ mod avx2;
 #[allow(unsafe_code, reason = "SIMD intrinsics")]
 mod avx512;
 mod bit_slice;
+mod compact;
 mod encode;
 mod halves;
 mod isa;
@@ -17,6 +18,7 @@ mod matmul;
 #[cfg(target_arch = "aarch64")]
 #[allow(unsafe_code, reason = "SIMD intrinsics")]
 mod neon;
+mod peak;
 mod portable;
 mod project;
 mod radix26;
@@ -42,6 +44,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use self::add::Add;
 use self::bit_slice::BitSlice;
+use self::compact::{AddPacked, GROUP, Pack};
 use self::encode::Encode;
 pub use self::isa::Isa;
 use self::mask::{MAX_TILE, Mask};
@@ -190,6 +193,38 @@ impl Cpu {
             Add { ring, sum: part, addend }
         });
         self.map(bytes, jobs, |job| self.isa.run(job));
+    }
+
+    pub fn pack(&self, bits: u32, words: &[u8], packed: &mut [u8]) {
+        self.isa.run(Pack { bits, words: words.as_chunks().0, packed });
+    }
+
+    pub fn add_packed(&self, bits: u32, sum: &mut [u8], pieces: &[&[u8]]) {
+        let (mut sum, group) = (sum.as_chunks_mut().0, bits as usize);
+        let mut add = |packed: &[u8]| {
+            let words = sum
+                .split_off_mut(..sum.len().min(packed.len().div_ceil(group) * GROUP))
+                .unwrap_or_default();
+            self.isa.run(AddPacked { bits, sum: words, packed });
+        };
+        // The group that lies across the end of a piece.
+        let mut split = Vec::with_capacity(group);
+        for piece in pieces {
+            let (start, rest) = piece.split_at(piece.len().min((group - split.len()) % group));
+            split.extend_from_slice(start);
+            if split.len() == group {
+                add(&split);
+                split.clear();
+            }
+            let (groups, rest) = rest.split_at(rest.len() / group * group);
+            add(groups);
+            split.extend_from_slice(rest);
+        }
+        add(&split);
+    }
+
+    pub fn peak(&self, floats: &[u8]) -> u32 {
+        self.isa.run(peak::Peak(floats.as_chunks().0))
     }
 
     /// Each job packs the operand that is not cut, so there is only one for each thread.

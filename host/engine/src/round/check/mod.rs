@@ -116,13 +116,9 @@ impl<'a> Batch<'a> {
             // These are minus the shares, since masks can only be added.
             let mut negated = SecretBytes::zeros(masks.len() * len);
             for (share, (cipher, seed)) in negated.chunks_mut(len).zip(masks) {
-                let mut words = share.as_chunks_mut().0;
-                for piece in vectors.next().into_iter().flatten() {
-                    let part;
-                    (part, words) = words.split_at_mut(piece.len() / 4);
-                    for (word, &masked) in part.iter_mut().zip(piece.as_chunks().0) {
-                        *word = u32::from_le_bytes(masked).wrapping_neg().to_le_bytes();
-                    }
+                if let Some(pieces) = vectors.next() {
+                    self.shape.add_pieces(share, pieces, kernels)?;
+                    Ring::Z32.negate(share);
                 }
                 kernels.mask_with(*cipher, Ring::Z32, std::slice::from_ref(seed), 0, share)?;
             }

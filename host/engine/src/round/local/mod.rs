@@ -7,6 +7,7 @@ pub(super) mod server;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use hushsum_core::keys::{DeviceId, PublicKey, SecretKey};
+use hushsum_core::patch::Patches;
 use hushsum_core::report::Reply;
 use hushsum_core::wire::Digest;
 
@@ -161,18 +162,17 @@ impl Simulation {
 
     /// Opens the next round on a `model` that devices can fetch, with `settings` for them.
     pub fn publish(&mut self, model: Published, settings: &[u8]) -> Result<Round, Error> {
-        let round = self.open_with(&self.training.clone(), model.digest(), 0, settings)?;
+        let round =
+            self.open_with(&self.training.clone(), (model.digest(), model.patches()), 0, settings)?;
         let Server { models, rounds, .. } = &mut self.servers[0];
-        models.retain(|digest, _| {
-            rounds.values().any(|stored| stored.record.round.model() == *digest)
-        });
-        models.insert(model.digest(), model);
+        models.retain(|number, _| rounds.contains_key(number));
+        models.insert(round.number(), model);
         Ok(round)
     }
 
     /// Opens the next round of training, and forgets those that have ended.
     pub fn open(&mut self, model: Digest, shift: i8) -> Result<Round, Error> {
-        self.open_with(&self.training.clone(), model, shift, &[])
+        self.open_with(&self.training.clone(), (model, None), shift, &[])
     }
 
     /// What the next round of training asks.
@@ -189,7 +189,7 @@ impl Simulation {
         mut report: impl FnMut(&mut Self, &Round) -> Result<(), E>,
     ) -> Result<Aggregate, E> {
         loop {
-            let round = self.open_with(&question, model, 0, &[])?;
+            let round = self.open_with(&question, (model, None), 0, &[])?;
             report(self, &round)?;
             question = match self.close(&round) {
                 Err(Error::Misfit(fit)) => fit.repeat()?,
@@ -201,12 +201,12 @@ impl Simulation {
     fn open_with(
         &mut self,
         question: &Question,
-        model: Digest,
+        (model, patches): (Digest, Option<Patches>),
         shift: i8,
         settings: &[u8],
     ) -> Result<Round, Error> {
         let number = self.servers[0].task.last_round.map_or(1, |last| last.saturating_add(1));
-        let round = question.round(number, model, shift, settings)?;
+        let round = question.round(number, model, shift, settings)?.with_patches(patches)?;
         // The leader comes last, so that no report arrives before the others can vet it.
         self.servers.iter_mut().rev().try_for_each(|server| server.open(&round))?;
         self.servers.iter_mut().try_for_each(Server::forget_ended_rounds)?;
@@ -299,8 +299,8 @@ impl Simulation {
         self.servers[0].upload(report, &self.kernels)
     }
 
-    /// Hands a device's packet to the leader, and returns the answer if there is one. An error says
-    /// why the packet was ignored.
+    /// Hands a device's packet to the leader, and returns the answer if there is one. That to a radio may be
+    /// [several packets](hushsum_core::link::radio::packets). An error says why the packet was ignored.
     pub fn receive(&mut self, packet: &[u8], schedule: Schedule) -> Result<Option<Vec<u8>>, Error> {
         self.servers[0].receive(packet, schedule, &self.kernels)
     }

@@ -2,12 +2,11 @@
 
 use hushsum_core::keys::DeviceId;
 use hushsum_core::link::Request;
-use hushsum_core::report::Header;
 
 use super::server::Server;
 use crate::kernel::Kernels;
 use crate::round::record::Phase;
-use crate::round::{Call, Error, Published, Round, Schedule, cut};
+use crate::round::{Call, Error, Schedule, cut};
 
 impl Server {
     pub fn receive(
@@ -35,14 +34,22 @@ impl Server {
             Request::Poll { device, .. } | Request::Latest { device, .. } => {
                 self.poll(&call, &device, schedule)
             }
-            Request::Fetch { .. } => leader.fetch(&call, &self.task, |digest, range| {
-                let mut rounds = self.rounds.values().map(|stored| &stored.record.round);
-                let round = rounds.find(|round| round.digest() == digest).map(Round::bytes);
-                let bytes = round.or(self.models.get(&digest).map(Published::bytes));
-                Ok(cut(bytes.unwrap_or_default(), range))
-            }),
-            Request::Begin { header, .. } => {
-                let Header { round, device, .. } = Header::peek(header)?;
+            request @ (Request::Fetch { .. } | Request::Burst(_)) => {
+                leader.fetch(&call, &self.task, |range| {
+                    Ok(self.rounds.iter().find_map(|(number, stored)| {
+                        let round = &stored.record.round;
+                        if request.is_for(round.digest()) {
+                            return Some((round.digest(), cut(round.bytes(), range.clone())));
+                        }
+                        let bytes = self.models.get(number)?.with_its_patches();
+                        let (digest, range) =
+                            round.find_download(&request, bytes.len() as u64, range.clone())?;
+                        Some((digest, cut(bytes, range)))
+                    }))
+                })
+            }
+            request @ (Request::Begin { .. } | Request::Open(_)) => {
+                let (round, device) = (Call::round(&request)?, call.device.id);
                 let standing = self.rounds.get(&round).map(|stored| stored.standing(&device));
                 self.commit(
                     leader.begin(&call, standing, |handle| self.handles.contains_key(handle))?,
@@ -61,7 +68,7 @@ impl Server {
     ) -> Result<Vec<u8>, Error> {
         let newest = self.rounds.values().rfind(|stored| stored.record.phase == Phase::Open);
         let newest = newest.map(|stored| {
-            let model = self.models.get(&stored.record.round.model());
+            let model = self.models.get(&stored.record.round.number());
             (stored.standing(device), model.map_or(0, |model| model.bytes().len() as u64))
         });
         self.leader()?.poll(call, &self.task, newest, None, schedule)

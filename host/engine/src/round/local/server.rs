@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap};
 use hushsum_core::keys::{DeviceId, PublicKey};
 use hushsum_core::link::Handle;
 use hushsum_core::report::{Header, Reply};
-use hushsum_core::wire::Digest;
 
 use crate::kernel::Kernels;
 use crate::round::message::{MemberList, Members, SealedShare, Verdicts};
@@ -20,7 +19,8 @@ pub struct Server {
     pub task: TaskRecord,
     pub devices: HashMap<DeviceId, DeviceRecord>,
     pub rounds: BTreeMap<u32, StoredRound>,
-    pub models: HashMap<Digest, Published>,
+    /// By the number of their round.
+    pub models: HashMap<u32, Published>,
     pub handles: HashMap<Handle, (u32, DeviceId)>,
 }
 

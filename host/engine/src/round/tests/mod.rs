@@ -4,6 +4,7 @@
 mod check;
 mod ciphers;
 mod closing;
+mod compact;
 mod device;
 mod frames;
 mod link;

@@ -43,6 +43,9 @@ pub struct AverageOptions {
     pub fixed_scales: bool,
     /// By default that of 32 bits, or of 64 if a tensor needs it.
     pub ring: Option<Ring>,
+    /// The bits that a report has for each value of a float, from 4 to 32. By default 32.
+    #[default(32)]
+    pub bits: u8,
     /// The ring has room for this many. By default the number of inputs.
     pub max_devices: Option<u32>,
     /// The bytes of a report under one tag. By default 4096.
@@ -75,6 +78,8 @@ pub struct Average {
     pub fleet: Simulation,
     /// The bits that a value at its clip bound keeps; without one, the [fewest](crate::round::Aggregate::fewest_bits).
     pub value_bits: f64,
+    /// See [`Aggregate::compact_error`](crate::round::Aggregate::compact_error).
+    pub compact_error: Option<f64>,
     /// How many inputs are in the result.
     pub counted: u32,
     /// The bytes of all reports.

@@ -25,7 +25,10 @@ impl Round<'_> {
     /// In the ring that the user chose; else in that of 32 bits, unless a tensor needs 64.
     pub fn in_a_ring_that_fits(&self) -> Result<Average> {
         let Self { options, inputs, .. } = self;
-        if let Some(ring) = options.ring.or(options.norm_bound.map(|_| Ring::Z32)) {
+        if let Some(ring) = options
+            .ring
+            .or((options.norm_bound.is_some() || options.bits != 32).then_some(Ring::Z32))
+        {
             return self.run(ring);
         }
         // A clip is a choice of precision, and its own cause of error.
@@ -101,7 +104,8 @@ impl Round<'_> {
             (last.expect("a round has run"), aggregate.task());
         let kept =
             aggregate.fewest_bits().filter(|_| task.core().scales() == Some(Scales::Following));
-        let value_bits = kept.map_or(task.value_bits(), |(_, bits)| bits);
+        let value_bits =
+            kept.filter(|_| options.bits == 32).map_or(task.value_bits(), |(_, bits)| bits);
         let (failed, mut rejected) = (fleet.rejected(aggregate.round())?, Vec::new());
         let none_clipped = vec![0; inputs.layout.entries().len()];
         for (index, device) in devices.iter().enumerate().skip(honest) {
@@ -119,6 +123,7 @@ impl Round<'_> {
             result,
             warnings,
             value_bits,
+            compact_error: aggregate.compact_error(),
             findings,
             fleet,
             counted,
@@ -147,6 +152,7 @@ impl Round<'_> {
             max_rounds: options.noise.map(|_| 1),
             checked: options.hostile != 0,
             ring,
+            bits: options.bits,
             clip: options.clip,
             peaks: inputs.peaks.clone(),
             self_scaling: !options.fixed_scales,
