@@ -3,12 +3,13 @@
 use anyhow::ensure;
 use hushsum_core::report::{Header, Reply};
 use hushsum_core::wire::Digest;
-use hushsum_engine::kernel::Kernels;
-use hushsum_engine::round::{Device, Layout, Model, Plan, Sgd, Simulation, Update};
-use hushsum_engine::tensor::{Tensor, TensorFile, Tensors};
+
+use hushsum_engine::round::{Device, Layout, Model, Plan, Published, Sgd, Simulation, Update};
+use hushsum_engine::tensor::{Tensor, Tensors};
 use hushsum_engine::workflow::Servers;
 use serde::Serialize;
 
+use super::Args;
 use super::hostile::Hostile;
 use super::network::Network;
 use super::training::{Hands, Participant};
@@ -19,11 +20,17 @@ pub struct Fleet {
     pub view: Option<ServerView>,
     optimizer: Sgd,
     devices: Vec<Device>,
+    model_bits: u8,
+    published: Option<Published>,
+    /// The model that each device has fetched last.
+    held: Vec<Option<Digest>>,
 }
 
-/// What the collector learns of a round, beside the mean.
+/// What a round has cost each device, and what the collector learns beside the mean.
 pub struct Tally {
-    pub round: u32,
+    pub sent: u64,
+    pub fetched: u64,
+    pub compact_error: Option<f64>,
     pub counted: u32,
     pub rejected: u32,
     pub training_loss: Option<f64>,
@@ -43,11 +50,20 @@ impl Fleet {
         plan: &Plan,
         servers: &Servers,
         optimizer: Sgd,
-        kernels: Kernels,
+        args: &Args,
     ) -> anyhow::Result<Self> {
-        let mut servers = servers.simulation(Layout::of(start)?, plan, kernels)?;
+        let mut servers = servers.simulation(Layout::of(start)?, plan, args.kernels.open()?)?;
         let devices = (0..plan.max_devices).map(|_| servers.enroll()).collect::<Result<_, _>>()?;
-        Ok(Self { servers, model: Model::new(start.clone()), view: None, optimizer, devices })
+        Ok(Self {
+            servers,
+            model: Model::new(start.clone()),
+            view: None,
+            optimizer,
+            devices,
+            model_bits: args.model_bits,
+            published: None,
+            held: vec![None; plan.max_devices as usize],
+        })
     }
 
     pub fn round(
@@ -56,46 +72,63 @@ impl Fleet {
         participants: &[Participant],
         hostile: Hostile,
     ) -> anyhow::Result<Tally> {
-        let published = TensorFile::from(self.model.tensors().clone()).to_safetensors()?;
-        let (round, task) =
-            (self.servers.open(Digest::of(&published), 0)?, self.servers.task().clone());
+        let task = self.servers.task().clone();
+        let earlier = self.published.take().map_or(Vec::new(), |model| model.bytes().into());
+        let published =
+            self.published.insert(task.publish(self.model.tensors(), self.model_bits, &earlier)?);
+        let (network, digest) =
+            (Network::load(&task.layout().unpack(published.bytes())?), published.digest());
 
-        let (network, fetched) =
-            (Network::load(&TensorFile::from_reader(&*published)?.tensors), Digest::of(&published));
-        for (&(device, seed), mut delta) in
-            participants.iter().zip(hands.train(&network, participants))
+        let (mut updates, mut fetched) = (Vec::new(), 0);
+        for (&(device, seed), delta) in participants.iter().zip(hands.train(&network, participants))
         {
             let (rows, is_hostile) = (&hands.0[device], device < hostile.devices);
-            if is_hostile {
-                delta = hostile.poison(&delta, seed)?;
-            }
-            let metrics = [("loss", network.score(rows).loss as f32)];
-            let update = Update {
-                metrics: &metrics[..task.metric_names().count()],
-                ..Update::new(fetched, &delta)
-            };
-            let update =
-                update.weighted(if task.core().has_weights() { rows.len() as u32 } else { 1 });
-            let make = if is_hostile { Device::hostile_report } else { Device::report };
-            let report = make(
-                &self.devices[device],
-                &task,
-                &round,
-                &update,
-                self.servers.kernels(),
-                &mut rand::rng(),
-            )?;
-            self.view.get_or_insert_with(|| ServerView::of(&delta, &report.bytes));
-            let reply = self.servers.upload(report.bytes)?;
-            ensure!(reply == Reply::Stored, "the leader answered {reply:?}");
+            let delta = if is_hostile { hostile.poison(&delta, seed)? } else { delta };
+            let weight = if task.core().has_weights() { rows.len() as u32 } else { 1 };
+            updates.push((device, delta, weight, [("loss", network.score(rows).loss as f32)]));
+            let held = self.held[device].replace(digest);
+            fetched += published.patches().map_or(published.bytes().len() as u64, |patches| {
+                patches.shortest(held.as_ref()).0.len
+            });
         }
 
-        let aggregate = self.servers.close(&round)?;
+        let mut sent = 0;
+        let aggregate =
+            self.servers.ask(self.servers.training().clone(), digest, |servers, round| {
+                for (device, delta, weight, metrics) in &updates {
+                    let update = Update {
+                        metrics: &metrics[..task.metric_names().count()],
+                        ..Update::new(digest, delta)
+                    };
+                    let make = if *device < hostile.devices {
+                        Device::hostile_report
+                    } else {
+                        Device::report
+                    };
+                    let report = make(
+                        &self.devices[*device],
+                        &task,
+                        round,
+                        &update.weighted(*weight),
+                        servers.kernels(),
+                        &mut rand::rng(),
+                    )?;
+                    self.view.get_or_insert_with(|| {
+                        ServerView::of(delta, &report.bytes, task.core().bits())
+                    });
+                    sent += report.bytes.len() as u64;
+                    let reply = servers.upload(report.bytes)?;
+                    ensure!(reply == Reply::Stored, "the leader answered {reply:?}");
+                }
+                Ok(())
+            })?;
         self.model.apply(&aggregate, &mut self.optimizer)?;
         Ok(Tally {
-            round: round.number(),
+            sent: sent / updates.len() as u64,
+            fetched: fetched / updates.len() as u64,
+            compact_error: aggregate.compact_error(),
             counted: aggregate.devices(),
-            rejected: self.servers.rejected(&round)?.len() as u32,
+            rejected: self.servers.rejected(aggregate.round())?.len() as u32,
             training_loss: aggregate
                 .metric("loss")
                 .map(|loss| loss / f64::from(aggregate.devices())),
@@ -106,9 +139,11 @@ impl Fleet {
 impl ServerView {
     const VALUES: usize = 6;
 
-    fn of(update: &Tensors, report: &[u8]) -> Self {
+    fn of(update: &Tensors, report: &[u8], bits: Option<u32>) -> Self {
+        let (bits, payload) = (bits.unwrap_or(32) as usize, &report[Header::LEN..]);
+        let bit = |at: usize| u32::from(payload[at / 8] >> (at % 8) & 1);
         let words =
-            report[Header::LEN..].as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
+            (0..).map(|word| (0..bits).map(|place| bit(word * bits + place) << place).sum());
         Self {
             update: update.values().flat_map(Tensor::values).take(Self::VALUES).collect(),
             received: words.take(Self::VALUES).collect(),

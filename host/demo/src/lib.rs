@@ -11,6 +11,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use hushsum_console::options::{self, KernelArgs, NoiseArgs, SchemeArgs};
 use hushsum_console::{Console, count, explain};
@@ -30,7 +31,7 @@ use self::training::{Progress, Training};
 /// clear. Some drop out of each round.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hushsum demo --devices 50 --rounds 60 --out digits\n  \
-    hushsum demo --hostile 3 --norm-bound auto\n  hushsum demo --devices 500 --epsilon 8\n  \
+    hushsum demo --bits 8 --model-bits 4\n  hushsum demo --hostile 3 --norm-bound auto\n  hushsum demo --devices 500 --epsilon 8\n  \
     hushsum demo --scheme paillier --rounds 10")]
 pub struct Args {
     /// Fixes the first model, the split of the data and the dropouts; never the keys
@@ -47,6 +48,12 @@ pub struct Args {
     out: PathBuf,
     #[command(flatten)]
     scheme: SchemeArgs,
+    /// Send only so many bits of each value, from 4 to 32
+    #[arg(long, value_name = "B", default_value = "32", value_parser = options::bits())]
+    bits: u8,
+    /// Round the model that devices fetch to 8 bits a value, or send a difference of 4
+    #[arg(long, value_name = "BITS", default_value = "32", value_parser = PossibleValuesParser::new(["4", "8", "32"]).try_map(|bits| bits.parse::<u8>()))]
+    model_bits: u8,
     /// Make this many of the devices hostile: they bypass the encoder's limits, and never drop out
     #[arg(long, value_name = "N", default_value = "0")]
     hostile: u32,
@@ -145,6 +152,21 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
 
     let (last, view) = history.last().zip(training.secure.view).context("no round was run")?;
     show(&view, args.scheme.scheme, console);
+    let each = |bytes: fn(&Progress) -> u64| {
+        history.iter().map(bytes).sum::<u64>() / u64::from(args.rounds)
+    };
+    let (sent, fetched) = (each(|at| at.sent), each(|at| at.fetched));
+    if (args.bits, args.model_bits) != (32, 32) {
+        let error = last.compact_error.map_or(String::new(), |error| {
+            format!(" The last mean's error was {} times its norm.", explain::short(error))
+        });
+        console.say(format_args!(
+            "\nIn a round a device sent {} and fetched {}, where the model has {}.{error}",
+            count(sent, "byte"),
+            count(fetched, "byte"),
+            count(4 * u64::from(values), "byte")
+        ));
+    }
     let undefended = last
         .undefended_accuracy
         .map_or(String::new(), |accuracy| format!(" and {accuracy:.3} without the defence"));
@@ -170,6 +192,8 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
         "devices": args.devices,
         "rounds": args.rounds,
         "values": values,
+    "bytes_sent": sent,
+    "bytes_fetched": fetched,
         "model": model_path.to_string_lossy(),
         "plot": plot_path.to_string_lossy(),
         "server_view": view,

@@ -34,6 +34,10 @@ pub struct Progress {
     pub round: u32,
     pub counted: u32,
     pub rejected: u32,
+    /// The bytes of a device's reports, repeats included, and of its model.
+    pub sent: u64,
+    pub fetched: u64,
+    pub compact_error: Option<f64>,
     /// The mean of the devices' losses on their own rows, summed in secret like their updates. A task
     /// with noise has none.
     pub training_loss: Option<f64>,
@@ -77,6 +81,7 @@ pub struct Training {
     plaintext: (Tensors, Sgd),
     hands: Hands,
     hostile: Hostile,
+    rounds: u32,
     /// Drives the learning only. Keys, nonces and noise come from the operating system.
     rng: ChaCha8Rng,
 }
@@ -98,13 +103,17 @@ impl Training {
 
         let plain = Plan {
             max_weight: hands.0.iter().map(|rows| rows.len() as u32).max(),
-            clip: Some(CLIP),
+            // Few bits need tight scales.
+            clip: (args.bits == 32).then_some(CLIP),
+            self_scaling: args.bits != 32,
+            bits: args.bits,
             metrics: vec![("loss".into(), 100.0)],
             ..Plan::new(((args.devices - args.hostile) / 2).max(2), args.devices)
         };
         let mut defended = norm_bound.map(|_| Plan {
             norm_bound,
             checked: args.hostile != 0,
+            bits: args.bits,
             max_rounds: noise.map(|_| args.rounds),
             metrics: if noise.is_some() { Vec::new() } else { plain.metrics.clone() },
             ..Plan::new(plain.min_devices, plain.max_devices)
@@ -117,7 +126,7 @@ impl Training {
         let rate = (f64::from(args.devices) / 20.0).min(4.0);
         let fleet = |plan: &Plan| {
             let rate = if plan.privacy.is_some() { rate * NOISY_RATE } else { rate };
-            Fleet::new(&start, plan, servers, Sgd::new(rate, MOMENTUM), args.kernels.open()?)
+            Fleet::new(&start, plan, servers, Sgd::new(rate, MOMENTUM), args)
         };
         Ok(Self {
             secure: fleet(defended.as_ref().unwrap_or(&plain))?,
@@ -132,13 +141,15 @@ impl Training {
                 bound: norm_bound.unwrap_or(0.0),
             },
             plaintext: (start, Sgd::new(rate, MOMENTUM)),
+            rounds: 0,
             rng,
         })
     }
 
     pub fn round(&mut self) -> anyhow::Result<Progress> {
         let participants = self.draw_participants();
-        let Tally { round, counted, rejected, training_loss } =
+        self.rounds += 1;
+        let Tally { sent, fetched, compact_error, counted, rejected, training_loss } =
             self.secure.round(&self.hands, &participants, self.hostile)?;
         if let Some(fleet) = &mut self.undefended {
             fleet.round(&self.hands, &participants, self.hostile)?;
@@ -148,7 +159,10 @@ impl Training {
         let (secure, plain) = (score(self.secure.model.tensors()), score(&self.plaintext.0));
         let undefended = self.undefended.as_ref().map(|fleet| score(fleet.model.tensors()));
         Ok(Progress {
-            round,
+            round: self.rounds,
+            sent,
+            fetched,
+            compact_error,
             counted,
             rejected,
             training_loss,
