@@ -355,6 +355,60 @@ static void null_pointers_are_refused(void) {
     NO(hash_finish(&hash, NULL));
 }
 
+static void a_radio_refuses_what_cannot_work(void) {
+    static hushsum_link link;
+    static const hushsum_radio wrong[] = {{50, 1, 0}, {51, 0, 0}, {51, 33, 0}}, least = {51, 1, 0};
+    uint8_t packet[51], window[3 * 34];
+    size_t size;
+#define POLL_RADIO(radio)                                                                          \
+    hushsum_link_poll_radio(&link, radio, &device.keys, &device.layout, device.options.nonce, NULL)
+    EXPECT(HUSHSUM_ERROR_POINTER, POLL_RADIO(NULL));
+    for (size_t i = 0; i < COUNT(wrong); i++)
+        EXPECT(HUSHSUM_ERROR_SHORT_BUFFER, POLL_RADIO(&wrong[i]));
+    OK(POLL_RADIO(&least));
+    EXPECT(HUSHSUM_ERROR_ORDER, hushsum_link_lacking(&link, &size));
+    EXPECT(HUSHSUM_ERROR_SHORT_BUFFER, hushsum_link_transmit(&link, packet, 50, &size));
+    OK(hushsum_link_transmit(&link, packet, sizeof packet, &size));
+    OK(hushsum_link_upload(&link, window, sizeof window));
+    EXPECT(HUSHSUM_ERROR_SHORT_BUFFER, hushsum_link_upload(&link, window, sizeof window - 1));
+}
+
+static void the_timer_backs_off_and_learns(void) {
+    hushsum_timer timer = {{0}};
+    uint32_t wait, now = UINT32_MAX - 100;
+    for (uint32_t tries = 0; tries < 9; tries++) {
+        OK(hushsum_timer_start(&timer, now, 1, &wait));
+        CHECK(wait == 1000u << (tries < 6 ? tries : 6));
+        OK(hushsum_timer_expired(&timer));
+    }
+    /* The first answer may be to any of the copies, so it measures nothing. */
+    for (uint32_t answers = 0; answers < 40; answers++) {
+        OK(hushsum_timer_start(&timer, now, 1, &wait));
+        CHECK(answers < 2 ? wait == 64000 : wait >= 300 && wait <= 600);
+        OK(hushsum_timer_answered(&timer, now += 200));
+    }
+    CHECK(wait == 300);
+    NO(timer_start(&timer, 0, 0, NULL));
+    NO(timer_expired(NULL));
+}
+
+static void a_patch_stays_within_its_model(void) {
+    /* Three f32 in halves. */
+    static const uint8_t bytes[] = {3, 3, 0, 0, 0, 0xf8, 0xff, 1, 0xfd, 9};
+    hushsum_patch patch;
+    float model[4] = {0};
+    for (size_t count = 2; count <= 4; count++) {
+        OK(hushsum_patch_begin(&patch, &(hushsum_download){.size = sizeof bytes}, model,
+                               count * sizeof *model));
+        EXPECT(count == 2 ? HUSHSUM_ERROR_MALFORMED : HUSHSUM_OK,
+               hushsum_patch_push(&patch, bytes, sizeof bytes));
+        EXPECT(count == 3 ? HUSHSUM_OK : HUSHSUM_ERROR_MALFORMED, hushsum_patch_finish(&patch));
+        CHECK(model[0] == 0.5f && model[1] == -1.5f && model[2] == (count == 2 ? 0 : 4.5f) &&
+              model[3] == 0);
+        EXPECT(HUSHSUM_ERROR_ORDER, hushsum_patch_push(&patch, bytes, 1));
+    }
+}
+
 static void a_link_keeps_its_calls_in_order(void) {
     static hushsum_link link;
     uint8_t packet[HUSHSUM_PACKET_SIZE], window[80];
@@ -441,6 +495,9 @@ int main(void) {
         a_copy_and_a_call_from_a_callback_are_refused,
         null_pointers_are_refused,
         a_link_keeps_its_calls_in_order,
+        a_radio_refuses_what_cannot_work,
+        the_timer_backs_off_and_learns,
+        a_patch_stays_within_its_model,
         a_device_can_derive_its_own_keys,
     };
     for (size_t i = 0; i < COUNT(tests); i++) set_up(), tests[i]();

@@ -148,11 +148,9 @@ static int send_frames(void *context, const uint8_t *written, size_t size) {
     return 0;
 }
 
-static void exchanges(void) {
+static void follow_poll(void) {
     static uint8_t buffer[100];
     hushsum_news news;
-    OK(hushsum_link_poll_latest(&link, &device.keys, &device.layout, device.options.nonce, NULL));
-    OK(hushsum_link_poll(&link, &device.keys, &device.layout, device.options.nonce, NULL));
     OK(hushsum_link_timeout(&link));
     ask_leader();
     OK(hushsum_link_news(&link, &news));
@@ -163,6 +161,19 @@ static void exchanges(void) {
     device.options.write = send_frames;
     whole_report();
     OK(hushsum_link_end(&link));
+}
+
+static void exchanges(void) {
+    OK(hushsum_link_poll_latest(&link, &device.keys, &device.layout, device.options.nonce, NULL));
+    OK(hushsum_link_poll(&link, &device.keys, &device.layout, device.options.nonce, NULL));
+    follow_poll();
+}
+
+static void radio_exchanges(void) {
+    const hushsum_radio radio = {.packet_size = 111, .burst = 1};
+    OK(hushsum_link_poll_radio(&link, &radio, &device.keys, &device.layout, device.options.nonce,
+                               NULL));
+    follow_poll();
 }
 
 static void fixed_point(void) {
@@ -261,6 +272,12 @@ int main(void) {
         wanted.max_weight = choice ? 300000 : 0;
         CHECK_CASE(whole_report, wanted);
     }
+    plan compact = usual;
+    compact.bits = 13, compact.norm_bound = 100000;
+    check("compact", scaled_report, compact);
+    compact.bits = 5, compact.norm_bound = 0, compact.scales = FOLLOWING,
+    compact.max_weight = 300000;
+    check("compact", whole_report, compact);
     plan asked = usual;
     asked.kind = HUSHSUM_SUM;
     check("sum", answer_without_a_model, asked);
@@ -279,6 +296,7 @@ int main(void) {
     CHECK_CASE(hash, usual);
     CHECK_CASE(derive_keys, usual);
     CHECK_CASE(exchanges, usual);
+    CHECK_CASE(radio_exchanges, usual);
     CHECK_CASE(fixed_point, usual);
     CHECK_CASE(shares, usual);
     CHECK_CASE(beaver, usual);

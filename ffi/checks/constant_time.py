@@ -14,7 +14,13 @@ from boards import CPUS, HERE, Board, declared_calls, output
 BOARDS = ["m0", "m4", "m4f", "rv32", "host"]
 PLANTED = 2
 # These see no secret.
-PUBLIC_CALLS = {"hushsum_result_text", "hushsum_task_check_floor"}
+PUBLIC_CALLS = {
+    f"hushsum_{call}"
+    for call in (
+        "result_text task_check_floor link_lacking timer_start timer_answered timer_expired "
+        "patch_find patch_begin patch_push patch_finish"
+    ).split()
+}
 
 
 def leaks_under_qemu(board: Board) -> dict[str, bool]:

@@ -112,6 +112,25 @@ def frames(_: Json, output: Json) -> Fields:
     return [output["begin"], CODES[status], *output["frames"]]
 
 
+def on_radio(case: Json) -> Fields:
+    radio = struct.pack("<HBB", case["packet_size"], case.get("burst", 1), case.get("latest", 0))
+    return [*device(case), radio.hex(), case.get("nonce", "00" * 16)]
+
+
+def answers(case: Json) -> Fields:
+    given = case.get("answers", [case.get("answer")])
+    return [len(given), *given]
+
+
+def radio_news(case: Json, output: Json) -> Fields:
+    return news(case, output | {"reply": output["reply"] or "busy"})
+
+
+def chunks(case: Json, output: Json) -> Fields:
+    status = output["reply"] or ("busy" if output["again"] else "ok")
+    return [output["request"], CODES[status], output["bytes"], output["again"] or ""]
+
+
 def transcript(_: Json, output: Json) -> Fields:
     return [output["correction"], *output["openings"], *output["results"]]
 
@@ -146,4 +165,18 @@ OPERATIONS: dict[str, tuple[Callable[[Json], Fields], Callable[[Json, Json], Fie
         chunk,
     ),
     "upload": (upload, frames),
+    "radio-poll": (lambda c: [*on_radio(c), *answers(c)], radio_news),
+    "radio-fetch": (
+        lambda c: [*on_radio(c), c["digest"], c["offset"], c["len"], *answers(c)],
+        chunks,
+    ),
+    "radio-upload": (
+        lambda c: [*on_radio(c), c["report"], *answers(c)],
+        lambda case, output: frames(case, output | {"begin": output["open"]}),
+    ),
+    "patches": (
+        lambda c: [c["round"], c["held"]],
+        lambda _, output: [output["digest"] or "00" * 32, output["len"] or 0],
+    ),
+    "patch": (lambda c: [c["model"], c["patch"]], pick("model")),
 }

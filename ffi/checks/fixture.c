@@ -17,9 +17,11 @@ static uint8_t *put_prescales(uint8_t *at, uint32_t count) {
     return fill(put(at, 2 * count, 1), 0, 2 * count);
 }
 
-/* The extensions, up to the `size` bytes of the only one. */
-static uint8_t *put_scaling(uint8_t *at, uint32_t size) {
-    return put(put(put(put(at, 4 + size, 1), 5, 2), 1, 1), size, 1);
+enum { SCALING = 5, COMPACT = 7 };
+
+/* A critical extension, up to its `size` bytes. */
+static uint8_t *put_extension(uint8_t *at, uint32_t id, uint32_t size) {
+    return put(put(put(at, id, 2), 1, 1), size, 1);
 }
 
 static int sevens(void *context, uint8_t *nonce) {
@@ -55,8 +57,10 @@ static size_t write_task(uint8_t *task, plan wanted) {
     at = put(at, wanted.with_loss ? 9 : 0, 1);
     if (wanted.with_loss) at = put((uint8_t *)memcpy(at, "\4loss", 5) + 5, eight, 4);
     at = put_prescales(at, wanted.scales && wanted.with_loss ? 3 : 2);
-    if (!wanted.scales) return (size_t)(put(at, 0, 1) - task);
-    return (size_t)(put(put_scaling(at, 1), wanted.scales == FOLLOWING, 1) - task);
+    at = put(at, 5u * (wanted.scales != 0) + 5u * (wanted.bits != 0), 1);
+    if (wanted.scales) at = put(put_extension(at, SCALING, 1), wanted.scales == FOLLOWING, 1);
+    if (wanted.bits) at = put(put_extension(at, COMPACT, 1), wanted.bits, 1);
+    return (size_t)(at - task);
 }
 
 static uint8_t *put_brief(uint8_t *at, plan wanted) {
@@ -64,7 +68,8 @@ static uint8_t *put_brief(uint8_t *at, plan wanted) {
     const bool is_sum = wanted.kind == HUSHSUM_SUM || wanted.kind == HUSHSUM_NOISY_SUM;
     const uint32_t names = is_sum ? 1 : wanted.kind == HUSHSUM_EVALUATE ? 9 : 0;
     const uint32_t prescales = wanted.kind == HUSHSUM_TRAIN ? 2u + wanted.with_loss : names != 0;
-    at = put(put_scaling(at, 9 + names + 2 * prescales), wanted.kind, 1);
+    const uint32_t size = 9 + names + 2 * prescales;
+    at = put(put_extension(put(at, 4 + size, 1), SCALING, size), wanted.kind, 1);
     at = put(put(put(at, 2, 1), is_sum ? wanted.values : 0, 4), 0, 1); /* attempt, values, floats */
     at = (uint8_t *)memcpy(put(at, names, 1), is_sum ? "s" : "\4loss\0\0\0\x41", names) + names;
     return put_prescales(at, prescales);

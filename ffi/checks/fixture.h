@@ -18,6 +18,8 @@ enum { FIXED, STATED, FOLLOWING };
 
 typedef struct {
     uint8_t aggregators, ring, scales;
+    /* Of a compact report; 0 for whole words. */
+    uint8_t bits;
     /* Of the round's brief, which only a training at fixed scales lacks. A sum has `values` values.
      */
     uint8_t kind;
@@ -32,7 +34,7 @@ typedef struct {
     hushsum_keys keys;
     hushsum_tensor tensors[2];
     hushsum_layout layout;
-    uint8_t task[256], round[80];
+    uint8_t task[264], round[80];
     size_t task_size, round_size;
     hushsum_report_options options;
 } fixture;

@@ -20,6 +20,7 @@ static int count_bytes(void *context, const uint8_t *bytes, size_t size) {
 
 static uint32_t values;
 static bool as_difference, scaled;
+static uint8_t bits;
 #ifdef FIXED_SCALES
 static uint8_t scales = FIXED;
 #else
@@ -77,7 +78,7 @@ __attribute__((noipa)) static void measure(const char *name, void (*work)(void),
 
 static void measure_report(const char *name, uint32_t segment_size, uint32_t max_weight) {
     plan wanted = {.aggregators = 2, .ring = RING_32, .with_loss = true, .values = values - 2};
-    wanted.max_weight = max_weight;
+    wanted.max_weight = max_weight, wanted.bits = bits;
     wanted.norm_bound = scaled ? 100000 : 0;
     wanted.scales = scaled ? FIXED : scales;
     make_fixture(&device, wanted);
@@ -96,6 +97,11 @@ int main(void) {
     measure_report("large", 4096, 0);
     measure_report("framed", 192, 0);
     measure_report("weighted", 4096, 100);
+#ifndef FIXED_SCALES
+    bits = 8;
+    measure_report("compact", 4096, 0);
+    bits = 0;
+#endif
     scaled = true;
     measure_report("scaled", 4096, 0);
     scaled = false, as_difference = true;

@@ -14,6 +14,10 @@ LINK = (
     "link_poll link_news link_fetch link_upload link_write link_end "
     "link_transmit link_receive link_timeout link_status"
 )
+RADIO = (
+    f"{LINK.replace('link_poll', 'link_poll_radio')} timer_start timer_answered timer_expired "
+    "patch_find patch_begin patch_push patch_finish"
+)
 # The bytes of a report's header, of what a frame puts before its segment, and of a tag.
 HEADER, FRAME, TAG = 81, 13, 16
 
@@ -69,11 +73,13 @@ def measure(board: Board) -> dict[str, float]:
         return round((cases[name].instructions - once) / cases[name].values)
 
     def ram(*names: str) -> int:
-        return max(cases[name].contexts + cases[name].stack for name in names)
+        return max(cases[name].contexts + cases[name].stack for name in names if name in cases)
 
     frames = math.ceil((framed.written - HEADER) / (192 + TAG))
+    compact = {"the same at 8 bits a value": per_value("compact")} if "compact" in cases else {}
     return {
         INSTRUCTIONS: per_value("large"),
+        **compact,
         "the same with 192-byte segments": per_value("framed"),
         "the same with a weight": per_value("weighted"),
         "the same for the difference of two arrays": per_value("difference"),
@@ -84,7 +90,10 @@ def measure(board: Board) -> dict[str, float]:
         "the same with scaling to a norm bound": flash(board, f"{REPORT} report_measure_f32"),
         "the same with polls, fetches and frames": flash(board, f"{REPORT} {LINK}"),
         "the same with those and X25519": flash(board, f"{REPORT} {LINK} keys_derive"),
-        RAM: ram("hash", "small", "large", "framed", "weighted", "scaled"),
+        "the report path with radio packets, the timer and patches": flash(
+            board, f"{REPORT} {RADIO}"
+        ),
+        RAM: ram("hash", "small", "large", "framed", "weighted", "scaled", "compact"),
         "the same with a difference": ram("difference"),
         "X25519 for two aggregators: instructions": round(cases["x25519"].instructions, -5),
         "X25519: bytes of stack": ram("x25519"),

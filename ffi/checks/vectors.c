@@ -324,10 +324,8 @@ static hushsum_result ask(void) {
     return HUSHSUM_OK;
 }
 
-static hushsum_result poll(void) {
+static hushsum_result give_news(void) {
     hushsum_news news;
-    TRY(start_poll());
-    TRY(ask());
     if (hushsum_link_news(&leader, &news) != HUSHSUM_OK) return HUSHSUM_OK;
     give(&news.task, sizeof news.task);
     give(&news.round, sizeof news.round);
@@ -336,6 +334,12 @@ static hushsum_result poll(void) {
                                 news.model_size, news.seconds_left};
     for (size_t i = 0; i < COUNT(numbers); i++) give_number(numbers[i]);
     return HUSHSUM_OK;
+}
+
+static hushsum_result poll(void) {
+    TRY(start_poll());
+    TRY(ask());
+    return give_news();
 }
 
 static hushsum_result fetch(void) {
@@ -350,6 +354,15 @@ static hushsum_result fetch(void) {
     return HUSHSUM_OK;
 }
 
+static hushsum_result give_packets(size_t capacity) {
+    for (uint8_t *packet = allocate(capacity);;) {
+        size_t size;
+        TRY(hushsum_link_transmit(&leader, packet, capacity, &size));
+        if (size == 0) return HUSHSUM_OK;
+        give(packet, size);
+    }
+}
+
 static hushsum_result upload(void) {
     TRY(start_poll());
     const field bytes = take();
@@ -359,11 +372,77 @@ static hushsum_result upload(void) {
     TRY(hushsum_link_write(&leader, bytes.at, bytes.size, &size));
     TRY(hushsum_link_end(&leader));
     TRY(ask());
-    for (uint8_t *packet = allocate(capacity);;) {
-        TRY(hushsum_link_transmit(&leader, packet, capacity, &size));
-        if (size == 0) return HUSHSUM_OK;
-        give(packet, size);
+    return give_packets(capacity);
+}
+
+static const hushsum_radio *radio;
+
+static hushsum_result start_radio(void) {
+    take_device();
+    radio = take().at;
+    return hushsum_link_poll_radio(&leader, radio, device_keys, &layout, copy_nonce, take().at);
+}
+
+/* Gives the first request, and the status after the case's answers. */
+static hushsum_result ask_by_radio(void) {
+    TRY(give_packets(radio->packet_size));
+    for (uint32_t answers = number(); answers; answers--) {
+        const field answer = take();
+        TRY(hushsum_link_receive(&leader, answer.at, answer.size));
     }
+    give_number(hushsum_link_status(&leader));
+    return HUSHSUM_OK;
+}
+
+static hushsum_result radio_poll(void) {
+    TRY(start_radio());
+    TRY(ask_by_radio());
+    return give_news();
+}
+
+static hushsum_result radio_fetch(void) {
+    TRY(start_radio());
+    const hushsum_digest *digest = take().at;
+    const uint64_t offset = wide_number();
+    size_t size = number(), lacking;
+    void *bytes = allocate(size);
+    TRY(hushsum_link_fetch(&leader, digest, offset, bytes, size));
+    TRY(ask_by_radio());
+    TRY(hushsum_link_lacking(&leader, &lacking));
+    give(bytes, size - lacking);
+    TRY(hushsum_link_timeout(&leader));
+    if (hushsum_link_status(&leader) != HUSHSUM_BUSY) give(NULL, 0);
+    return give_packets(radio->packet_size);
+}
+
+static hushsum_result radio_upload(void) {
+    TRY(start_radio());
+    const field bytes = take();
+    size_t size = bytes.size + radio->packet_size;
+    TRY(hushsum_link_upload(&leader, allocate(size), size));
+    TRY(hushsum_link_write(&leader, bytes.at, bytes.size, &size));
+    TRY(hushsum_link_end(&leader));
+    TRY(ask_by_radio());
+    return give_packets(radio->packet_size);
+}
+
+static hushsum_result find_patch(void) {
+    const field bytes = take();
+    hushsum_download found;
+    TRY(hushsum_patch_find(bytes.at, bytes.size, take().at, &found));
+    give(&found.digest, sizeof found.digest);
+    give_number(found.size);
+    return HUSHSUM_OK;
+}
+
+static hushsum_result apply_patch(void) {
+    const field model = take(), bytes = take();
+    hushsum_patch patch;
+    TRY(hushsum_patch_begin(&patch, &(hushsum_download){.is_difference = 1}, model.at, model.size));
+    TRY(hushsum_patch_push(&patch, bytes.at, bytes.size));
+    TRY(hushsum_patch_finish(&patch));
+    give(model.at, model.size);
+    return HUSHSUM_OK;
 }
 
 static void receive(void *bytes, size_t size) {
@@ -376,8 +455,9 @@ static void receive(void *bytes, size_t size) {
 int main(void) {
     /* In the order of vectors.py. */
     static hushsum_result (*const operations[])(void) = {
-        ring, mask,       encode,      fixed,  unfixed, share, joint, joint,
-        keys, check_task, check_round, report, poll,    fetch, upload};
+        ring,   mask,       encode,      fixed,        unfixed,    share,      joint,
+        joint,  keys,       check_task,  check_round,  report,     poll,       fetch,
+        upload, radio_poll, radio_fetch, radio_upload, find_patch, apply_patch};
     board_start();
     for (uint16_t size; receive(&size, sizeof size), size; used = 0) {
         unread = allocate(size);

@@ -32,13 +32,6 @@ static hushsum_result fetch_round(const hushsum_news *news) {
     return hushsum_round_brief(&this_round, &brief);
 }
 
-static hushsum_result hash_model(hushsum_digest *digest) {
-    hushsum_hash hash;
-    TRY(hushsum_hash_begin(&hash));
-    TRY(hushsum_hash_push(&hash, &published, sizeof published));
-    return hushsum_hash_finish(&hash, digest);
-}
-
 #define PASS(call, tensor)                                                                         \
     call(&report, trained.tensor, published.tensor, sizeof trained.tensor / sizeof(float))
 
@@ -59,7 +52,7 @@ static hushsum_result report_update(const hushsum_news *news, float loss) {
     hushsum_report_options options = {
         .model = held,
         .weight = weight(),
-        .segment_size = 128,
+        .segment_size = 4096,
         .clock = news->clock,
         .nonce = nonce_next,
         .write = uplink_write,
@@ -93,11 +86,9 @@ static void reveal_model(uint32_t examples, const network *model) {
 /* The round that `trained` is for, which is also the answer to its repeats; 0 for none. */
 static uint32_t trained_in;
 
-static hushsum_result fetch_model(void) {
+static hushsum_result fetch_model(const hushsum_news *news) {
     trained_in = 0;
-    memset(&held, 0, sizeof held);
-    TRY(uplink_fetch(&this_round.model, &published, sizeof published));
-    return hash_model(&held);
+    return uplink_fetch_model(round_bytes, news->round_size, &published, sizeof published, &held);
 }
 
 static bool holds_the_model(void) { return memcmp(&held, &this_round.model, sizeof held) == 0; }
@@ -114,7 +105,7 @@ static hushsum_result take_part(const hushsum_news *news) {
     const bool is_repeat =
         trained_in && trained_in >= brief.first_round && trained_in <= this_round.number;
     if (!is_repeat || !holds_the_model()) {
-        TRY(fetch_model());
+        TRY(fetch_model(news));
         memcpy(&rate, this_round.settings, sizeof rate);
         trained = published;
         loss = network_train(&trained, rate);
@@ -127,7 +118,7 @@ static hushsum_result take_part(const hushsum_news *news) {
 static hushsum_result take_last_model(const hushsum_news *news) {
     TRY(fetch_round(news));
     if (holds_the_model()) return HUSHSUM_OK;
-    TRY(fetch_model());
+    TRY(fetch_model(news));
     reveal_model(0, &published);
     return HUSHSUM_OK;
 }

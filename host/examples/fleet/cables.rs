@@ -13,6 +13,9 @@ use crate::device::{self, Device, END, Event, Trained};
 
 const LOSS: f64 = 0.1;
 
+/// What a frame starts with, unless it ends a burst.
+const FRAME: u8 = 0x24;
+
 /// The first device loses power at this frame of its second report.
 const POWER_CUT: u32 = 14;
 
@@ -33,9 +36,9 @@ pub fn carry(
     let (rng, mut frames_left, mut has_cut) = (&mut ChaCha8Rng::seed_from_u64(2), None, false);
     for (index, event) in events {
         let (device, line) = &mut devices[index];
-        // The second byte of a packet is its kind, and 3 is a frame.
+
         if let (0, Event::Packet(packet), Some(left)) = (index, &event, frames_left) {
-            frames_left = Some(left - u32::from(packet.get(1) == Some(&3)));
+            frames_left = Some(left - u32::from(packet[0] == FRAME));
         }
         match event {
             _ if frames_left == Some(0) => {

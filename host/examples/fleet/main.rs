@@ -20,6 +20,7 @@ use rand::{RngExt, SeedableRng};
 
 use self::device::Trained;
 
+const MODEL_BITS: u8 = 4;
 const ROUNDS: usize = 6;
 const LEARNING_RATE: f32 = 0.05;
 
@@ -61,8 +62,11 @@ fn train(relay: String, folders: Vec<PathBuf>) -> anyhow::Result<()> {
 
     let config = read_config("collector.toml".as_ref())?;
     let (collector, mut pace) = (Collector::new(&config, &config.tasks[0])?, Pace::default());
-    pace.settings = LEARNING_RATE.to_le_bytes().into();
-    let (rule, start) = (Checked { updates: &updates }, TensorFile::read("model.safetensors")?);
+    (pace.settings, pace.model_bits) = (LEARNING_RATE.to_le_bytes().into(), MODEL_BITS);
+    let (rule, start) = (
+        Checked { updates: &updates, published: Vec::new() },
+        TensorFile::read("model.safetensors")?,
+    );
     let mut training =
         Training::resume(collector, "run".as_ref(), Some(start.tensors), rule, pace)?;
 
@@ -78,7 +82,8 @@ fn train(relay: String, folders: Vec<PathBuf>) -> anyhow::Result<()> {
     ensure!(losses[ROUNDS - 1] < losses[0] / 2.0, "the loss has not halved");
 
     training.end()?;
-    let last = Vec::from_iter(training.model().values().flat_map(Tensor::values).map(|x| x as f32));
+    let last = training.task().layout().unpack(training.published()?.bytes())?;
+    let last = Vec::from_iter(last.values().flat_map(Tensor::values).map(|x| x as f32));
     let mut holders = HashSet::new();
     while holders.len() < devices {
         let (device, Trained { weight, values, .. }) =
@@ -93,6 +98,8 @@ fn train(relay: String, folders: Vec<PathBuf>) -> anyhow::Result<()> {
 /// FedAvg, on a sum that has proved exact.
 struct Checked<'a> {
     updates: &'a Receiver<(usize, Trained)>,
+    /// The model that the devices have trained from.
+    published: Vec<u8>,
 }
 
 impl Rule for Checked<'_> {
@@ -107,8 +114,10 @@ impl Rule for Checked<'_> {
                 updates.insert(device, trained);
             }
         }
-        let expected =
-            clear_sum(&sum.task().units_in(sum.round())?, model.tensors(), updates.values());
+        let task = sum.task();
+        self.published = task.publish(model.tensors(), MODEL_BITS, &self.published)?.bytes().into();
+        let start = task.layout().unpack(&self.published)?;
+        let expected = clear_sum(&task.units_in(sum.round())?, &start, updates.values());
         assert!(sum.sum()?.values().flat_map(Tensor::values).eq(expected), "the sum is not exact");
         model.apply(sum, &mut Sgd::new(1.0, 0.0))
     }

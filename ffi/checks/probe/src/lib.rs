@@ -124,6 +124,9 @@ pub extern "C" fn probe_leader(
             poll_after: 3,
             round: None,
         }),
+        Request::Burst(burst) => {
+            return burst.answer(&pair, &Digest([1; 32]), chunk, packet).unwrap();
+        }
         Request::Fetch { digest, offset, .. } => {
             Answer::cipher(&pair, &digest, offset, chunk);
             Answer::Chunk(chunk)
