@@ -94,11 +94,13 @@ class Comparison:
         usual = ["--following", "--threads", "1"]
         settings = {
             "one thread": usual,
+            "one thread, 8 bits": [*usual, "--bits", "8"],
             "all cores": ["--following"],
             "one thread, chacha20": [*usual, "--cipher", "chacha20"],
         }
         if "avx2" in isas[1:]:
             settings["one thread, `avx2`"] = [*usual, "--isa", "avx2"]
+            settings["one thread, `avx2`, 8 bits"] = [*usual, "--isa", "avx2", "--bits", "8"]
         turns = [
             ({name: self.round(*options) for name, options in settings.items()}, self.flower())
             for _ in range(self.scale.turns)

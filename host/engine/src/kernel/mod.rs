@@ -200,7 +200,9 @@ impl Kernels {
     /// The GPU's name, if one is in use.
     pub fn gpu_name(&self) -> Option<&str> {
         let is_faster = |gpu: &Gpu| {
-            [Work::Masks, Work::Products].iter().any(|&work| gpu.outruns(work, self.cpu_rate()))
+            [Work::Masks, Work::Products]
+                .iter()
+                .any(|&work| gpu.outruns(work, self.cpu.measured_rate()))
         };
         self.open_gpu().filter(|gpu| self.backend == Backend::Gpu || is_faster(gpu)).map(Gpu::name)
     }
@@ -392,7 +394,7 @@ impl Kernels {
                 opened => opened.inspect_err(|error| self.give_up_gpu(error)).ok(),
             });
         }
-        self.open_gpu().filter(|gpu| gpu.outruns(work, self.cpu_rate()))
+        self.open_gpu().filter(|gpu| gpu.outruns(work, self.cpu.measured_rate()))
     }
 
     fn open_gpu(&self) -> Option<&Gpu> {

@@ -213,7 +213,9 @@ impl Device {
             None => {
                 draft.trailer(metric, append)?;
                 shape.mask(&seeds, vector, kernels)?;
-                whole.iter().for_each(|whole| shape.pack(whole, sent, kernels));
+                whole
+                    .into_iter()
+                    .for_each(|masked| shape.pack(&masked.declassify(), sent, kernels));
             }
             Some(packing) => {
                 draft.bare_scalars(metric, append)?;

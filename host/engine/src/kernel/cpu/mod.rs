@@ -30,6 +30,7 @@ mod tag;
 
 use std::num::NonZeroUsize;
 use std::sync::OnceLock;
+use std::time::Instant;
 
 use hushsum_core::encode::Encoder;
 use hushsum_core::mask::{BLOCK, Cipher, Seed};
@@ -81,12 +82,37 @@ pub struct Cpu {
     pub isa: Isa,
     pub threads: usize,
     pool: OnceLock<Option<ThreadPool>>,
+    measured_rate: OnceLock<f64>,
 }
 
 impl Cpu {
     pub fn new(isa: Option<Isa>, threads: Option<NonZeroUsize>) -> Self {
         let threads = threads.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
-        Self { isa: isa.unwrap_or_else(Isa::fastest), threads, pool: OnceLock::new() }
+        Self {
+            isa: isa.unwrap_or_else(Isa::fastest),
+            threads,
+            pool: OnceLock::new(),
+            measured_rate: OnceLock::new(),
+        }
+    }
+
+    /// The bytes of ChaCha20 that its threads together expand in a second. The first call takes some milliseconds.
+    pub fn measured_rate(&self) -> f64 {
+        *self.measured_rate.get_or_init(|| {
+            let (seeds, vector) = (
+                Vec::from_iter((0..32).map(|byte| Seed::from_bytes([byte; 32]))),
+                &mut vec![0; self.threads * JOB_BYTES],
+            );
+            let seconds = |_| {
+                let start = Instant::now();
+                self.map(usize::MAX, vector.chunks_mut(JOB_BYTES), |vector| {
+                    self.isa.run(Mask { ring: Ring::Z32, seeds: &seeds, first_block: 0, vector })
+                });
+                start.elapsed().as_secs_f64()
+            };
+            let least = (0..3).map(seconds).fold(f64::INFINITY, f64::min);
+            (seeds.len() * vector.len()) as f64 / least
+        })
     }
 
     fn is_parallel(&self, bytes: usize) -> bool {
