@@ -1,6 +1,5 @@
 # Builds hushsum into a project that uses CMake:
 #
-#   set(HUSHSUM_TARGET thumbv6m-none-eabi)
 #   add_subdirectory(hushsum/ffi)
 #   target_link_libraries(firmware PRIVATE hushsum::hushsum)
 
@@ -8,13 +7,10 @@ cmake_minimum_required(VERSION 3.16)
 project(hushsum LANGUAGES C)
 
 if(NOT HUSHSUM_TARGET)
-  if(CMAKE_CROSSCOMPILING)
-    message(FATAL_ERROR "Set HUSHSUM_TARGET to Rust's name for the CPU, such as thumbv6m-none-eabi")
-  endif()
-  set(HUSHSUM_TARGET host)
+  set(HUSHSUM_TARGET auto)
 endif()
 
-# The options that choose the CPU, as far as they are global, to check the target against.
+# The options that choose the CPU, as far as they are global. Rust's target follows from them.
 separate_arguments(flags NATIVE_COMMAND "${CMAKE_C_FLAGS}")
 get_directory_property(options COMPILE_OPTIONS)
 list(APPEND flags ${options})

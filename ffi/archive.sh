@@ -3,9 +3,9 @@
 #
 #   archive.sh OUTPUT RUST_TARGET OBJCOPY AR CC [CFLAGS...]
 #
-# RUST_TARGET may be `host`. HUSHSUM_CARGO_FLAGS goes to cargo and HUSHSUM_RUSTFLAGS to rustc, and
-# CARGO_TARGET_DIR is honoured. With HUSHSUM_FIXED_SCALES=1 the library is smaller, and serves only
-# tasks that were made with `--fixed-scales` or a norm bound.
+# RUST_TARGET may be `host`, or `auto` for the one that fits the C flags. HUSHSUM_CARGO_FLAGS goes to cargo and
+# HUSHSUM_RUSTFLAGS to rustc, and CARGO_TARGET_DIR is honoured. With HUSHSUM_FIXED_SCALES=1 the library is
+# smaller, and serves only tasks that were made with `--fixed-scales` or a norm bound.
 set -eu
 [ $# -ge 5 ] || { echo "usage: $0 OUTPUT RUST_TARGET OBJCOPY AR CC [CFLAGS...]" >&2; exit 2; }
 output=$1 target=$2 objcopy=$3 ar=$4
@@ -22,26 +22,50 @@ command -v cargo >/dev/null || fail "building the library needs Rust, and cargo 
 # Code for another CPU often links, and then faults. So the compiler is asked what it builds for.
 macros=$("$@" -dM -E -x c /dev/null 2>/dev/null || "$1" -dM -E -x c /dev/null)
 has() { printf '%s\n' "$macros" | grep -Eq "^#define $1( |\$)"; }
-case $target in
-  thumb*) has __arm__ ;;
-  riscv*) has __riscv ;;
-  *) has __unix__ ;;
-esac || fail "the compiler $1 does not build for HUSHSUM_TARGET=$target; set both for your CPU"
 float=
 ! has __ARM_PCS_VFP || float=hf
-if has __ARM_ARCH_6M__; then
-  fits=thumbv6m-none-eabi
-elif has __ARM_ARCH_7EM__ && [ "$target" != thumbv6m-none-eabi$float ]; then
+if has __unix__; then
+  fits=host
+elif has '__ARM_ARCH_PROFILE 77' && has __ARM_FEATURE_DSP; then
+  # A Cortex-M33 or M55 has all of the M4's instructions.
   fits=thumbv7em-none-eabi$float
-elif has '__ARM_ARCH_PROFILE 77' && ! has __ARM_FEATURE_DSP; then
-  # A Cortex-M3 or M23 lacks some of the M4's instructions, and has all of the M0's.
-  case $target in thumbv7em*) fits=thumbv6m-none-eabi ;; esac
-  ! has __ARM_ARCH_8M_BASE__ || [ "$target" = thumbv8m.base-none-eabi ] || fits=thumbv6m-none-eabi
-elif has '__riscv_xlen 32' && ! { has __riscv_mul && has __riscv_compressed; }; then
-  fail "the library needs RISC-V's M and C extensions"
+elif has '__ARM_ARCH_PROFILE 77'; then
+  # A Cortex-M3 or M23 has all of the M0's. That code avoids the M3's long multiplication, whose time varies.
+  [ -z "$float" ] || fail "the library needs the DSP extension with -mfloat-abi=hard; use softfp"
+  fits=thumbv6m-none-eabi
+elif has '__riscv_xlen 32'; then
+  { has __riscv_mul && has __riscv_compressed; } || fail "the library needs RISC-V's M and C extensions"
+  { has __riscv_float_abi_soft && ! has __riscv_abi_rve; } || fail "the library needs -mabi=ilp32"
+  fits=riscv32imc-unknown-none-elf
 fi
-[ "${fits:-$target}" = "$target" ] || fail "the C flags need HUSHSUM_TARGET=$fits, and not $target"
+! has '__BYTE_ORDER__ __ORDER_BIG_ENDIAN__' || fail "the library needs a little-endian CPU"
+
+if [ "$target" = auto ]; then
+  target=${fits:-}
+  [ -n "$target" ] || fail "the C flags name no CPU that it knows; give -mcpu or -march for all files, or set HUSHSUM_TARGET"
+  [ "$target" != host ] || [ "$("$1" -dumpmachine | cut -d- -f1)" = "$(rustc --print host-tuple | cut -d- -f1)" ] ||
+    fail "the compiler $1 builds for another machine; set HUSHSUM_TARGET to Rust's name for that"
+else
+  case $target in
+    thumb*) has __arm__ ;;
+    riscv*) has __riscv ;;
+    *) has __unix__ ;;
+  esac || fail "the compiler $1 does not build for HUSHSUM_TARGET=$target; leave that unset"
+  case $target:$fits in
+    *: | *:host | "$fits:$fits" | riscv32*:riscv32*) ;;
+    thumbv6m-none-eabi:thumbv7em-none-eabi) ;;
+    # Rust's own targets for the other CPUs work too, but are not tested.
+    thumbv7m-none-eabi:*eabi) has __ARM_FEATURE_CLZ && ! has __ARM_ARCH_8M_BASE__ ;;
+    thumbv8m.base-none-eabi:*eabi) has '__ARM_ARCH 8' ;;
+    "thumbv8m.main-none-eabi$float":*) has __ARM_ARCH_8M_MAIN__ ;;
+    *) false ;;
+  esac || fail "the C flags need HUSHSUM_TARGET=$fits, and not $target; leave that unset"
+fi
 [ "$target" != host ] || target=$(rustc --print host-tuple)
+[ -z "${HUSHSUM_PRINT_TARGET:-}" ] || { echo "$target" && exit; }
+
+[ -n "${HUSHSUM_CARGO_FLAGS:-}" ] || [ -d "$(rustc --print target-libdir --target "$target")" ] ||
+  fail "this CPU needs Rust's target $target; run: rustup target add $target"
 
 # Lets the linker shorten each call from 8 bytes to 2 or 4, as it does for C.
 case $target in riscv*) for_cpu='-Ctarget-feature=+relax -Awarnings' ;; *) for_cpu= ;; esac

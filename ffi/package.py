@@ -37,7 +37,7 @@ def notices(target: str) -> tuple[str, str]:
 def package(board: str, out: Path) -> Path:
     with tempfile.TemporaryDirectory() as build:
         make = "make", "-s", "-C", "checks", f"BOARD={board}", f"BUILD={build}"
-        library, target = Path(build, "libhushsum.a"), output(*make, "print-HUSHSUM_TARGET").strip()
+        library, target = Path(build, "libhushsum.a"), output(*make, "print-rust_target").strip()
         output(*make, library)
         files = {"lib/libhushsum.a": library.read_bytes()}
     version, others = notices(target)

@@ -14,7 +14,7 @@ $(BUILD)/frozen-%.elf: ../../frozen/%/c/program.c $(BOARD_SOURCES) $(HUSHSUM_LIB
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@
 
 # Built as any other Rust library would be, so it also shows that the two link together.
-rust_target = $(subst host,$(shell rustc --print host-tuple),$(HUSHSUM_TARGET))
+rust_target = $(shell HUSHSUM_PRINT_TARGET=1 sh ../archive.sh - auto - - $(CC) $(filter -m%,$(CFLAGS)))
 $(BUILD)/libprobe.a: hushsum_always
 	RUSTFLAGS="$(HUSHSUM_RUSTFLAGS)" cargo rustc --quiet --locked -p hushsum-probe --crate-type staticlib \
 		--profile firmware --target $(rust_target) --target-dir $(CARGO_TARGET_DIR) $(HUSHSUM_CARGO_FLAGS)

@@ -11,6 +11,8 @@ HERE = Path(__file__).resolve().parent
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", HERE.parents[1] / "target")).resolve()
 HEADER = HERE.parent / "include" / "hushsum.h"
 CPUS = {"m0": "Cortex-M0", "m4f": "Cortex-M4F", "rv32": "RV32IMC"}
+# These run the same code as the M0, the M4 and the M4F.
+OTHER_CORES = ["m3", "m23", "m33", "m55"]
 
 
 def output(

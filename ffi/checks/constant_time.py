@@ -9,17 +9,25 @@ import os
 import sys
 from collections import defaultdict
 
-from boards import CPUS, HERE, Board, declared_calls, output
+from boards import CPUS, HERE, OTHER_CORES, Board, declared_calls, output
 
-BOARDS = ["m0", "m4", "m4f", "rv32", "host"]
+BOARDS = ["m0", "m4", "m4f", "rv32", "host", *OTHER_CORES]
 PLANTED = 2
 # These see no secret.
 PUBLIC_CALLS = {
     f"hushsum_{call}"
-    for call in (
-        "result_text task_check_floor link_lacking timer_start timer_answered timer_expired "
-        "patch_find patch_begin patch_push patch_finish"
-    ).split()
+    for call in [
+        "result_text",
+        "task_check_floor",
+        "link_lacking",
+        "timer_start",
+        "timer_answered",
+        "timer_expired",
+        "patch_find",
+        "patch_begin",
+        "patch_push",
+        "patch_finish",
+    ]
 }
 
 

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from boards import HEADER, HERE, TARGET, Board, declared_calls, output
+from boards import HEADER, HERE, OTHER_CORES, TARGET, Board, declared_calls, output
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror", "-fsyntax-only"]
 FLOAT_HELPER = re.compile(r"__aeabi_(c?[fdh]\w+|u?[il]2[fd])$|__\w+[sd]f[0-9a-z]*$")
@@ -65,7 +65,7 @@ def check_that_nothing_panics() -> None:
         require(callers and not others, f"{name}: these may panic: {others}")
 
 
-def check_wrong_targets() -> None:
+def check_targets() -> None:
     for board, target in [
         ("m0", "thumbv7em-none-eabi"),
         ("m4f", "thumbv7em-none-eabi"),
@@ -78,14 +78,32 @@ def check_wrong_targets() -> None:
             require("hushsum: the " in str(failure), str(failure))
         else:
             raise SystemExit(f"{board}: it builds for {target}")
-    for cpu in ("cortex-m3", "cortex-m23"):
-        tools = ["false", "false", "arm-none-eabi-gcc", "-mthumb", f"-mcpu={cpu}"]
+    arm, riscv = "arm-none-eabi-gcc -mthumb", "riscv64-unknown-elf-gcc"
+    m0, m4 = "thumbv6m-none-eabi", "thumbv7em-none-eabi"
+    for compiler, target, outcome in [
+        (f"{arm} -mcpu=cortex-m0plus", "auto", m0),
+        (f"{arm} -mcpu=cortex-m3", "auto", m0),
+        (f"{arm} -mcpu=cortex-m33+nodsp", "auto", m0),
+        (f"{arm} -mcpu=cortex-m33 -mfloat-abi=softfp", "auto", m4),
+        (f"{arm} -mcpu=cortex-m7 -mfloat-abi=hard", "auto", f"{m4}hf"),
+        (f"{riscv} -march=rv32imac -mabi=ilp32", "auto", "riscv32imc-unknown-none-elf"),
+        (f"{arm} -mcpu=cortex-m4", m0, m0),
+        ("arm-none-eabi-gcc", m4, m4),
+        ("arm-none-eabi-gcc", "auto", "name no CPU"),
+        (f"{arm} -mcpu=cortex-m3", m4, f"need HUSHSUM_TARGET={m0},"),
+        (f"{arm} -mcpu=cortex-m23", m4, f"need HUSHSUM_TARGET={m0},"),
+        (f"{arm} -mcpu=cortex-m55 -mfloat-abi=hard", m4, f"need HUSHSUM_TARGET={m4}hf,"),
+        (f"{arm} -mcpu=cortex-m33+nodsp -mfloat-abi=hard", "auto", "needs the DSP"),
+        (f"{arm} -mcpu=cortex-m4 -mbig-endian", "auto", "needs a little-endian"),
+        (f"{riscv} -march=rv32imafc -mabi=ilp32f", "auto", "needs -mabi=ilp32"),
+        (f"{riscv} -march=rv32i -mabi=ilp32", "auto", "needs RISC-V's M and C"),
+    ]:
+        command = HERE.parent / "archive.sh", "-", target, "-", "-", *compiler.split()
         try:
-            output(HERE.parent / "archive.sh", TARGET / "unbuilt.a", "thumbv7em-none-eabi", *tools)
+            fits = output(*command, environment={"HUSHSUM_PRINT_TARGET": "1"}).strip() == outcome
         except SystemExit as failure:
-            require("need HUSHSUM_TARGET=thumbv6m-none-eabi" in str(failure), str(failure))
-        else:
-            raise SystemExit(f"{cpu}: it builds for thumbv7em-none-eabi")
+            fits = " " in outcome and outcome in str(failure)
+        require(fits, f"{compiler} for {target}: not {outcome}")
 
 
 def check_cmake(board: Board) -> None:
@@ -97,7 +115,6 @@ def check_cmake(board: Board) -> None:
             "-DCMAKE_EXE_LINKER_FLAGS=--specs=nosys.specs",
             f"-DCMAKE_C_COMPILER={board.variable('CC')[0]}",
             f"-DCMAKE_C_FLAGS={' '.join(board.cpu_flags())}",
-            f"-DHUSHSUM_TARGET={board.variable('HUSHSUM_TARGET')[0]}",
         ]
     with tempfile.TemporaryDirectory(suffix=" with a space") as name:
         folder = Path(name)
@@ -143,7 +160,7 @@ def check_package(board: Board) -> None:
 def main() -> None:
     output("cc", "-x", "c", "-std=c99", *STRICT, HEADER)
     output("c++", "-x", "c++", "-std=c++11", *STRICT, HEADER)
-    for board in map(Board, ("host", "m0", "m4", "m4f", "rv32")):
+    for board in map(Board, ("host", "m0", "m4", "m4f", "rv32", *OTHER_CORES)):
         check_archive(board)
         results = [board.run(board.build(f"{tests}.elf")).strip() for tests in ("api", "shares")]
         print(f"{board.name:5} the archive stands alone; {'; '.join(results)}", flush=True)
@@ -155,7 +172,7 @@ def main() -> None:
     small.run(small.build("frozen-v1.elf"))
     check_that_nothing_panics()
     print("nothing can panic, X25519's fixed loop aside")
-    check_wrong_targets()
+    check_targets()
     for board in map(Board, ("host", "m4", "m4f")):
         check_cmake(board)
     print("it builds with CMake, and not for the wrong CPU")

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from boards import HERE, Board, output
+from boards import HERE, OTHER_CORES, Board, output
 from fields import CODES, OPERATIONS, Fields, Inexpressible
 
 VECTORS = HERE.parents[1] / "testvectors" / "vectors"
@@ -83,7 +83,7 @@ def main() -> None:
     )
     ran = {case.id.rsplit("-", 1)[0] for case in cases if not case.is_error}
     failed = [f"no valid case of {name} can be run" for name in OPERATIONS if name not in ran]
-    for board in map(Board, sys.argv[1:] or ("host", "m0", "m4f", "rv32")):
+    for board in map(Board, sys.argv[1:] or ("host", "m0", "m4f", "rv32", *OTHER_CORES)):
         wrong = failures(board, cases)
         print(f"{board.name:5} {len(cases) - len(wrong)} passed, {len(wrong)} failed", flush=True)
         failed += wrong

@@ -1,4 +1,4 @@
-/* What Cortex-M0 and Cortex-M4 share. */
+/* What every Cortex-M has. */
 #include "bare.h"
 
 static volatile uint32_t millis;

@@ -1,7 +1,7 @@
-/* QEMU's MPS2 with the AN386 image: a Cortex-M4F. */
+/* QEMU's MPS2 and MPS3 boards. boards.mk gives each one's UART_BASE and HERTZ. */
 #include "bare.h"
 
-#define UART(offset) REGISTER(0x40004000 + (offset))
+#define UART(offset) REGISTER(UART_BASE + (offset))
 
 enum { DATA = 0x00, STATE = 0x04, CONTROL = 0x08, DIVIDER = 0x10 };
 enum { TX = 1, RX = 2 };
@@ -9,7 +9,7 @@ enum { TX = 1, RX = 2 };
 void board_start(void) {
     UART(DIVIDER) = 16;
     UART(CONTROL) = TX | RX;
-    start_systick(25000000);
+    start_systick(HERTZ);
 }
 
 void board_serial_put(uint8_t byte) {
