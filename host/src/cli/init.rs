@@ -45,7 +45,7 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
     let (servers, task, keys) = (
         args.scheme.options(None),
         args.choices.options(),
-        ProvisionOptions { c, progress: console.stages() },
+        ProvisionOptions { c, image: None, progress: console.stages() },
     );
     let model = model.map(Source::File);
     let Trial { deployment, task, devices: written, warnings, .. } = Trial::write(

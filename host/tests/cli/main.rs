@@ -13,6 +13,7 @@ mod inspect;
 mod paillier;
 #[path = "../common/ports.rs"]
 mod ports;
+mod provision;
 mod round;
 mod safeguards;
 mod shares;

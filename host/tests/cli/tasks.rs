@@ -229,7 +229,7 @@ fn provisioned_keys_are_private_and_match_the_roster() {
         described["secret"].is_null() && roster.contains(described["device"].as_str().unwrap())
     );
 
-    folder.refuses("provision --count 1 --task task", &["devices: this is not empty"]);
+    folder.refuses("provision --count 1 --task task -o .", &["this is not empty"]);
     folder.refuses("provision --count 1 --task model -o more", &["model: this is no file from"]);
     folder.refuses("provision --count 0 --task task -o more", &["--count"]);
     let weak = format!("--aggregator leader.pem --aggregator {}", "0".repeat(64));

@@ -74,8 +74,12 @@ impl Trial {
         files::new_folder(folder)?;
         model.read()?.write(folder.join("model.safetensors"))?;
         deployment.write(folder, &task)?;
-        let devices =
-            workflow::provision(devices, Trust::Task(&task), &folder.join("devices"), &keys)?;
+        let devices = workflow::provision(
+            workflow::Batch::Count(devices),
+            Trust::Task(&task),
+            &folder.join("devices"),
+            &keys,
+        )?;
         if keys.c {
             let header = workflow::c_header(task.layout(), Some(&task), workflow::DEFAULT_PREFIX)?;
             files::write(&folder.join("layout.h"), header.as_bytes())?;

@@ -17,8 +17,9 @@ use serde::Deserialize;
 pub use self::dealer::DealerConfig;
 pub use self::forms::{Address, Database, LONGEST_TIME, parse_duration, parse_listen};
 pub use self::key::{IdentityKey, KeyError};
-pub use self::roster::{MAX_ROSTER_MIB, roster};
-pub use self::text::{TextError, decode_text, from_toml, read_text};
+pub use self::roster::roster;
+pub use self::text::{TextError, from_toml, read_text};
+pub use crate::files::{MAX_ROSTER_MIB, decode_text};
 
 /// One aggregator, or a collector, which needs only its keys and its tasks.
 #[derive(Clone, Debug, PartialEq, Deserialize)]

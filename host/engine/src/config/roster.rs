@@ -4,9 +4,6 @@ use hushsum_core::keys::PublicKey;
 
 use super::TextError;
 
-/// About twenty million devices, with the comments that `hushsum provision` writes.
-pub const MAX_ROSTER_MIB: u64 = 2048;
-
 /// The key on each line that has one, with the line's number. `#` starts a comment.
 pub fn roster(text: &str) -> impl Iterator<Item = Result<(usize, PublicKey), TextError>> {
     text.lines().zip(1..).filter_map(|(line, number)| {

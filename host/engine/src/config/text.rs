@@ -8,7 +8,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 use zeroize::Zeroizing;
 
-use crate::files::read_up_to;
+use crate::files::{decode_text, read_up_to};
 use crate::text::{printable, without_secrets};
 
 /// No config or key comes near this.
@@ -36,19 +36,6 @@ impl TextError {
 /// Reads a key or a config of up to 1 MiB, in any form that [`decode_text`] takes.
 pub fn read_text(path: &Path) -> io::Result<Zeroizing<String>> {
     decode_text(&Zeroizing::new(read_up_to(path, MAX_TEXT_MIB)?)).map(Zeroizing::new)
-}
-
-/// Takes UTF-8, or UTF-16 with a byte-order mark, and any line ends. Another encoding can differ
-/// from UTF-8 only in a comment.
-pub fn decode_text(bytes: &[u8]) -> io::Result<String> {
-    let mut text = Zeroizing::new(encoding_rs::UTF_8.decode(bytes).0.into_owned());
-    if text.contains('\0') {
-        return Err(io::Error::other("this is not a text file"));
-    }
-    Ok(match text.contains('\r') {
-        true => Zeroizing::new(text.replace("\r\n", "\n")).replace('\r', "\n"),
-        false => std::mem::take(&mut text),
-    })
 }
 
 /// Reads TOML whose keys may be in either letter case.

@@ -6,9 +6,14 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
+use zeroize::Zeroizing;
+
 pub use self::overwriting::{check_out, check_out_tensors, is_of_a_training, training};
 use crate::tensor::OutputFile;
 use crate::{Context, Result, ensure};
+
+/// About twenty million devices, with the comments that `hushsum provision` writes.
+pub const MAX_ROSTER_MIB: u64 = 2048;
 
 /// A file that is over `mib` MiB is refused before any of it is read, unless it is a stream.
 pub fn read_up_to(path: &Path, mib: u64) -> io::Result<Vec<u8>> {
@@ -74,4 +79,17 @@ pub fn write_key(path: &Path, bytes: &[u8]) -> Result<()> {
 pub fn start_of(path: &Path) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
     File::open(path)?.take(64 << 10).read_to_end(&mut start).map(|_| start)
+}
+
+/// Takes UTF-8, or UTF-16 with a byte-order mark, and any line ends. Another encoding can differ
+/// from UTF-8 only in a comment.
+pub fn decode_text(bytes: &[u8]) -> io::Result<String> {
+    let mut text = Zeroizing::new(encoding_rs::UTF_8.decode(bytes).0.into_owned());
+    if text.contains('\0') {
+        return Err(io::Error::other("this is not a text file"));
+    }
+    Ok(match text.contains('\r') {
+        true => Zeroizing::new(text.replace("\r\n", "\n")).replace('\r', "\n"),
+        false => std::mem::take(&mut text),
+    })
 }

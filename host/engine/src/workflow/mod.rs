@@ -29,7 +29,9 @@ mod task;
 pub use self::average::{Average, AverageOptions, Finding, Of, average};
 pub use self::c_header::{DEFAULT_PREFIX, c_header, check_prefix, write_c_header};
 pub use self::progress::{Progress, Step};
-pub use self::provision::{MAX_DEVICES, ProvisionOptions, Provisioned, Trust, provision};
+pub use self::provision::{
+    Batch, Image, ImageFormat, MAX_DEVICES, ProvisionOptions, Provisioned, Trust, provision,
+};
 pub use self::samples::{NormBound, median_norm, norm};
 pub use self::servers::{Keys, ServerOptions, Servers, check_scheme, write_paillier_keys};
 pub use self::source::Source;
