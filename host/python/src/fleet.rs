@@ -62,10 +62,12 @@ impl Local {
             servers: options.servers()?,
             model: model.map(|model| source("the model", &model)).transpose()?,
             port: 0,
-            poll: 0,
+
             task,
             ..usual
         };
+        // With no pause, the polls of many clients would leave no time to train.
+        trial.poll = u32::from(trial.devices > 8);
         trial.task.max_devices = Some(trial.devices.max(1));
         options.finish()?;
         call(py, "starting", move |caller| {
