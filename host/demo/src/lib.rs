@@ -83,6 +83,10 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
         "--attack flip slips under a norm bound, so give --norm-bound"
     );
     ensure!(
+        is_defended || args.hostile == 0 || args.bits == 32,
+        "--hostile with --bits needs --norm-bound"
+    );
+    ensure!(
         args.hostile == 0 || args.scheme.scheme == Scheme::Shares,
         "--hostile: Paillier has no defence to show"
     );

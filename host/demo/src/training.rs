@@ -101,12 +101,13 @@ impl Training {
             None => None,
         };
 
+        // Few bits need scales that follow, and those would give an attack away.
+        let bits = if args.hostile == 0 { args.bits } else { 32 };
         let plain = Plan {
             max_weight: hands.0.iter().map(|rows| rows.len() as u32).max(),
-            // Few bits need tight scales.
-            clip: (args.bits == 32).then_some(CLIP),
-            self_scaling: args.bits != 32,
-            bits: args.bits,
+            clip: (bits == 32).then_some(CLIP),
+            self_scaling: bits != 32,
+            bits,
             metrics: vec![("loss".into(), 100.0)],
             ..Plan::new(((args.devices - args.hostile) / 2).max(2), args.devices)
         };

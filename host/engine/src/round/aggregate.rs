@@ -97,17 +97,22 @@ impl Aggregate {
     }
 
     /// With compact reports, the norm of the error that they have left in the mean, over that of the exact mean. It is
-    /// an estimate, and is at most 100. The error has no bias, so over many rounds most of it cancels.
+    /// an estimate, which is too low where the error hides the mean altogether. The error has no bias, so over many rounds most of it cancels.
     pub fn compact_error(&self) -> Option<f64> {
-        let (mut error, mut all) = (0.0, 0.0);
+        let (mut error, mut all, mut doubt) = (0.0, 0.0, 0f64);
         for (sum, reach) in self.tensors().zip(&self.fit.reaches) {
             if let Some(step) = sum.step.filter(|_| *reach != Some(0)) {
-                error += libm::scalbn(step.deviation(self.devices), -sum.exponent).powi(2)
-                    * sum.entry.values() as f64;
+                let (variance, values) = (
+                    libm::scalbn(step.deviation(self.devices), -sum.exponent).powi(2),
+                    sum.entry.values() as f64,
+                );
+                (error, doubt) =
+                    (error + variance * values, doubt.hypot(variance * (2.0 * values).sqrt()));
                 all += sum.values(NonZeroU64::MIN).map(|value| value * value).sum::<f64>();
             }
         }
-        (error > 0.0 && error.is_finite()).then(|| (error / (all - error).max(error / 1e4)).sqrt())
+        // The square of the error's own norm varies by `doubt`, so no smaller mean can be told from none.
+        (error > 0.0 && error.is_finite()).then(|| (error / (all - error).max(doubt)).sqrt())
     }
 
     /// The float tensor that has kept the fewest bits, and their number: its largest value is 2 to that power
