@@ -72,6 +72,10 @@ enum Link {
         damage: Damage,
     },
     Timeout,
+    PollRadio {
+        packet_size: u8,
+        burst: u8,
+    },
 }
 
 #[derive(Arbitrary, Debug)]
@@ -373,6 +377,17 @@ impl Firmware {
                     Some(draw),
                     (&raw mut *self.wire).cast(),
                 ),
+                Link::PollRadio { packet_size, burst } => {
+                    let radio = hushsum_radio { packet_size: packet_size.into(), burst, latest: 0 };
+                    hushsum_link_poll_radio(
+                        link,
+                        &radio,
+                        &*self.keys,
+                        &*self.layout,
+                        Some(draw),
+                        (&raw mut *self.wire).cast(),
+                    )
+                }
                 Link::Fetch { offset, size } => {
                     let (digest, buffer) = (
                         hushsum_digest { bytes: self.model.digest().0 },
@@ -400,11 +415,13 @@ impl Firmware {
                     ok(hushsum_link_transmit(link, packet.as_mut_ptr(), packet.len(), &mut size));
                     let answer = self.fleet.receive(&packet[..size], Schedule::default());
                     let answer = answer.ok().flatten().unwrap_or_default();
-                    let received = Box::from(damage.to(&answer));
-                    let result =
-                        hushsum_link_receive(link, <[u8]>::as_ptr(&received), received.len());
-                    assert!(!ok(result) || *received == *answer);
-                    result
+                    for answer in hushsum_core::link::radio::packets(&packet[..size], &answer) {
+                        let received = Box::from(damage.to(answer));
+                        let result =
+                            hushsum_link_receive(link, <[u8]>::as_ptr(&received), received.len());
+                        assert!(!ok(result) || *received == *answer);
+                    }
+                    hushsum_link_lacking(link, &mut size)
                 }
                 Link::Timeout => hushsum_link_timeout(link),
             });

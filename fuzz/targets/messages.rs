@@ -3,7 +3,8 @@
 #![no_main]
 
 use hushsum_core::keys::{Credentials, PairKey};
-use hushsum_core::link::{Answer, Request};
+use hushsum_core::link::{Answer, Request, radio};
+use hushsum_core::patch::Patches;
 use hushsum_core::report::{Header, Tag};
 use hushsum_core::round::{Round, RoundFields};
 use hushsum_core::task::{Task, TaskFields};
@@ -25,6 +26,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         ("header", header),
         ("request", request),
         ("answer", answer),
+        ("patches", |bytes| Patches::parse(bytes).ok().map(hushsum_engine::round::patch_bytes)),
         ("keys", |bytes| Some(Credentials::from_bytes(bytes).ok()?.expose().into())),
         ("members", between_servers::<Members>),
         ("verdicts", between_servers::<Verdicts>),
@@ -92,6 +94,13 @@ fn header(bytes: &[u8]) -> Option<Vec<u8>> {
 fn request(bytes: &[u8]) -> Option<Vec<u8>> {
     let (request, pair) = (Request::peek(bytes).ok()?, PairKey::from_bytes([1; 32]));
     let mut again = vec![0; bytes.len()];
+    if radio::packet_size(bytes).is_some() {
+        // Its polls and frames would be written in the other form.
+        matches!(request, Request::Burst(_) | Request::Open(_)).then_some(())?;
+        assert_eq!(request.write(&pair, &mut again), Ok(bytes.len()));
+        assert_eq!(Request::verify(bytes, &pair).is_ok(), again == bytes);
+        return Some([&again[..bytes.len() - 8], &bytes[bytes.len() - 8..]].concat());
+    }
     assert_eq!(request.write(&pair, &mut again), Ok(bytes.len()));
     if matches!(request, Request::Frame(_)) {
         return Some(again);
@@ -102,7 +111,8 @@ fn request(bytes: &[u8]) -> Option<Vec<u8>> {
 }
 
 fn answer(bytes: &[u8]) -> Option<Vec<u8>> {
-    let (answer, mut again) = (Answer::peek(bytes).ok()?, vec![0; bytes.len()]);
+    let answer = Answer::peek(bytes).ok().filter(|_| bytes[0] == wire::VERSION)?;
+    let mut again = vec![0; bytes.len()];
     assert_eq!(answer.write(&PairKey::from_bytes([1; 32]), bytes, &mut again), Ok(bytes.len()));
     Some(with_tag_of(again, bytes))
 }

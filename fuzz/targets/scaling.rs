@@ -1,4 +1,4 @@
-//! Rounds of format 2, under both ciphers, with any values and weights, and any bytes in place of the round.
+//! Rounds of format 2, whole or compact, under both ciphers, with any values and weights, and any bytes in place of the round.
 //!
 //! Firmware and a PC must send the same bytes. A sum that is released must be the plain one, but for rounding.
 
@@ -23,6 +23,8 @@ struct Input {
     is_wide: bool,
     damage: Damage,
     answers: [Answer; 2],
+    /// In the narrow ring, how many bits a report leaves out.
+    dropped: u8,
 }
 
 #[derive(Arbitrary, Debug)]
@@ -47,18 +49,20 @@ impl Answer {
 
 struct Fixture {
     hosts: Hosts,
-    tasks: [Task; 2],
+    /// In the wide ring, and then at each width from 32 bits down.
+    tasks: Vec<Task>,
     devices: [(SecretKey, (Device, Cipher)); 2],
 }
 
 static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
     let hosts = Hosts::default();
     let zeros = Answer { weight: 1, trained: [0.0; 3], count: 0, variance: [0.0; 2], loss: 0.0 };
-    let tasks = [Ring::Z32, Ring::Z64].map(|ring| {
+    let widths = [(Ring::Z64, 32)].into_iter().chain((4..=32).rev().map(|bits| (Ring::Z32, bits)));
+    let tasks = Vec::from_iter(widths.map(|(ring, bits)| {
         let (max_weight, metrics) = (Some(u32::MAX), vec![("loss".into(), 1.0)]);
-        let plan = Plan { self_scaling: true, ring, max_weight, metrics, ..Plan::new(2, 2) };
+        let plan = Plan { self_scaling: true, ring, bits, max_weight, metrics, ..Plan::new(2, 2) };
         hosts.task(Layout::of(&zeros.tensors()).unwrap(), &plan)
-    });
+    }));
     let devices = [(1, Cipher::Aes), (2, Cipher::ChaCha20)].map(|(byte, cipher)| {
         let key = SecretKey::from_bytes([byte; 32]);
         let device = Device::new(key.credentials(&hosts.public()).unwrap());
@@ -112,7 +116,7 @@ fn report(
 }
 
 libfuzzer_sys::fuzz_target!(|input: Input| {
-    let task = &FIXTURE.tasks[usize::from(input.is_wide)];
+    let task = &FIXTURE.tasks[if input.is_wide { 0 } else { 1 + usize::from(input.dropped % 29) }];
     let mut fleet = FIXTURE.hosts.serve(task);
     FIXTURE.devices.iter().for_each(|(key, _)| fleet.enroll_key(&key.public()).unwrap());
     let damaged = input.damage.to(fleet.training().round(1, MODEL, 0, &[]).unwrap().bytes());
@@ -140,6 +144,12 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         // Subnormals are tallied as the least normal number.
         let tolerance =
             if name == "b" { 0.500_001 } else { 1e-3 * peak.max(f32::MIN_POSITIVE.into()) };
+        let step = task
+            .core()
+            .bits()
+            .filter(|_| name == "a")
+            .map_or(0.0, |bits| f64::from(1u32 << (32 - bits)));
+        let tolerance = tolerance + step * task.units_in(sum.round()).unwrap()[0] / total * 1.001;
         assert!(
             mean.values().enumerate().all(|(i, mean)| (mean - a[i] - b[i]).abs() <= tolerance),
             "{name}"
