@@ -98,7 +98,7 @@ def check_targets() -> None:
         (f"{riscv} -march=rv32imafc -mabi=ilp32f", "auto", "needs -mabi=ilp32"),
         (f"{riscv} -march=rv32i -mabi=ilp32", "auto", "needs RISC-V's M and C"),
     ]:
-        command = HERE.parent / "archive.sh", "-", target, "-", "-", *compiler.split()
+        command = [str(HERE.parent / "archive.sh"), "-", target, "-", "-", *compiler.split()]
         try:
             fits = output(*command, environment={"HUSHSUM_PRINT_TARGET": "1"}).strip() == outcome
         except SystemExit as failure:

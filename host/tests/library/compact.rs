@@ -136,7 +136,7 @@ fn the_norm_check_passes_updates_at_the_bound_and_rejects_twice_that() {
 #[test]
 fn a_setting_that_would_drown_the_mean_is_refused_with_the_bits_that_would_do() {
     let model = vector(VALUES, |_| 0.0);
-    for (bits, most) in [(4, 5), (5, 10), (6, 28), (7, 113), (8, 455)] {
+    for (bits, most) in [(4, 3), (5, 7), (6, 28), (7, 113), (8, 455)] {
         assert!(fleet(&model, &following(bits, most)).is_ok());
         let refusal = fleet(&model, &following(bits, most + 1)).err();
         assert!(

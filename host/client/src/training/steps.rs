@@ -16,7 +16,7 @@ use crate::{Error, Notice, Phase, RoundStatus, now};
 const FEW_BITS: f64 = 4.0;
 
 /// Trainings bear an error of some times their mean, since it has no bias.
-const DROWNED: f64 = 10.0;
+const DROWNED: f64 = 7.0;
 
 impl<R: Rule> Training<R> {
     /// Returns whether a round was applied. Any part of it can be repeated.

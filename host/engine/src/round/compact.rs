@@ -4,8 +4,11 @@ use hushsum_core::task::{Scales, Scheme, Task as CoreTask};
 
 use super::{Error, Safeguards};
 
-/// With scales that follow, the error may take this much of the ring. Trainings diverge at 1.5 times as much.
+/// With scales that follow, the error may take this much of the ring.
 const MOST_ROOM: u64 = (1 << 31) / 3;
+
+/// Under so many devices, scales need a further bit of headroom.
+pub(super) const FEW_DEVICES: u32 = 16;
 
 /// What a compact report rounds a word to a multiple of. The error is uniform, and independent of the word.
 #[derive(Clone, Copy, Debug)]
@@ -39,12 +42,15 @@ impl Step {
         self.worst(devices).min(likely as u64)
     }
 
-    /// The most devices, up to `limit`, whose error leaves scales room to follow.
+    /// Whether a new task's scales can follow so many `devices`. With 4 bits, trainings of five diverge.
+    pub fn bears(self, devices: u32) -> bool {
+        self.room(devices) <= if devices < FEW_DEVICES { (1 << 29) - 1 } else { MOST_ROOM }
+    }
+
+    /// The most devices, up to `limit`, that it [bears](Self::bears).
     pub fn most_devices(self, limit: u32) -> u32 {
         let likely = (MOST_ROOM / (2 * self.size()) + 1).pow(2).max(2 * MOST_ROOM / self.size());
-        (1..=likely.min(limit.into()) as u32)
-            .rfind(|&devices| self.room(devices) <= MOST_ROOM)
-            .unwrap_or(1)
+        (1..=likely.min(limit.into()) as u32).rfind(|&devices| self.bears(devices)).unwrap_or(1)
     }
 
     /// Whether one report's error in so many `values` stays under a tenth of a norm `bound`.

@@ -6,7 +6,7 @@ use hushsum_core::report::{TALLIES, levels};
 use hushsum_core::ring::Ring;
 use hushsum_core::task::Scales;
 
-use super::compact::Step;
+use super::compact::{FEW_DEVICES, Step};
 use super::shape::Place;
 use super::{Error, Question, Round, Shape, Task};
 
@@ -60,7 +60,7 @@ impl Window {
     pub fn compact(step: Step, devices: u32) -> Self {
         let (whole, spare) =
             (Self::new(Ring::Z32, false, devices), f64::from(step.bits.saturating_sub(8)) / 3.0);
-        let headroom = (spare + if devices < 16 { 1.0 } else { 0.5 }).min(whole.headroom);
+        let headroom = (spare + if devices < FEW_DEVICES { 1.0 } else { 0.5 }).min(whole.headroom);
         Self {
             headroom,
             depth: (headroom + 3.0 + spare).min(whole.depth),

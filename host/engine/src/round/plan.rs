@@ -399,13 +399,13 @@ impl Plan {
     }
 }
 
-/// Whether the error in a mean of the fewest devices is too large beside a bound that is stated.
+/// Whether the error in a mean of the fewest devices is too large beside a bound that is stated, or that of the most for scales to follow.
 fn drowns(step: Step, task: &Task) -> bool {
     let fields = task.fields();
     let error = task.compact_error(fields.min_devices).unwrap_or(0.0);
     let noise = f64::from(task.safeguards().sigma) * (fields.aggregators.len() as f64).sqrt();
     match task.core().scales() {
-        Some(Scales::Following) => false,
+        Some(Scales::Following) => !step.bears(fields.max_devices),
         Some(_) => error > 1.0 / 16.0,
         // It is bearable if it hides under the noise, or is shorter than an update at the bound.
         None => {

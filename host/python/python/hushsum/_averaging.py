@@ -47,7 +47,7 @@ def average(
         weights: A whole number for each model, such as its number of examples. By default 1.
         rule: "sum" for the weighted sum.
         scheme: "paillier" to encrypt for one aggregator, under a new key of `key_bits` bits.
-        bits: How many are sent of each value, from 4 to 32. Under 32, the mean has an unbiased error.
+        bits: How many are sent of each value, from 4 to 32. Fewer add an unbiased error.
     """
     is_one = is_module(models) and not is_torch(models, "nn", "ModuleList")
     if is_one or is_path(models) or isinstance(models, Mapping):
