@@ -35,7 +35,9 @@ pub struct Progress {
     pub counted: u32,
     pub rejected: u32,
     /// The bytes of a device's reports, repeats included, and of its model.
+    #[serde(skip)]
     pub sent: u64,
+    #[serde(skip)]
     pub fetched: u64,
     pub compact_error: Option<f64>,
     /// The mean of the devices' losses on their own rows, summed in secret like their updates. A task
