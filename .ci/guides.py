@@ -164,6 +164,10 @@ def rounds(page: Page) -> None:
     expect("labels.npy", 3 * np.arange(10))
 
 
+def compact(page: Page) -> None:
+    assert "times its norm" in page.run()
+
+
 def replicas(page: Page) -> None:
     page.leave_to("cluster", "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=")
 
@@ -230,7 +234,7 @@ def commands(page: Page) -> None:
 
 
 WALKS: list[Callable[[Page], None]] = [
-    *[readme, python, operating, rounds, replicas, firmware, safeguards],
+    *[readme, python, operating, rounds, compact, replicas, firmware, safeguards],
     *[paillier, computing, inference, conformance, commands],
 ]
 

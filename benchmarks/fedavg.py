@@ -5,7 +5,6 @@ mean of its own updates, if too many rounds are repeated, or if the two training
 """
 
 import argparse
-import gzip
 import json
 import math
 import subprocess
@@ -18,11 +17,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from fashion import fashion
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 State = dict[str, torch.Tensor]
-FASHION = Path("/usr/share/datasets/fashion-mnist")
 # Debian's copies of these licences are the devices' texts. The last one is held out.
 TEXTS = [Path("/usr/share/common-licenses", name) for name in ("GPL-3", "Apache-2.0", "MPL-2.0")]
 HELD_OUT = Path("/usr/share/common-licenses/LGPL-2.1")
@@ -50,14 +49,6 @@ def rate(index: int, rounds: int) -> float:
     if index < warm:
         return math.pow(0.01, 1 - index / warm)
     return (1 + math.cos(math.pi * (index - warm) / (rounds - warm))) / 2
-
-
-def fashion(part: str) -> tuple[torch.Tensor, torch.Tensor]:
-    def read(kind: str, header: int) -> torch.Tensor:
-        raw = gzip.decompress((FASHION / f"{part}-{kind}-ubyte.gz").read_bytes())
-        return torch.frombuffer(bytearray(raw[header:]), dtype=torch.uint8)
-
-    return read("images-idx3", 16).reshape(-1, 1, 28, 28), read("labels-idx1", 8).long()
 
 
 def cnn(dtype: torch.dtype, rounds: int, seed: int) -> Training:
