@@ -24,7 +24,7 @@ paths:
       summary: One packet of a device, of at most 65,565 bytes
       requestBody: { $ref: "#/components/requestBodies/Bytes" }
       responses:
-        "200": { $ref: "#/components/responses/Bytes", description: The answer packet. }
+        "200": { $ref: "#/components/responses/Bytes", description: "The answer packet; to a radio's request, up to 32 packets, joined." }
         "204": { description: A frame that does not ask was taken. }
         "403": { $ref: "#/components/responses/Problem", description: "Its device, handle or tag is unknown or wrong." }
         default: { $ref: "#/components/responses/Problem" }
