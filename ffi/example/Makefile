@@ -5,6 +5,9 @@ HUSHSUM_LIBRARY = $(BUILD)/libhushsum.a
 include boards/boards.mk
 include ../hushsum.mk
 
+# Two copies of the network leave no RAM for more.
+CFLAGS += -DUPLINK_BURST=6
+
 sources = main.c network.c nonce.c slip.c uplink.c $(BOARD_SOURCES)
 
 $(BUILD)/boot: $(BUILD)/firmware.elf
