@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -85,9 +86,12 @@ def test_each_party_of_a_session_gives_only_its_own(tmp_path):
 
 def test_a_party_that_fails_ends_the_session_for_all(tmp_path):
     config, keys, dealer = hushsum.write_session(tmp_path)
+    # A party that is still dialling when the dealer leaves is warned of that too.
+    linked = threading.Barrier(2, timeout=60)
 
     def party(key):
         with hushsum.Session(config, key) as session:
+            linked.wait()
             session.secret(1 / session.party, owner=0)
 
     with ThreadPoolExecutor(3) as pool:
