@@ -46,7 +46,7 @@ fn mask_and_add(kernels: &Kernels) {
 
 fn tags(kernels: &Kernels) {
     let (key, bytes) = (secret(SegmentKey::from_bytes([1; 32]), 1), secret(1, 40_000));
-    for size in [64, 4096] {
+    for size in [64, 4096, 20_000] {
         black_box(kernels.tags(&key[0], 0, &Vec::from_iter(bytes.chunks(size))));
     }
 }

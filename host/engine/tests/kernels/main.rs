@@ -227,7 +227,9 @@ fn cpu_tags_match_core() {
     // Bytes of 0xff drive every limb to its largest.
     for data in [bytes(rng, (1 << 20) + 1), vec![0xff; (1 << 20) + 1], vec![0; (1 << 20) + 1]] {
         let key = SegmentKey::from_bytes(rng.random());
-        let segments: Vec<_> = (0..800).chain(lengths(1 << 20)).map(|len| &data[..len]).collect();
+        // From 8 KiB on, a table takes whole strides of up to 1 KiB, and leaves a rest.
+        let all = (0..800).chain(8150..9400).chain(lengths(1 << 20));
+        let segments: Vec<_> = all.map(|len| &data[..len]).collect();
         let expected: Vec<_> = (7..)
             .zip(&segments)
             .map(|(i, bytes)| key.one_time(Part::Segment(i)).tag(bytes).0)

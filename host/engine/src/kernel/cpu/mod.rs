@@ -27,6 +27,7 @@ mod simd;
 #[allow(unsafe_code, reason = "SIMD intrinsics")]
 mod ssse3;
 mod tag;
+mod tag_table;
 
 use std::num::NonZeroUsize;
 use std::sync::OnceLock;

@@ -9,6 +9,17 @@ const MASK: u64 = (1 << 26) - 1;
 #[derive(Clone, Copy)]
 pub struct Radix26<V>([V; 5]);
 
+impl<V: WideVector> Radix26<V> {
+    /// `sum` plus this times the low half of each lane of `words`.
+    #[inline(always)]
+    pub fn scale_add(&self, mut sum: [V; 5], words: V) -> [V; 5] {
+        for (sum, limb) in sum.iter_mut().zip(&self.0) {
+            *sum = sum.add64(limb.mul32(words));
+        }
+        sum
+    }
+}
+
 impl<V: WideVector> Residue<V> for Radix26<V> {
     /// The limbs, and five times the limbs: 2^130 is 5, so that is how a product that passes the
     /// top limb comes back at the bottom.

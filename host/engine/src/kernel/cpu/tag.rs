@@ -8,6 +8,7 @@ use zeroize::Zeroizing;
 
 use super::radix26::Radix26;
 use super::simd::{Kernel, MAX_BYTES, PAGE, WideVector};
+use super::tag_table;
 
 /// Fewer bytes would not give every lane a block.
 const MIN_LEN: usize = 2 * MAX_BYTES;
@@ -58,7 +59,14 @@ impl Kernel for Tagging<'_> {
 
     #[inline(always)]
     fn simd<V: WideVector>(self) -> Tag {
-        self.run::<V, Radix26<V>>()
+        // NEON must narrow each factor that it loads, which takes back the table's gain.
+        if V::LANES < 4 || self.bytes.len() < tag_table::MIN_LEN {
+            return self.run::<V, Radix26<V>>(None);
+        }
+        let strides = (self.bytes.len() - MIN_LEN) / tag_table::stride::<V>();
+        let len = strides * tag_table::stride::<V>();
+        let value = tag_table::evaluate::<V>(point(self.key), &self.bytes[..len]);
+        self.run(Some((len, value)))
     }
 
     fn portable(self) -> Tag {
@@ -67,15 +75,15 @@ impl Kernel for Tagging<'_> {
 }
 
 impl Tagging<'_> {
+    /// `done` is how many bytes have been evaluated, and their value in every lane.
     #[inline(always)]
-    pub fn run<V: WideVector, R: Residue<V>>(self) -> Tag {
-        let Self { key, bytes } = self;
-        if bytes.len() < MIN_LEN {
-            return key.tag(bytes);
+    pub fn run<V: WideVector, R: Residue<V>>(self, done: Option<(usize, R)>) -> Tag {
+        let (key, len) = (self.key, self.bytes.len() as u64);
+        if self.bytes.len() < MIN_LEN {
+            return key.tag(self.bytes);
         }
-        let halves = key.expose().as_chunks().0;
-        let r = u128::from_le_bytes(halves[0]) & 0x0fff_fffc_0fff_fffc_0fff_fffc_0fff_ffff;
-        let (r_n, descending) = powers::<V, R>(r);
+        let bytes = &self.bytes[done.map_or(0, |(len, _)| len)..];
+        let (r_n, descending) = powers::<V, R>(point(key), 0);
         let (r_n, r_2n) = (r_n.factor(), r_n.multiply(r_n).factor());
 
         // A group is a block for each lane. The blocks end with one for the length; empty blocks
@@ -89,6 +97,14 @@ impl Tagging<'_> {
         buffer[16 * empty..group].copy_from_slice(head);
         let is_block = lane_numbers::<V>().greater64(V::splat64((empty as u64).wrapping_sub(1)));
         let mut sum = R::load(&buffer, is_block);
+        if let Some((_, mut earlier)) = done {
+            let is_first =
+                is_block.and(V::splat64(empty as u64 + 1).greater64(lane_numbers::<V>()));
+            for (limb, earlier) in sum.limbs().iter_mut().zip(earlier.limbs()) {
+                *limb = limb.add64(earlier.and(is_first));
+            }
+            sum = R::carry(sum.start_sum());
+        }
 
         let all = V::splat64(u64::MAX);
         for pair in &mut pairs {
@@ -103,29 +119,35 @@ impl Tagging<'_> {
         let padded = tail.len().next_multiple_of(16);
         buffer.fill(0);
         buffer[..tail.len()].copy_from_slice(tail);
-        buffer[padded..][..8].copy_from_slice(&(bytes.len() as u64).to_le_bytes());
+        buffer[padded..][..8].copy_from_slice(&len.to_le_bytes());
         for group in buffer[..padded + 16].chunks_exact(group) {
             sum = R::carry(R::multiply_add(R::load(group, all).start_sum(), sum, &r_n));
         }
 
         let (low, high) = sum.multiply(descending).total();
-        Tag(reduce(low, high).wrapping_add(u128::from_le_bytes(halves[1])).to_le_bytes())
+        let pad = u128::from_le_bytes(key.expose().as_chunks().0[1]);
+        Tag(reduce(low, high).wrapping_add(pad).to_le_bytes())
     }
 }
 
+/// Poly1305's `r`.
+fn point(key: &OneTimeKey) -> u128 {
+    u128::from_le_bytes(key.expose().as_chunks().0[0]) & 0x0fff_fffc_0fff_fffc_0fff_fffc_0fff_ffff
+}
+
 #[inline(always)]
-fn lane_numbers<V: WideVector>() -> V {
+pub fn lane_numbers<V: WideVector>() -> V {
     V::load_words::<1>(&[0, 1, 2, 3, 4, 5, 6, 7])
 }
 
-/// `r^n` in every lane, and `r^(n - i)` in lane `i`.
+/// For `n` groups of `2^shared` lanes: `r^n` in every lane, and `r^(n - i)` in group `i`.
 #[inline(always)]
-fn powers<V: WideVector, R: Residue<V>>(r: u128) -> (R, R) {
+pub fn powers<V: WideVector, R: Residue<V>>(r: u128, shared: u32) -> (R, R) {
     let copies = Zeroizing::new([r.to_le_bytes(); MAX_BYTES / 8]);
     let mut square = R::load(copies.as_flattened(), V::splat64(0));
     let mut descending = square;
     // Square and multiply: n - 1 - i has the bits that i lacks.
-    for bit in 0..V::LANES.ilog2() {
+    for bit in shared..V::LANES.ilog2() {
         let lacks = V::splat64(1).greater64(lane_numbers::<V>().and(V::splat64(1 << bit)));
         let mut product = descending.multiply(square);
         for (limb, &mut product) in descending.limbs().iter_mut().zip(product.limbs()) {

@@ -19,7 +19,7 @@ pub fn detected() -> bool {
 
 #[target_feature(enable = "avx512f,avx512bw,avx512ifma")]
 pub fn tag(tagging: Tagging<'_>) -> Tag {
-    tagging.run::<V, Radix44>()
+    tagging.run::<V, Radix44>(None)
 }
 
 #[target_feature(enable = "avx512f,avx512bw,avx512ifma,avx512vnni")]
