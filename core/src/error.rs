@@ -88,4 +88,25 @@ pub enum Error {
     WrongRound,
     #[error("only a task of shares in format 2 allows the AES mask")]
     Cipher,
+
+    #[error(
+        "the task has a lower minimum of devices or less noise than the one that this device was given"
+    )]
+    WeakerTask,
+    #[error("the task wants another kind of update than this device makes")]
+    WrongUpdate,
+    #[error("this device's frozen tensors are not the task's")]
+    WrongFrozen,
+    #[error("the tensor that was wanted was not given")]
+    Tensor,
+    #[error("a delta needs the values from before the training, and a gradient has none")]
+    Base,
+    #[error("the values changed while they were being reported")]
+    Changed,
+    #[error("an engine of the chip failed, or gave a wrong answer")]
+    Engine,
+    #[error("this device is not on the leader's roster")]
+    NotOnRoster,
+    #[error("this device's keys are for other aggregators, and the leader has no new ones for it")]
+    OldKeys,
 }

@@ -30,6 +30,41 @@ pub fn subtract(dtype: DType, a: u64, b: u64) -> u64 {
     pack(dtype, large.magnitude, large.negative, sum, large.field + 1)
 }
 
+/// The same for `f32` alone, in a fifth of the instructions on a 32-bit CPU.
+#[inline(never)]
+pub fn subtract_f32(a: u32, b: u32) -> u32 {
+    const SIGN: u32 = 1 << 31;
+    const INFINITY: u32 = 0xff << 23;
+    let swapped = (a ^ b ^ SIGN) & ct::top_bit((a & !SIGN).wrapping_sub(b & !SIGN));
+    let (large, small) = (a ^ swapped, b ^ SIGN ^ swapped);
+    // The field less one, or 0 for a subnormal; and the significand, with a normal one's leading one in bit 29.
+    let parts = |bits: u32| {
+        let stored = bits << 1 >> 24;
+        let field = stored.wrapping_add(ct::top_bit(stored.wrapping_neg()));
+        (field, (bits & !SIGN).wrapping_sub(field << 23) << 6)
+    };
+    let ((field, significand), (lower, other)) = (parts(large), parts(small));
+    let by = field.wrapping_sub(lower);
+    let by = (by | ct::top_bit(31u32.wrapping_sub(by))) & 31;
+    let sticky = (other >> by << by).wrapping_sub(other) >> 31;
+    let opposed = ct::top_bit(large ^ small);
+    let mut sum = significand.wrapping_add((other >> by | sticky) ^ opposed).wrapping_sub(opposed);
+
+    // Moves the leading one up to bit 30, or as far as the field allows.
+    let mut field = field + 1;
+    let mut raise = |step: u32| {
+        let go = ct::top_bit((sum >> (31 - step)).wrapping_sub(1) & !field.wrapping_sub(step));
+        (sum, field) = (sum.wrapping_shl(step & go), field.wrapping_sub(step & go));
+    };
+    _ = (raise(16), raise(8), raise(4), raise(2), raise(1));
+    // A normal number's leading one adds 1 to the field here.
+    let rounded = sum.wrapping_add(63 + (sum >> 7 & 1)) >> 7;
+    let magnitude = ((field & ct::top_bit(sum << 1)) << 23).wrapping_add(rounded);
+    let infinite =
+        ct::top_bit(magnitude.wrapping_add(1 << 23) | (large & !SIGN).wrapping_add(1 << 23));
+    ct::select(infinite, INFINITY, magnitude) | (large & SIGN)
+}
+
 /// `scale * multiple` in `f32`, for a multiple from -255 to 255.
 pub fn multiply(scale: u32, multiple: i32) -> u32 {
     let scale = Parts::of(DType::F32, scale.into());
@@ -129,6 +164,11 @@ mod tests {
             let b = awkward(rng, DType::F32, a);
             let (x, y) = (single(a), single(b));
             assert_same(single(subtract(DType::F32, a, b)).into(), (x - y).into(), (x, y));
+            assert_same(
+                f32::from_bits(subtract_f32(a as u32, b as u32)).into(),
+                (x - y).into(),
+                (x, y),
+            );
 
             let word = [rng.random::<i64>(), i64::MIN][usize::from(a.is_multiple_of(9))];
             let (word, frac_bits) = (word >> rng.random_range(0..64), rng.random_range(0..=62));

@@ -5,6 +5,7 @@
 
 use core::mem::ManuallyDrop;
 
+use crate::engines::{Hash, Hashing, Sha256};
 use crate::mask::{Block, Seed};
 use crate::wire::{self, Hasher, VERSION};
 
@@ -20,11 +21,34 @@ pub fn expand(key: &[u8; 32], label: &[u8; 16], context: &[&[u8]], output: &mut 
     hmac(key, Some(label), context, output);
 }
 
+/// The same on an `engine`, if there is one.
+#[inline(never)]
+pub fn expand_on(
+    engine: Option<Sha256>,
+    key: &[u8; 32],
+    label: &[u8; 16],
+    context: &[&[u8]],
+    output: &mut [u8],
+) {
+    hmac_with(&mut *ManuallyDrop::new(Hash::new(engine)), key, Some(label), context, output);
+}
+
 #[inline(never)]
 fn hmac(key: &[u8], label: Option<&[u8; 16]>, parts: &[&[u8]], output: &mut [u8]) {
-    // Finishing takes the key out of the hasher, which so needs no wiping.
-    let (mut hasher, mut inner) = (ManuallyDrop::new(Hasher::new()), Seed([0; 32]));
-    push_padded_key(&mut hasher, key, 0x36);
+    hmac_with(&mut *ManuallyDrop::new(Hasher::new()), key, label, parts, output);
+}
+
+/// Finishing takes the key out of the `hasher`, which so needs no wiping.
+#[inline(always)]
+fn hmac_with(
+    hasher: &mut impl Hashing,
+    key: &[u8],
+    label: Option<&[u8; 16]>,
+    parts: &[&[u8]],
+    output: &mut [u8],
+) {
+    let mut inner = Seed([0; 32]);
+    push_padded_key(hasher, key, 0x36);
     if let Some(label) = label {
         hasher.update(label);
         hasher.update(&[VERSION]);
@@ -34,13 +58,13 @@ fn hmac(key: &[u8], label: Option<&[u8; 16]>, parts: &[&[u8]], output: &mut [u8]
         hasher.update(&[1]); // The number of the block.
     }
     hasher.finish_into(&mut inner.0);
-    push_padded_key(&mut hasher, key, 0x5c);
+    push_padded_key(hasher, key, 0x5c);
     hasher.update(&inner.0);
     hasher.finish_into(output);
 }
 
 #[inline(never)]
-fn push_padded_key(hasher: &mut Hasher, key: &[u8], pad: u8) {
+fn push_padded_key(hasher: &mut impl Hashing, key: &[u8], pad: u8) {
     let mut block = Block::default();
     wire::copy(block.bytes_mut(), key);
     block.bytes_mut().iter_mut().for_each(|byte| *byte ^= pad);

@@ -4,8 +4,9 @@
 //! length depends on a secret, except in functions whose names end in `_vartime`. It is also the
 //! reference that every CPU and GPU kernel of the host must match bit for bit.
 //!
-//! A device checks a [`Task`](task::Task) and a [`Round`](round::Round), makes a
-//! [`Draft`](report::Draft), and streams its update through a [`Report`](report::Report).
+//! Firmware starts with [`client`], which does all of a round. Under that, a device checks a
+//! [`Task`](task::Task) and a [`Round`](round::Round), makes a [`Draft`](report::Draft), and streams its
+//! update through a [`Report`](report::Report).
 //! [`link`] carries all of that in small packets that may get lost. With [`mpc`] it can also be a
 //! party that multiplies shares.
 //!
@@ -24,9 +25,12 @@ mod hkdf;
 mod secret;
 
 pub mod brief;
+pub mod client;
 pub mod dtype;
 pub mod encode;
+pub mod engines;
 pub mod floor;
+pub mod frozen;
 pub mod keys;
 pub mod layout;
 pub mod link;

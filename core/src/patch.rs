@@ -5,7 +5,7 @@
 
 use crate::Error;
 use crate::dtype::DType;
-use crate::wire::{Digest, Reader};
+use crate::wire::{self, Digest, Reader};
 
 /// The id of the extension in which a round names its patches. It is not critical.
 pub const EXTENSION: u16 = 8;
@@ -55,14 +55,7 @@ impl Patches {
         let mut reader = Reader::message(round).ok()?;
         // The number, the model and the shift, and then the settings.
         _ = (reader.take(4 + 32 + 1), reader.list(1));
-        let mut extensions = Reader::new(reader.list(1));
-        while !extensions.is_empty() {
-            let (id, _, own) = (extensions.int(2), extensions.flag(), extensions.list(1));
-            if id == EXTENSION.into() {
-                return Self::parse(own).ok();
-            }
-        }
-        None
+        Self::parse(wire::extension(reader.list(1), EXTENSION)?).ok()
     }
 
     /// The shortest for a device that has `held` a model, and whether that is the difference.
@@ -122,7 +115,7 @@ impl Grid {
             bits =
                 u64::from(upper) << (self.point - 6) | if code < 0 { self.sign_bit() } else { 0 };
         }
-        crate::wire::copy(value, &bits.to_le_bytes());
+        wire::copy(value, &bits.to_le_bytes());
     }
 
     fn sign_bit(self) -> u64 {
@@ -134,10 +127,40 @@ impl Grid {
 pub struct Patcher<'a> {
     /// What is yet to be written.
     model: &'a mut [u8],
+    decoder: Decoder,
+}
+
+impl<'a> Patcher<'a> {
+    /// For a difference, `model` must hold the earlier one.
+    pub fn new(model: &'a mut [u8], is_difference: bool) -> Self {
+        Self { model, decoder: Decoder::new(is_difference, 0) }
+    }
+
+    /// Takes the patch's next `bytes`.
+    pub fn push(&mut self, mut bytes: &[u8]) -> Result<(), Error> {
+        self.decoder.apply(&mut bytes, &mut self.model)?;
+        bytes.is_empty().then_some(()).ok_or(Error::Malformed)
+    }
+
+    /// Checks that the patch has ended, and has written all of the model.
+    pub fn finish(&self) -> Result<(), Error> {
+        (self.model.is_empty() && (self.decoder.in_run, self.decoder.filled) == (0, 0))
+            .then_some(())
+            .ok_or(Error::Malformed)
+    }
+}
+
+/// How far a patch has been read.
+pub(crate) struct Decoder {
+    /// If not, the model counts as zeros. It may hold what the device has trained, and a hostile patch could make
+    /// the result's digest depend on that.
+    is_difference: bool,
+    /// Whether the next byte has had its first value.
+    is_halfway: bool,
+    kind: u8,
     /// The bytes of the head of a run or of a group, and their number.
     head: [u8; 5],
     filled: usize,
-    kind: u8,
     /// The values, or the plain bytes, that the run still has; and those of the group.
     in_run: u32,
     in_group: usize,
@@ -145,74 +168,74 @@ pub struct Patcher<'a> {
     shift: u32,
 }
 
-impl<'a> Patcher<'a> {
-    /// For a difference, `model` must hold the earlier one. Otherwise it is cleared first: it may hold what the device
-    /// has trained, and a hostile patch could make the model's digest depend on that.
-    pub fn new(model: &'a mut [u8], is_difference: bool) -> Self {
-        if !is_difference {
-            model.fill(0);
+impl Decoder {
+    /// It starts in a run of so many `plain` bytes, so that a model can pass for its own patch.
+    pub fn new(is_difference: bool, plain: u32) -> Self {
+        Self {
+            is_difference,
+            is_halfway: false,
+            kind: 0,
+            head: [0; _],
+            filled: 0,
+            in_run: plain,
+            in_group: 0,
+            grid: Grid { bytes: 4, point: 23, field: 1 },
+            shift: 0,
         }
-        let grid = Grid { bytes: 4, point: 23, field: 1 };
-        Self { model, head: [0; _], filled: 0, kind: 0, in_run: 0, in_group: 0, grid, shift: 0 }
     }
 
-    /// Takes the patch's next `bytes`.
-    pub fn push(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        bytes.iter().try_for_each(|&byte| self.take(byte)).ok_or(Error::Malformed)
-    }
-
-    /// Checks that the patch has ended, and has written all of the model.
-    pub fn finish(&self) -> Result<(), Error> {
-        (self.model.is_empty() && (self.in_run, self.filled) == (0, 0))
-            .then_some(())
-            .ok_or(Error::Malformed)
-    }
-
-    fn take(&mut self, byte: u8) -> Option<()> {
-        match self.kind {
-            _ if self.in_run == 0 => self.take_head(byte, 5, |own, [kind, count @ ..]| {
-                (own.kind, own.in_run, own.in_group) = (kind, u32::from_le_bytes(count), 0);
-                (kind <= 8).then_some(())
-            }),
-            0 => {
-                *self.model.split_off_first_mut()? = byte;
-                self.in_run -= 1;
-                Some(())
+    /// Uses up the start of both, until the `patch` ends or the `model` has no room.
+    #[inline(never)]
+    pub fn apply(&mut self, patch: &mut &[u8], model: &mut &mut [u8]) -> Result<(), Error> {
+        while let [byte, rest @ ..] = *patch {
+            let is_head = self.in_run == 0 || (self.kind != 0 && self.in_group == 0);
+            match is_head {
+                true => self.take_head(*byte),
+                false if model.is_empty() => break,
+                false => self.take_value(*byte, model),
             }
-            _ if self.in_group == 0 => self.take_head(byte, 2, |own, [low, high, ..]| {
-                let head = i32::from(i16::from_le_bytes([low, high]));
-                own.grid = Grid::of_type(own.kind.wrapping_sub(1).into(), head >> 3)?;
-                (own.shift, own.in_group) = (head as u32 & 7, GROUP);
-                Some(())
-            }),
-            1..=4 => self.put(byte as i8, false),
-            _ => [byte << 4, byte].into_iter().try_for_each(|half| match self.in_run {
-                0 => Some(()),
-                _ => self.put(half as i8 >> 4, true),
-            }),
+            .ok_or(Error::Malformed)?;
+            if !self.is_halfway {
+                *patch = rest;
+            }
         }
+        Ok(())
     }
 
-    fn take_head(
-        &mut self,
-        byte: u8,
-        len: usize,
-        read: fn(&mut Self, [u8; 5]) -> Option<()>,
-    ) -> Option<()> {
+    fn take_head(&mut self, byte: u8) -> Option<()> {
         *self.head.get_mut(self.filled)? = byte;
         self.filled += 1;
-        if self.filled < len {
-            return Some(());
+        match (self.in_run, self.filled, self.head) {
+            (0, 5, [..=8, count @ ..]) => {
+                (self.kind, self.in_run, self.in_group) =
+                    (self.head[0], u32::from_le_bytes(count), 0);
+            }
+            (0, 5, _) => return None,
+            (1.., 2, [low, high, ..]) => {
+                let head = i32::from(i16::from_le_bytes([low, high]));
+                self.grid = Grid::of_type(self.kind.wrapping_sub(1).into(), head >> 3)?;
+                (self.shift, self.in_group) = (head as u32 & 7, GROUP);
+            }
+            _ => return Some(()),
         }
         self.filled = 0;
-        read(self, self.head)
+        Some(())
     }
 
-    fn put(&mut self, steps: i8, is_difference: bool) -> Option<()> {
-        let value = self.model.split_off_mut(..self.grid.bytes.into())?;
-        let from = if is_difference { self.grid.code(value) } else { 0 };
-        self.grid.write(from + (i32::from(steps) << self.shift), value);
+    fn take_value(&mut self, byte: u8, model: &mut &mut [u8]) -> Option<()> {
         (self.in_run, self.in_group) = (self.in_run - 1, self.in_group.saturating_sub(1));
+        if self.kind == 0 {
+            *model.split_off_first_mut()? = byte;
+            return Some(());
+        }
+        let (value, mut steps) = (model.split_off_mut(..self.grid.bytes.into())?, byte as i8);
+        let mut from = 0;
+        if self.kind > 4 {
+            steps = if self.is_halfway { steps >> 4 } else { steps << 4 >> 4 };
+            self.is_halfway = !self.is_halfway && self.in_run != 0;
+            from = if self.is_difference { self.grid.code(value) } else { 0 };
+        }
+        self.grid.write(from + (i32::from(steps) << self.shift), value);
         Some(())
     }
 }

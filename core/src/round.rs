@@ -79,12 +79,11 @@ impl Round {
 
     /// Finds the brief again in the round's `bytes`. Any other bytes are refused.
     #[inline(never)]
-    pub fn brief_in<'a>(&self, bytes: &'a [u8]) -> Result<Brief<'a>, Error> {
+    pub fn read_brief<'a>(&self, bytes: &'a [u8], brief: &mut Brief<'a>) -> Result<(), Error> {
         if Digest::of(bytes) != self.digest {
             return Err(Error::WrongRound);
         }
-        let mut brief = Brief::default();
-        RoundFields::read(bytes, &mut brief).map(|_| brief)
+        RoundFields::read(bytes, brief).map(drop)
     }
 
     /// Whether it has a brief of its own.

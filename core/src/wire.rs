@@ -259,6 +259,12 @@ pub(crate) fn copy(to: &mut [u8], from: &[u8]) -> usize {
     len
 }
 
+/// For as many bytes as both have.
+#[inline(never)]
+pub(crate) fn xor(to: &mut [u8], from: &[u8]) {
+    to.iter_mut().zip(from).for_each(|(to, from)| *to ^= *from);
+}
+
 /// Writes `parts` one after another to the start of `buffer`, and returns their length.
 pub(crate) fn join(buffer: &mut [u8], parts: &[&[u8]]) -> Result<usize, Error> {
     parts.iter().try_fold(0, |len, part| {
@@ -272,6 +278,19 @@ pub const SCALING: u16 = 5;
 
 /// The id of the critical extension that holds the [bits](crate::task::Task::bits) of a task's reports.
 pub const COMPACT: u16 = 7;
+
+/// The bytes of the first of some checked `extensions` that has this `id`.
+#[inline(never)]
+pub(crate) fn extension(extensions: &[u8], id: u16) -> Option<&[u8]> {
+    let mut reader = Reader::new(extensions);
+    while !reader.is_empty() {
+        let (found, _, own) = (reader.int(2), reader.flag(), reader.list(1));
+        if found == id.into() {
+            return Some(own);
+        }
+    }
+    None
+}
 
 /// An extension is a field from a later version, at the end of a task or a round: an id, whether it
 /// is critical, and bytes. It skips those that are safe to ignore. `found` gets the bytes of [`SCALING`] and, if it

@@ -80,6 +80,55 @@
 #define HUSHSUM_REPORT_WORDS 356
 #endif
 
+// Sleep for `millis`. Unless `result` is `HUSHSUM_OK`, it says what has gone wrong; the client then tries again.
+#define HUSHSUM_SLEEP 0
+
+// Send the `size` bytes of `data` to the leader, as one packet.
+#define HUSHSUM_SEND 1
+
+// Wait for a packet for up to `millis`, and hand any to `hushsum_client_receive`. You may read it into `data`, which
+// has room for `size` bytes.
+#define HUSHSUM_WAIT 2
+
+// Call `hushsum_client_store` for the tensor `name`, or for every tensor. Until the next event that verifies the
+// model, do not use it.
+#define HUSHSUM_MODEL 3
+
+// The same `in_pieces`: `data` has `size` bytes of the tensor `name`, from `offset` on. They are whole values,
+// little-endian, and may not be aligned.
+#define HUSHSUM_PIECE 4
+
+// The model is verified. Train it, and call `hushsum_client_answer`. `data` has the `size` bytes of the settings of
+// this `round`. Keep the result until the next model comes, since a round can be repeated.
+#define HUSHSUM_LEARN 5
+
+// The same, but only try the model.
+#define HUSHSUM_TRY 6
+
+// Call a `hushsum_client_give_` for the tensor `name`, or for every tensor. Each is asked for several times.
+#define HUSHSUM_VALUES 7
+
+// Give the `count` values of a sum, if this device means to take part in it. `data` has the `size` bytes of its name,
+// without a final 0.
+#define HUSHSUM_SUMMANDS 8
+
+// The training is over, and its last model is verified.
+#define HUSHSUM_FINISHED 9
+
+// An aggregator has a new key, and `data` is this device's `hushsum_keys` from now on. If they are not saved, it
+// gets them again after each boot.
+#define HUSHSUM_NEW_KEYS 10
+
+#if !(defined(HUSHSUM_X86) || defined(HUSHSUM_X86_64))
+// The words in a `hushsum_client`.
+#define HUSHSUM_CLIENT_WORDS 480
+#endif
+
+#if (defined(HUSHSUM_X86) || defined(HUSHSUM_X86_64))
+// The words in a `hushsum_client`, with room for Poly1305 in SIMD.
+#define HUSHSUM_CLIENT_WORDS 1000
+#endif
+
 // Room for any packet, given segments of up to 128 bytes. A frame is 29 bytes more than a segment.
 #define HUSHSUM_PACKET_SIZE 180
 
@@ -101,6 +150,9 @@ typedef struct {
 typedef struct {
   uint8_t bytes[32];
 } hushsum_x25519_key;
+
+// The chip's own X25519: writes the 32 bytes of `secret` times `point` as in RFC 7748, and returns 0.
+typedef int (*hushsum_x25519_fn)(uint8_t *product, const uint8_t *secret, const uint8_t *point);
 
 // The context that hashes a model in pieces.
 typedef struct {
@@ -154,6 +206,13 @@ typedef struct {
   // Whether the servers may check norms beside the noise.
   uint32_t checked;
 } hushsum_floor;
+
+// A tensor that no round trains, with its bytes as the model's file has them.
+typedef struct {
+  const char *name;
+  const void *bytes;
+  size_t size;
+} hushsum_frozen;
 
 // The private part of a `hushsum_round`.
 typedef struct {
@@ -242,11 +301,75 @@ typedef struct {
   float value;
 } hushsum_metric;
 
+// The context of a device: it polls, fetches and verifies the model, has it trained, and reports.
+typedef struct {
+  uint64_t aligned;
+  size_t opaque[HUSHSUM_CLIENT_WORDS];
+} hushsum_client;
+
+// A model and its task, as `hushsum layout --c` writes them.
+typedef struct {
+  const hushsum_layout *layout;
+  const uint8_t *names;
+  size_t names_size;
+  const uint8_t *task;
+  size_t task_size;
+} hushsum_spec;
+
+// The chip's own AES-256: encrypts four `blocks` of 16 bytes in place, each by itself (ECB), and returns 0.
+typedef int (*hushsum_aes_fn)(const uint8_t *key, uint8_t *blocks);
+
+// The chip's own SHA-256: hashes `size` more `bytes`, and returns 0. Unless `digest` is null, it then writes that
+// and starts afresh. Nothing else may use the engine between two `HUSHSUM_MODEL` events.
+typedef int (*hushsum_sha256_fn)(const uint8_t *bytes, size_t size, uint8_t *digest);
+
+// How a device takes part. Only the first three fields are needed.
+typedef struct {
+  // The client keeps a copy of them.
+  const hushsum_keys *keys;
+  // What it trains. The client refers to the tables in this from then on.
+  const hushsum_spec *spec;
+  // The longest packet in either direction, from 51 bytes.
+  uint16_t packet_size;
+  // The most packets that it can receive in a row, up to 32; 0 for as many as the arena holds.
+  uint8_t burst;
+  // With 1 it takes the model as `HUSHSUM_PIECE` events, to convert it or write it to flash. It then gets every
+  // model in full.
+  uint8_t in_pieces;
+  // Any number that differs from boot to boot, such as a random one or a count. No secret depends on it. Without
+  // it, whoever has recorded the link can play an old model back after a reboot.
+  uint32_t boot;
+  // All frozen tensors, in any order, if the task was made with `--freeze`.
+  const hushsum_frozen *frozen;
+  // Their number.
+  size_t frozen_count;
+  // For the masks, in a task that allows AES.
+  hushsum_aes_fn aes;
+  // For the model's digest and the packets' tags.
+  hushsum_sha256_fn sha256;
+} hushsum_config;
+
+// What to do next. Its pointers hold until the next event. One that firmware has no use for can be passed over.
+typedef struct {
+  // `HUSHSUM_SLEEP`, or one of the kinds after it. That says which other fields are not 0.
+  uint32_t kind;
+  uint32_t millis;
+  hushsum_result result;
+  // In a sleep: 1 if the leader has just stored this device's report.
+  uint32_t has_reported;
+  uint32_t round;
+  const char *name;
+  uint8_t *data;
+  size_t size;
+  size_t offset;
+  size_t count;
+} hushsum_event;
+
 // The context of one exchange with the leader at a time: first a poll, and then any fetches and
 // uploads. Each of those calls ends the exchange before it, and refers to its buffer until it has
 // ended itself. All refer to the poll's keys. If one of those calls fails, poll again.
 typedef struct {
-  size_t opaque[60];
+  size_t opaque[64];
 } hushsum_link;
 
 // What a radio's link can take.
@@ -358,6 +481,15 @@ typedef struct {
 // A run has at most 4294967295 operations.
 #define HUSHSUM_ERROR_TAPE_END 21
 
+// An engine of the chip failed, or gave a wrong answer.
+#define HUSHSUM_ERROR_ENGINE 22
+
+// The tensor that was wanted was not given.
+#define HUSHSUM_ERROR_TENSOR 23
+
+// A delta needs the values from before the training, and a gradient has none.
+#define HUSHSUM_ERROR_BASE 24
+
 // The message is cut short, too long or malformed.
 #define HUSHSUM_ERROR_MALFORMED 30
 
@@ -388,6 +520,9 @@ typedef struct {
 // The round takes no report or does not suit the task, or its bytes have changed since they were checked.
 #define HUSHSUM_ERROR_BAD_ROUND 39
 
+// This device's frozen tensors are not the task's.
+#define HUSHSUM_ERROR_WRONG_FROZEN 40
+
 // The nonce callback failed.
 #define HUSHSUM_ERROR_NONCE 50
 
@@ -414,6 +549,9 @@ typedef struct {
 
 // A buffer is sent as its value, which a difference of int8 does not give.
 #define HUSHSUM_ERROR_BUFFER_DIFFERENCE 58
+
+// The values changed while they were being reported.
+#define HUSHSUM_ERROR_CHANGED 59
 
 // The packet is damaged, forged or out of date, and was ignored.
 #define HUSHSUM_STRAY 70
@@ -448,6 +586,12 @@ typedef struct {
 // No report is wanted: the training has ended, or the latest model was asked for.
 #define HUSHSUM_NOTICE 80
 
+// This device is not on the leader's roster.
+#define HUSHSUM_NOT_ON_ROSTER 81
+
+// This device's keys are for other aggregators, and the leader has no new ones for it.
+#define HUSHSUM_OLD_KEYS 82
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -462,6 +606,14 @@ hushsum_result hushsum_keys_derive(hushsum_keys *keys,
                                    const hushsum_x25519_key *secret,
                                    const hushsum_x25519_key *aggregators,
                                    size_t count);
+
+// The same on an `engine`, which must first give a known answer. This links no curve code.
+hushsum_result hushsum_keys_derive_on(hushsum_x25519_fn engine,
+                                      hushsum_keys *keys,
+                                      hushsum_x25519_key *public_key,
+                                      const hushsum_x25519_key *secret,
+                                      const hushsum_x25519_key *aggregators,
+                                      size_t count);
 
 // Starts on a model.
 hushsum_result hushsum_hash_begin(hushsum_hash *hash);
@@ -484,6 +636,12 @@ hushsum_result hushsum_task_check(hushsum_task *task,
 // can begin with it.
 hushsum_result hushsum_task_check_floor(hushsum_task *task,
                                         const hushsum_floor *floor);
+
+// Checks that these are the frozen `tensors` that `task` was made with, in any order. If they are not, no report can
+// begin with it.
+hushsum_result hushsum_task_check_frozen(hushsum_task *task,
+                                         const hushsum_frozen *tensors,
+                                         size_t count);
 
 // Checks that `bytes` are a round. Keep them until the round's report has ended.
 hushsum_result hushsum_round_check(hushsum_round *round, const uint8_t *bytes, size_t size);
@@ -518,6 +676,12 @@ hushsum_result hushsum_report_begin(hushsum_report *report,
                                     const hushsum_task *task,
                                     const hushsum_round *round,
                                     const hushsum_report_options *options);
+
+// Fails the report unless the next value is the first of the `tensor` with this `_INDEX` from `layout.h`, and that
+// has `count` values. Call it before each tensor's pushes, so that none can land in another's place.
+hushsum_result hushsum_report_expect(hushsum_report *report,
+                                     size_t tensor,
+                                     size_t count);
 
 // Writes the next `count` values in the layout's order. A push may have any length, may run from
 // one tensor into the next, and may follow a push of another kind.
@@ -605,6 +769,71 @@ hushsum_result hushsum_report_measure_i8_difference(hushsum_report *report,
                                                     const int8_t *base,
                                                     size_t count,
                                                     float scale);
+
+// Starts a client, or refuses a `config` that could never work. It owns the `size` bytes of `arena` from then on:
+// at least the `_ARENA_SIZE` of `layout.h`, and more make for fewer round trips.
+hushsum_result hushsum_client_start(hushsum_client *client,
+                                    const hushsum_config *config,
+                                    void *arena,
+                                    size_t size);
+
+// What to do `now`, which is the milliseconds of any clock. That may wrap.
+hushsum_event hushsum_client_next(hushsum_client *client, uint32_t now);
+
+// Takes a packet that has arrived `now`. After a failure it was ignored, and the client goes on.
+hushsum_result hushsum_client_receive(hushsum_client *client,
+                                      const uint8_t *packet,
+                                      size_t size,
+                                      uint32_t now);
+
+// Offers the `size` bytes in which the model's tensor of this `name` is kept, in the type of the model's file. The
+// client takes the tensor that it has asked for, and passes over the others. Any failure of this call or those below
+// comes again as the `result` of the next event.
+hushsum_result hushsum_client_store(hushsum_client *client,
+                                    const char *name,
+                                    void *tensor,
+                                    size_t size);
+
+// Says that the model has been trained or tried. The `weight` is how much this device counts, such as its number of
+// examples; a task without weights counts all alike. With 0, or with no answer, it sits the round out. Give every
+// metric that it has: only those that the round names are sent.
+hushsum_result hushsum_client_answer(hushsum_client *client,
+                                     uint32_t weight,
+                                     const hushsum_metric *metrics,
+                                     size_t count);
+
+// Offers the `count` `trained` values of the tensor or the sum of this `name`. A task of deltas needs the model's as
+// the `base` of each trained tensor; one of weights does not use that, and one of gradients needs it to be null.
+hushsum_result hushsum_client_give_f32(hushsum_client *client,
+                                       const char *name,
+                                       const float *trained,
+                                       const float *base,
+                                       size_t count);
+
+// The same for doubles.
+hushsum_result hushsum_client_give_f64(hushsum_client *client,
+                                       const char *name,
+                                       const double *trained,
+                                       const double *base,
+                                       size_t count);
+
+// The same for values that stand for `scale * (value - zero_point)`, as those of the base do.
+hushsum_result hushsum_client_give_i8(hushsum_client *client,
+                                      const char *name,
+                                      const int8_t *trained,
+                                      const int8_t *base,
+                                      size_t count,
+                                      float scale,
+                                      int8_t zero_point);
+
+// The same for the integers of a buffer or a sum.
+hushsum_result hushsum_client_give_i64(hushsum_client *client,
+                                       const char *name,
+                                       const int64_t *values,
+                                       size_t count);
+
+// Wipes a client, with its keys.
+hushsum_result hushsum_client_wipe(hushsum_client *client);
 
 // Begins to ask for the news. It draws one nonce.
 hushsum_result hushsum_link_poll(hushsum_link *link,

@@ -64,6 +64,13 @@ pub(crate) unsafe fn get<'a, C: Context>(context: *const C) -> Outcome<&'a C::St
     }
 }
 
+/// The same for a state whose parts refer to one another, which a reference to the whole would undo.
+#[inline(always)]
+pub(crate) unsafe fn parts<C: Context>(context: *mut C) -> Outcome<*mut C::State> {
+    // SAFETY: the caller vouches for the pointer.
+    unsafe { expect_tag(context.cast(), align_of::<C>(), C::KIND).map(|()| state(context)) }
+}
+
 #[inline(never)]
 unsafe fn expect_tag(context: *const usize, align: usize, kind: usize) -> Outcome {
     pointer::check_address(context.addr(), align)?;

@@ -12,11 +12,16 @@
 #![allow(clippy::missing_safety_doc, reason = "it is the same for all, and stands above")]
 #![deny(clippy::float_arithmetic)]
 
+mod client;
+#[cfg(target_os = "none")]
+mod compare;
+mod config;
 mod context;
 mod dealer;
 #[cfg(all(target_arch = "arm", target_os = "none"))]
 mod eabi;
 mod errand;
+mod event;
 mod hash;
 mod keys;
 mod link;
@@ -33,7 +38,10 @@ mod share;
 mod task;
 mod timer;
 
+pub use self::client::*;
+pub use self::config::*;
 pub use self::dealer::*;
+pub use self::event::*;
 pub use self::hash::*;
 pub use self::keys::*;
 pub use self::link::*;

@@ -55,7 +55,7 @@ pub struct hushsum_news {
 /// ended itself. All refer to the poll's keys. If one of those calls fails, poll again.
 #[repr(C)]
 pub struct hushsum_link {
-    opaque: [usize; 60],
+    opaque: [usize; 64],
 }
 
 /// What a radio's link can take.

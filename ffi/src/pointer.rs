@@ -1,5 +1,6 @@
 //! From C's pointers to Rust's references. Each function needs a pointer that is null or valid.
 
+use core::ffi::c_char;
 use core::ptr::NonNull;
 
 use crate::result::{HUSHSUM_ERROR_LENGTH, HUSHSUM_ERROR_POINTER, Outcome};
@@ -42,6 +43,17 @@ pub unsafe fn array<'a, T>(pointer: *const T, len: usize) -> Outcome<&'a [T]> {
 pub unsafe fn array_mut<'a, T>(pointer: *mut T, len: usize) -> Outcome<&'a mut [T]> {
     // SAFETY: as above.
     Ok(unsafe { core::slice::from_raw_parts_mut(start(pointer, len)?, len) })
+}
+
+/// A C string's bytes.
+#[inline(never)]
+pub unsafe fn text<'a>(pointer: *const c_char) -> Outcome<&'a [u8]> {
+    check(pointer)?;
+    // SAFETY: as above. A plain read would become a call to `strlen`, which firmware may lack.
+    unsafe {
+        let len = (0..usize::MAX).take_while(|&at| pointer.add(at).read_volatile() != 0).count();
+        Ok(core::slice::from_raw_parts(pointer.cast(), len))
+    }
 }
 
 #[inline(always)]

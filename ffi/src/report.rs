@@ -117,7 +117,13 @@ pub unsafe extern "C" fn hushsum_report_begin(
     // SAFETY: the caller vouches for its pointers.
     unsafe {
         // Finding the brief hashes the round, whose stack must not add to that of preparing.
-        match prepare(report, task, round, round::brief(round), options) {
+        let mut brief = Brief::default();
+        let found = if cfg!(feature = "self-scaling") {
+            round::read_brief(round, &mut brief)
+        } else {
+            Ok(())
+        };
+        match prepare(report, task, round, found.map(|()| &brief), options) {
             Ok(()) => step(report, &mut move |report, sink| {
                 report.start(sink);
                 Ok(())
@@ -133,7 +139,7 @@ unsafe fn prepare(
     report: *mut hushsum_report,
     task: *const hushsum_task,
     round: *const hushsum_round,
-    brief: Outcome<Brief<'static>>,
+    brief: Outcome<&Brief<'static>>,
     options: *const hushsum_report_options,
 ) -> Outcome {
     // SAFETY: the caller vouches for its pointers, for as long as it uses the report.
@@ -150,14 +156,22 @@ unsafe fn prepare(
         (options.weight, options.segment_size) = (given.weight, given.segment_size);
         options.clock = given.clock;
         let nonces = &mut Nonces::new(given.nonce, given.context)?;
-        let (round, brief) = (
-            round::checked(round)?,
-            if cfg!(feature = "self-scaling") { brief? } else { Brief::default() },
-        );
-        let draft =
-            Draft::with_brief(credentials, task, *layout, (round, &brief), options, nonces)?;
+        let round = (round::checked(round)?, brief?);
+        let draft = Draft::with_brief(credentials, task, *layout, round, options, nonces)?;
         context::begin(report, Sending { writer, report: Report::unstarted(draft) })
     }
+}
+
+/// Fails the report unless the next value is the first of the `tensor` with this `_INDEX` from `layout.h`, and that
+/// has `count` values. Call it before each tensor's pushes, so that none can land in another's place.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_report_expect(
+    report: *mut hushsum_report,
+    tensor: usize,
+    count: usize,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointer.
+    unsafe { step(report, &mut move |report, _| Ok(report.expect(tensor, count)?)) }
 }
 
 /// Writes the next `count` values in the layout's order. A push may have any length, may run from
@@ -289,9 +303,7 @@ pub unsafe extern "C" fn hushsum_report_finish(
     // SAFETY: the caller vouches for its pointers.
     unsafe {
         let result = step(report, &mut move |report, sink| {
-            let metrics = array(metrics, count)?;
-            metrics.iter().try_for_each(|metric| pointer::one(metric.name).map(drop))?;
-            Ok(report.finish_in_place(&mut |name| find(metrics, name), sink)?)
+            Ok(report.finish_in_place(&mut named(metrics, count)?, sink)?)
         });
         if result == HUSHSUM_OK { run(|| context::clear(report)) } else { result }
     }
@@ -304,12 +316,23 @@ pub unsafe extern "C" fn hushsum_report_wipe(report: *mut hushsum_report) -> hus
     run(|| unsafe { context::wipe(report) })
 }
 
-unsafe fn find(metrics: &[hushsum_metric], name: &[u8]) -> Option<f32> {
-    let is_named = |metric: &&hushsum_metric| {
-        // SAFETY: the caller vouches for the string, and nothing is read past its end.
-        let given = |i| unsafe { *metric.name.cast::<u8>().add(i) };
-        name.iter().enumerate().all(|(i, &byte)| byte != 0 && given(i) == byte)
-            && given(name.len()) == 0
-    };
-    metrics.iter().find(is_named).map(|metric| metric.value)
+#[inline(always)]
+pub(crate) unsafe fn named<'a>(
+    metrics: *const hushsum_metric,
+    count: usize,
+) -> Outcome<impl FnMut(&[u8]) -> Option<f32> + 'a> {
+    // SAFETY: the caller vouches for its pointers.
+    unsafe {
+        let metrics = array(metrics, count)?;
+        metrics.iter().try_for_each(|metric| pointer::check(metric.name))?;
+        Ok(move |name: &[u8]| {
+            // Nothing is read past a string's end.
+            let is_named = |metric: &&hushsum_metric| {
+                let given = |i| *metric.name.cast::<u8>().add(i);
+                name.iter().enumerate().all(|(i, &byte)| byte != 0 && given(i) == byte)
+                    && given(name.len()) == 0
+            };
+            metrics.iter().find(is_named).map(|metric| metric.value)
+        })
+    }
 }

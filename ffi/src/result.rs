@@ -43,6 +43,12 @@ pub const HUSHSUM_ERROR_SEGMENT_SIZE: hushsum_result = 19;
 pub const HUSHSUM_ERROR_WEAK_KEY: hushsum_result = 20;
 /// A run has at most 4294967295 operations.
 pub const HUSHSUM_ERROR_TAPE_END: hushsum_result = 21;
+/// An engine of the chip failed, or gave a wrong answer.
+pub const HUSHSUM_ERROR_ENGINE: hushsum_result = 22;
+/// The tensor that was wanted was not given.
+pub const HUSHSUM_ERROR_TENSOR: hushsum_result = 23;
+/// A delta needs the values from before the training, and a gradient has none.
+pub const HUSHSUM_ERROR_BASE: hushsum_result = 24;
 
 /// The message is cut short, too long or malformed.
 pub const HUSHSUM_ERROR_MALFORMED: hushsum_result = 30;
@@ -64,6 +70,8 @@ pub const HUSHSUM_ERROR_WRONG_MODEL: hushsum_result = 37;
 pub const HUSHSUM_ERROR_WEAKER_TASK: hushsum_result = 38;
 /// The round takes no report or does not suit the task, or its bytes have changed since they were checked.
 pub const HUSHSUM_ERROR_BAD_ROUND: hushsum_result = 39;
+/// This device's frozen tensors are not the task's.
+pub const HUSHSUM_ERROR_WRONG_FROZEN: hushsum_result = 40;
 
 /// The nonce callback failed.
 pub const HUSHSUM_ERROR_NONCE: hushsum_result = 50;
@@ -83,6 +91,8 @@ pub const HUSHSUM_ERROR_METRIC: hushsum_result = 56;
 pub const HUSHSUM_ERROR_NORM: hushsum_result = 57;
 /// A buffer is sent as its value, which a difference of int8 does not give.
 pub const HUSHSUM_ERROR_BUFFER_DIFFERENCE: hushsum_result = 58;
+/// The values changed while they were being reported.
+pub const HUSHSUM_ERROR_CHANGED: hushsum_result = 59;
 
 /// The packet is damaged, forged or out of date, and was ignored.
 pub const HUSHSUM_STRAY: hushsum_result = 70;
@@ -106,6 +116,10 @@ pub const HUSHSUM_FULL: hushsum_result = 78;
 pub const HUSHSUM_REFUSED: hushsum_result = 79;
 /// No report is wanted: the training has ended, or the latest model was asked for.
 pub const HUSHSUM_NOTICE: hushsum_result = 80;
+/// This device is not on the leader's roster.
+pub const HUSHSUM_NOT_ON_ROSTER: hushsum_result = 81;
+/// This device's keys are for other aggregators, and the leader has no new ones for it.
+pub const HUSHSUM_OLD_KEYS: hushsum_result = 82;
 
 /// A static text for any number, never null.
 #[unsafe(no_mangle)]
@@ -147,10 +161,12 @@ pub extern "C" fn hushsum_result_text(result: hushsum_result) -> *const c_char {
             c"the task has a lower minimum of devices or less noise than the one that this device was given"
         }
         HUSHSUM_ERROR_BAD_ROUND => {
-c"the round takes no report or does not suit the task, or its bytes have changed since they were checked"
-}
-HUSHSUM_NOTICE => c"no report is wanted: the training has ended, or the latest model was asked for",
-HUSHSUM_ERROR_NONCE => c"the nonce callback failed",
+            c"the round takes no report or does not suit the task, or its bytes have changed since they were checked"
+        }
+        HUSHSUM_NOTICE => {
+            c"no report is wanted: the training has ended, or the latest model was asked for"
+        }
+        HUSHSUM_ERROR_NONCE => c"the nonce callback failed",
         HUSHSUM_ERROR_WRITE => c"the write callback failed",
         HUSHSUM_ERROR_WEIGHT => {
             c"a report's weight is from 1 to the task's maximum; with 0, a device abstains"
@@ -175,6 +191,13 @@ HUSHSUM_ERROR_NONCE => c"the nonce callback failed",
         HUSHSUM_UNKNOWN_TASK => c"the leader serves no such task",
         HUSHSUM_FULL => c"the round has its maximum of devices",
         HUSHSUM_REFUSED => c"an aggregator does not accept this device or its report",
+        HUSHSUM_ERROR_ENGINE => c"an engine of the chip failed, or gave a wrong answer",
+        HUSHSUM_ERROR_TENSOR => c"the tensor that was wanted was not given",
+        HUSHSUM_ERROR_BASE => c"a delta needs the values from before the training, and a gradient has none",
+        HUSHSUM_ERROR_WRONG_FROZEN => c"this device's frozen tensors are not the task's",
+        HUSHSUM_ERROR_CHANGED => c"the values changed while they were being reported",
+        HUSHSUM_NOT_ON_ROSTER => c"this device is not on the leader's roster",
+        HUSHSUM_OLD_KEYS => c"this device's keys are for other aggregators, and the leader has no new ones for it",
         _ => c"an unknown result code",
     };
     text.as_ptr()
@@ -220,7 +243,7 @@ impl From<Error> for Failure {
             TapeEnd => HUSHSUM_ERROR_TAPE_END,
             Malformed | TrailingBytes => HUSHSUM_ERROR_MALFORMED,
             Version(_) | CriticalExtension(_) => HUSHSUM_ERROR_VERSION,
-            RepeatedKey | DeviceLimits | Metrics | NormBoundTask | NormBoundSize => {
+            RepeatedKey | DeviceLimits | Metrics | NormBoundTask | NormBoundSize | WrongUpdate => {
                 HUSHSUM_ERROR_BAD_TASK
             }
             Overflow => HUSHSUM_ERROR_OVERFLOW,
@@ -239,6 +262,14 @@ impl From<Error> for Failure {
             BufferDifference => HUSHSUM_ERROR_BUFFER_DIFFERENCE,
             Keys => HUSHSUM_ERROR_KEYS,
             Stray | Tag => HUSHSUM_STRAY,
+            Engine => HUSHSUM_ERROR_ENGINE,
+            Tensor => HUSHSUM_ERROR_TENSOR,
+            Base => HUSHSUM_ERROR_BASE,
+            WrongFrozen => HUSHSUM_ERROR_WRONG_FROZEN,
+            Changed => HUSHSUM_ERROR_CHANGED,
+            NotOnRoster => HUSHSUM_NOT_ON_ROSTER,
+            OldKeys => HUSHSUM_OLD_KEYS,
+            WeakerTask => HUSHSUM_ERROR_WEAKER_TASK,
             NoAnswer => HUSHSUM_NO_ANSWER,
             _ => HUSHSUM_ERROR_MALFORMED,
         })

@@ -99,8 +99,9 @@ pub unsafe extern "C" fn hushsum_round_brief(
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointers.
     run(|| unsafe {
-        let (output, brief, round) =
-            (pointer::output(brief)?, self::brief(round)?, checked(round)?);
+        let (output, mut brief) = (pointer::output(brief)?, Brief::default());
+        read_brief(round, &mut brief)?;
+        let round = checked(round)?;
         let name = if brief.kind.is_sum() { brief.names } else { &[] };
         output.write(hushsum_brief {
             kind: brief.kind as u32,
@@ -120,11 +121,14 @@ pub(crate) unsafe fn checked<'a>(round: *const hushsum_round) -> Outcome<&'a Rou
 }
 
 #[inline(always)]
-pub(crate) unsafe fn brief(round: *const hushsum_round) -> Outcome<Brief<'static>> {
+pub(crate) unsafe fn read_brief(
+    round: *const hushsum_round,
+    brief: &mut Brief<'static>,
+) -> Outcome {
     // SAFETY: the caller vouches for the pointer.
     let (round, bytes) = unsafe { context::get(&pointer::one(round)?.opaque)? };
-    Ok(match bytes.first() {
-        Some(bytes) if round.has_brief() => round.brief_in(bytes)?,
-        _ => Brief::default(),
-    })
+    match bytes.first() {
+        Some(bytes) if round.has_brief() => Ok(round.read_brief(bytes, brief)?),
+        _ => Ok(()),
+    }
 }

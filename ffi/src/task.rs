@@ -1,6 +1,9 @@
 //! `hushsum_layout` and `hushsum_task`
 
+use core::ffi::{c_char, c_void};
+
 use hushsum_core::floor::Floor;
+use hushsum_core::frozen::Frozen;
 use hushsum_core::keys::Credentials;
 use hushsum_core::layout::{Layout, Role, Span};
 use hushsum_core::task::{Task, UpdateKind};
@@ -56,6 +59,15 @@ pub struct hushsum_floor {
     pub max_rounds: u32,
     /// Whether the servers may check norms beside the noise.
     pub checked: u32,
+}
+
+/// A tensor that no round trains, with its bytes as the model's file has them.
+#[repr(C)]
+#[allow(missing_docs, reason = "the names say it")]
+pub struct hushsum_frozen {
+    pub name: *const c_char,
+    pub bytes: *const c_void,
+    pub size: usize,
 }
 
 /// A checked task.
@@ -135,6 +147,36 @@ pub unsafe extern "C" fn hushsum_task_check_floor(
         context::clear(&raw mut (*task).opaque)?;
         Err(HUSHSUM_ERROR_WEAKER_TASK.into())
     })
+}
+
+/// Checks that these are the frozen `tensors` that `task` was made with, in any order. If they are not, no report can
+/// begin with it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hushsum_task_check_frozen(
+    task: *mut hushsum_task,
+    tensors: *const hushsum_frozen,
+    count: usize,
+) -> hushsum_result {
+    // SAFETY: the caller vouches for its pointers.
+    run(|| unsafe {
+        let outcome = frozen(tensors, count)?.check(&checked(task)?.task);
+        outcome.or_else(|error| context::clear(&raw mut (*task).opaque).and(Err(error.into())))
+    })
+}
+
+#[inline(always)]
+pub(crate) unsafe fn frozen(tensors: *const hushsum_frozen, count: usize) -> Outcome<Frozen> {
+    let mut frozen = Frozen::default();
+    // SAFETY: the caller vouches for the pointers.
+    unsafe {
+        for tensor in pointer::array(tensors, count)? {
+            frozen.add(
+                pointer::text(tensor.name)?,
+                pointer::array(tensor.bytes.cast(), tensor.size)?,
+            );
+        }
+    }
+    Ok(frozen)
 }
 
 #[inline(always)]

@@ -8,7 +8,7 @@ fn the_header_is_current() {
     let config = cbindgen::Config::from_file(root.join("cbindgen.toml")).unwrap();
     // In the order in which a reader needs them.
     let modules =
-        "release result nonce keys hash task round patch report measure link timer share party dealer"
+        "release result nonce keys hash task round patch report measure config event client link timer share party dealer"
             .split(' ');
     let builder = modules.fold(cbindgen::Builder::new().with_config(config), |builder, module| {
         builder.with_src(root.join(format!("src/{module}.rs")))

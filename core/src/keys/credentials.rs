@@ -60,6 +60,18 @@ impl Credentials {
     }
 
     #[inline(always)]
+    pub(crate) fn copy(&self) -> Self {
+        Self(self.0)
+    }
+
+    /// Puts other keys in the place of aggregator number `index`.
+    pub(super) fn replace(&mut self, index: u8, key: &PublicKey, pair: &PairKey) {
+        let slots = self.0[KEYS..].as_chunks_mut::<64>().0;
+        _ = wire::join(&mut slots[usize::from(index) % MAX_PARTIES], &[&key.0, &pair.0]);
+        self.write_checksum();
+    }
+
+    #[inline(always)]
     fn write_checksum(&mut self) {
         let checksum = fnv(&self.0[..CHECKSUM]);
         self.0[CHECKSUM..].copy_from_slice(&checksum.to_le_bytes());
@@ -101,7 +113,7 @@ impl Credentials {
         self.is_worker().then(|| Digest(self.0[KEYS..].as_chunks().0[2]))
     }
 
-    fn is_worker(&self) -> bool {
+    pub(super) fn is_worker(&self) -> bool {
         self.0[1] == 1
     }
 
@@ -123,8 +135,14 @@ impl Credentials {
         self.aggregators().iter().map(|[_, pair]| PairKey::wrap_ref(pair))
     }
 
+    /// That with an aggregator of a task that has been checked against these keys.
+    #[inline(always)]
+    pub(crate) fn pair_key(&self, index: u8) -> &PairKey {
+        PairKey::wrap_ref(&self.0[KEYS..].as_chunks().0[2 * (usize::from(index) % MAX_PARTIES) + 1])
+    }
+
     pub(crate) fn leader(&self) -> &PairKey {
-        PairKey::wrap_ref(&self.0[KEYS..].as_chunks().0[1])
+        self.pair_key(0)
     }
 
     fn aggregators(&self) -> &[[[u8; 32]; 2]] {

@@ -7,12 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::secret::secret;
 
-use crate::hkdf;
+use crate::engines::X25519;
 use crate::wire::{self, Digest};
+use crate::{Error, ct, hkdf};
 
 mod credentials;
+mod ticket;
 
 pub use self::credentials::Credentials;
+pub use self::ticket::{Consent, Replacement, Ticket};
 
 /// The X25519 public key of a device, an aggregator or a collector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Pod, Zeroable)]
@@ -56,6 +59,52 @@ impl PairKey {
     pub(crate) fn derive(&self, label: &[u8; 16], context: &[&[u8]], key: &mut [u8]) {
         hkdf::expand(&self.0, label, context, key);
     }
+
+    /// From the X25519 product of the keys of a device and an aggregator.
+    fn from_shared(
+        shared: &[u8; 32],
+        [device, aggregator]: [&PublicKey; 2],
+    ) -> Result<Self, Error> {
+        if !ct::declassify(ct::differ(shared, &[0; 32])) {
+            return Err(Error::WeakKey);
+        }
+        let (mut extracted, mut key) = (Self([0; 32]), Self([0; 32]));
+        hkdf::extract(&[shared], &mut extracted.0);
+        extracted.derive(b"hushsum pair key", &[&device.0, &aggregator.0], &mut key.0);
+        Ok(key)
+    }
+}
+
+/// The start of what the secret of 32 ones makes of the point of 32 twos.
+static KNOWN_PRODUCT: [u8; 8] = [0x04, 0x7f, 0x03, 0x91, 0x21, 0x18, 0x50, 0x37];
+
+impl Credentials {
+    /// Derives a device's keys and its public key from its `secret`, with the chip's own X25519.
+    pub fn derive_on(
+        engine: X25519,
+        secret: &[u8; 32],
+        aggregators: &[PublicKey],
+    ) -> Result<(Self, PublicKey), Error> {
+        let multiply = |secret: &[u8; 32], point: &[u8; 32]| {
+            let mut product = PairKey([0; _]);
+            (engine(&mut product.0, secret, point) == 0).then_some(product).ok_or(Error::Engine)
+        };
+        if !multiply(&[1; _], &[2; _])?.0.starts_with(&KNOWN_PRODUCT) {
+            return Err(Error::Engine);
+        }
+        let public =
+            PublicKey(multiply(secret, &core::array::from_fn(|i| if i == 0 { 9 } else { 0 }))?.0);
+        let pair = |key| {
+            Ok((
+                key,
+                PairKey::from_shared(
+                    &multiply(secret, &PublicKey::clone(key).0)?.0,
+                    [&public, key],
+                )?,
+            ))
+        };
+        Ok((Self::collect(DeviceId::of(&public), aggregators.iter().map(pair))?, public))
+    }
 }
 
 #[cfg(feature = "x25519")]
@@ -67,7 +116,6 @@ mod exchange {
     use x25519_dalek::{StaticSecret, X25519_BASEPOINT_BYTES};
 
     use super::*;
-    use crate::{Error, ct};
 
     /// The X25519 secret key of a device, an aggregator or a collector. It is wiped when dropped.
     #[derive(Clone)]
@@ -125,19 +173,8 @@ mod exchange {
             self.pair_key(device, [device, &self.public])
         }
 
-        fn pair_key(
-            &self,
-            peer: &PublicKey,
-            [device, aggregator]: [&PublicKey; 2],
-        ) -> Result<PairKey, Error> {
-            let shared = self.secret.diffie_hellman(&peer.0.into());
-            if !ct::declassify(ct::differ(shared.as_bytes(), &[0; 32])) {
-                return Err(Error::WeakKey);
-            }
-            let (mut extracted, mut key) = (PairKey([0; 32]), PairKey([0; 32]));
-            hkdf::extract(&[shared.as_bytes()], &mut extracted.0);
-            extracted.derive(b"hushsum pair key", &[&device.0, &aggregator.0], &mut key.0);
-            Ok(key)
+        fn pair_key(&self, peer: &PublicKey, both: [&PublicKey; 2]) -> Result<PairKey, Error> {
+            PairKey::from_shared(self.secret.diffie_hellman(&peer.0.into()).as_bytes(), both)
         }
     }
 

@@ -12,8 +12,8 @@ use crate::report::{Nonce, Reply};
 /// A device that has polled.
 #[derive(Clone, Copy)]
 pub struct Caller<'a> {
-    pub(super) credentials: &'a Credentials,
-    pub(super) nonce: Nonce,
+    pub(crate) credentials: &'a Credentials,
+    pub(crate) nonce: Nonce,
 }
 
 impl<'a> Caller<'a> {

@@ -1,7 +1,9 @@
 //! What every exchange has: one request at a time that waits for its answer.
 
+use super::radio::Signer;
 use super::{Answer, MAX_TRIES, Request};
 use crate::Error;
+use crate::engines::Sha256;
 use crate::keys::{Credentials, PairKey};
 use crate::report::{Reply, Tag};
 
@@ -12,12 +14,14 @@ pub struct Question<'a> {
     pub outcome: Option<Result<(), Reply>>,
     /// The end of the last request. An answer to an earlier one is out of date.
     pub asked: Option<Tag>,
+    /// For the tags of radio packets.
+    pub engine: Option<Sha256>,
     tries: u8,
 }
 
 impl<'a> Question<'a> {
     pub fn new(credentials: &'a Credentials) -> Self {
-        Self { credentials, due: true, outcome: None, asked: None, tries: 0 }
+        Self { credentials, due: true, outcome: None, asked: None, engine: None, tries: 0 }
     }
 
     #[inline(always)]
@@ -42,6 +46,11 @@ impl<'a> Question<'a> {
         self.due = false;
         self.asked = packet.get(..len).and_then(<[u8]>::last_chunk).copied().map(Tag);
         Ok(Some(len))
+    }
+
+    #[inline(always)]
+    pub fn signer(&self) -> Signer<'a> {
+        Signer(self.credentials.leader(), self.engine)
     }
 
     pub fn open<'p>(&self, packet: &'p [u8]) -> Result<Answer<'p>, Error> {

@@ -133,8 +133,8 @@ impl<'a> Request<'a> {
             Self::Begin { header, asked } => {
                 wire::join(packet, &[&[VERSION, 2], *header, &asked.to_le_bytes()])
             }
-            Self::Burst(burst) => return burst.write(pair, packet),
-            Self::Open(opening) => return opening.write(pair, packet),
+            Self::Burst(burst) => return burst.write(pair.into(), packet),
+            Self::Open(opening) => return opening.write(pair.into(), packet),
             Self::Frame(Frame { handle, index, asks, tagged }) => {
                 let (start, index) = ([VERSION, 3 + u8::from(*asks)], index.to_le_bytes());
                 return wire::join(packet, &[&start, &handle.0, &index[..3], tagged]);

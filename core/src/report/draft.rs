@@ -4,11 +4,9 @@
 use rand_core::TryRng;
 use zeroize::Zeroize;
 
-use super::keys::{ADMISSION, SCALAR_MASK};
+use super::keys::{ADMISSION, ROUNDING, SCALAR_MASK};
 use super::norm::{FACTOR_BITS, MEASURED_BITS, Squares};
-use super::{
-    Binding, Contents, Geometry, Peak, ReportKeys, Section, SegmentKey, TALLIES, Tag, tally,
-};
+use super::{Binding, Contents, Geometry, Peak, Section, SegmentKey, TALLIES, Tag, tally};
 use crate::brief::Brief;
 use crate::dtype::{DType, Value};
 use crate::encode::{Encoder, Rounding, Scale};
@@ -19,7 +17,7 @@ use crate::ring::Ring;
 use crate::round::Round;
 use crate::task::{Scales, Task};
 use crate::wire::{Digest, VERSION};
-use crate::{Bound, Error, ct};
+use crate::{Bound, Error, SELF_SCALING, ct};
 
 /// Gives the value of each of a task's metrics in turn, when told its name.
 pub type MetricValues<'a> = &'a mut dyn FnMut(&[u8]) -> Option<f32>;
@@ -55,20 +53,22 @@ impl ReportOptions {
 /// so it cannot be cloned, and a report consumes it.
 #[repr(C)] // See `Output`.
 pub struct Draft<'a> {
-    credentials: &'a Credentials,
+    pub(super) credentials: &'a Credentials,
     pub(super) contents: Contents<'a>,
     /// 1 in a task without weights, until scaling to a norm bound puts its factor here.
     pub(super) weight: u32,
     // Here these are aligned, and are written a word at a time.
     round: [u8; 4],
     segment_size: [u8; 4],
-    clock: [u8; 8],
+    pub(super) clock: [u8; 8],
     /// These are the task's, until an update is scaled.
     pub(super) clip: Bound,
     pub(super) frac_bits: i16,
     pub(super) is_weighted: bool,
-    binding: Binding,
+    pub(super) binding: Binding,
     pub(super) cipher: Cipher,
+    /// Whether its masks are AES, from the `cipher` or from an engine.
+    pub(super) is_aes: bool,
 }
 
 impl<'a> Draft<'a> {
@@ -111,9 +111,35 @@ impl<'a> Draft<'a> {
         credentials: &'a Credentials,
         task: &'a Task<'a>,
         layout: Layout<'a>,
-        (round, brief): (&Round, Option<&Brief<'a>>),
+        round: (&Round, Option<&Brief<'a>>),
         options: ReportOptions,
         nonces: &mut (impl TryRng + ?Sized),
+    ) -> Result<Self, Error> {
+        Self::draw(credentials, task, layout, round, options, |nonce| {
+            nonces.try_fill_bytes(nonce).or(Err(Error::Nonce))
+        })
+    }
+
+    /// For a report that gets its nonce from a [`Fingerprint`](super::Fingerprint).
+    #[inline(always)]
+    pub(crate) fn without_nonce(
+        credentials: &'a Credentials,
+        task: &'a Task<'a>,
+        layout: Layout<'a>,
+        round: (&Round, Option<&Brief<'a>>),
+        options: ReportOptions,
+    ) -> Result<Self, Error> {
+        Self::draw(credentials, task, layout, round, options, |_| Ok(()))
+    }
+
+    #[inline(always)]
+    fn draw(
+        credentials: &'a Credentials,
+        task: &'a Task<'a>,
+        layout: Layout<'a>,
+        (round, brief): (&Round, Option<&Brief<'a>>),
+        options: ReportOptions,
+        write_nonce: impl FnOnce(&mut [u8]) -> Result<(), Error>,
     ) -> Result<Self, Error> {
         let fields = task.fields();
         task.check_layout(&layout)?;
@@ -136,7 +162,7 @@ impl<'a> Draft<'a> {
         }
         Geometry::of(&contents, options.segment_size)?;
         let mut nonce = [0; 16];
-        nonces.try_fill_bytes(&mut nonce).map_err(|_| Error::Nonce)?;
+        write_nonce(&mut nonce)?;
         Ok(Self {
             credentials,
             contents,
@@ -151,12 +177,13 @@ impl<'a> Draft<'a> {
             frac_bits: fields.frac_bits,
             is_weighted: contents.max_weight() != 0,
             cipher: Cipher::ChaCha20,
+            is_aes: false,
         })
     }
 
     /// The same report with the masks of `cipher`, if the task allows that.
     pub fn masked_with(mut self, cipher: Cipher) -> Result<Self, Error> {
-        self.cipher = cipher;
+        (self.cipher, self.is_aes) = (cipher, cipher != Cipher::ChaCha20);
         self.task().allows(cipher).then_some(self).ok_or(Error::Cipher)
     }
 
@@ -263,14 +290,16 @@ impl<'a> Draft<'a> {
     pub(super) fn write_rounding_seed(&self, seed: &mut Seed) -> bool {
         let stochastic = self.task().fields().rounding == Rounding::Stochastic;
         if stochastic {
-            self.binding.write_rounding_seed(self.credentials, seed);
+            self.binding.derive_own(self.credentials, &ROUNDING, &mut seed.0);
         }
         stochastic
     }
 
     /// The seeds whose masks are all added to the vector.
     pub fn vector_seeds(&self) -> impl Iterator<Item = Seed> {
-        self.keys().map(|keys| keys.vector_seed())
+        let keys =
+            |index| self.binding.keys(self.credentials.pair_key(index), index).under(self.cipher);
+        (0..self.aggregators()).map(move |index| keys(index).vector_seed())
     }
 
     /// The key that tags the segments.
@@ -330,19 +359,17 @@ impl<'a> Draft<'a> {
                 return Err(Error::NotFinite);
             }
             if MASKED {
-                for keys in self.keys() {
-                    keys.derive(SCALAR_MASK, &mut key.0);
+                for aggregator in 0..self.aggregators() {
+                    self.derive(aggregator, &SCALAR_MASK, key);
                     key.add_block(Ring::Z64, index, block);
                 }
             }
             sink(&block.bytes()[..left.min(BLOCK)]);
             (left, index) = (left.saturating_sub(BLOCK), index + 1);
         }
-        for keys in self.keys() {
-            if keys.index != 0 {
-                keys.derive(ADMISSION, &mut key.0);
-                sink(&key.0[..Tag::LEN]);
-            }
+        for aggregator in 1..self.aggregators() {
+            self.derive(aggregator, &ADMISSION, key);
+            sink(&key.0[..Tag::LEN]);
         }
         Ok(())
     }
@@ -359,9 +386,22 @@ impl<'a> Draft<'a> {
         self.contents.values
     }
 
-    pub(super) fn keys(&self) -> impl Iterator<Item = ReportKeys<'_>> {
-        let pairs = self.credentials.pair_keys().enumerate();
-        pairs.map(|(index, pair)| self.binding.keys(pair, index as u8).under(self.cipher))
+    #[inline(always)]
+    pub(super) fn aggregators(&self) -> u8 {
+        self.task().fields().aggregators.len() as u8
+    }
+
+    /// One of the keys that it shares with aggregator number `index`.
+    #[cfg_attr(feature = "self-scaling", inline(always))]
+    #[cfg_attr(not(feature = "self-scaling"), inline(never))]
+    pub(super) fn derive(&self, index: u8, label: &[u8; 16], key: &mut Seed) {
+        let is_aes = SELF_SCALING && self.is_aes;
+        self.binding.derive(
+            self.credentials.pair_key(index),
+            [index, is_aes.into()],
+            label,
+            &mut key.0,
+        );
     }
 }
 

@@ -65,18 +65,13 @@ impl Geometry {
     #[inline(always)]
     pub(super) fn unchecked(contents: &Contents<'_>, segment: u32) -> Self {
         let (fields, scalars, mut saved) = (contents.task.fields(), contents.scalar_bytes(), 0);
-        let mut shorten =
-            |values: u32| saved += (u64::from(values) * u64::from(contents.task.dropped())) >> 3;
+
         let whole = match contents.has_scalars() {
             true => {
-                shorten(contents.values);
+                saved = saved_in(contents, contents.values);
                 u64::from(contents.values) * fields.ring.bytes() as u64
             }
-            false => contents.lay_out(&mut |section, _| {
-                if section.role == Role::Trained {
-                    shorten(section.len)
-                }
-            }),
+            false => whole_len(contents, &mut saved),
         };
         let vector = whole - saved;
         let payload = vector + (scalars + Tag::LEN * (fields.aggregators.len() - 1)) as u64;
@@ -92,4 +87,19 @@ impl Geometry {
     pub fn report(&self) -> u64 {
         Header::LEN as u64 + self.payload + u64::from(self.segments()) * Tag::LEN as u64
     }
+}
+
+/// The bytes of the vector in whole words. It adds those that a compact report leaves out to `saved`.
+#[inline(always)]
+fn whole_len(contents: &Contents<'_>, saved: &mut u64) -> u64 {
+    contents.lay_out(&mut |section, _| {
+        if section.role == Role::Trained {
+            *saved += saved_in(contents, section.len);
+        }
+    })
+}
+
+#[inline(always)]
+fn saved_in(contents: &Contents<'_>, values: u32) -> u64 {
+    (u64::from(values) * u64::from(contents.task.dropped())) >> 3
 }

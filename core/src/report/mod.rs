@@ -31,6 +31,7 @@
 
 mod contents;
 mod draft;
+mod fingerprint;
 mod geometry;
 mod header;
 mod keys;
@@ -46,6 +47,7 @@ mod tally;
 pub use contents::{Contents, Section};
 pub use draft::MetricValues;
 pub use draft::{Draft, ReportOptions};
+pub(crate) use fingerprint::Fingerprint;
 pub use geometry::{Geometry, MAX_SEGMENT_SIZE};
 pub use header::{Header, Nonce, Reply};
 pub use keys::{Binding, ReportKeys};

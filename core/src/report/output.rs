@@ -4,6 +4,7 @@ use super::keys::{SEGMENTS, VECTOR_MASK};
 use super::packer::Packer;
 use super::segment::Tagger;
 use super::{Draft, NormCheck};
+use crate::engines::Masker;
 use crate::mask::{BLOCK, Block, Cipher, Seed};
 use crate::ring::Ring;
 use crate::{MAX_PARTIES, SELF_SCALING, wire};
@@ -13,12 +14,14 @@ use crate::{MAX_PARTIES, SELF_SCALING, wire};
 #[repr(C)]
 pub struct Output {
     ring: Ring,
+    aggregators: u8,
     cipher: Cipher,
     /// A build with fixed scales has no room for it.
     packer: [Packer; SELF_SCALING as usize],
+    /// It is dropped when it fails.
+    pub engine: [Option<Masker>; SELF_SCALING as usize],
     filled: usize,
     index: u32,
-    aggregators: usize,
 
     block: Block,
     tagger: Tagger,
@@ -32,6 +35,8 @@ impl Output {
         Self {
             ring: draft.task().fields().ring,
             cipher: draft.cipher,
+
+            engine: [None; _],
             filled: 0,
             index: 0,
             aggregators: 0,
@@ -43,14 +48,13 @@ impl Output {
     }
 
     /// Derives the keys, and sends the header.
+    #[inline(always)]
     pub fn start(&mut self, draft: &Draft<'_>, sink: &mut dyn FnMut(&[u8])) {
-        for (seed, keys) in self.seeds.iter_mut().zip(draft.keys()) {
-            keys.derive(VECTOR_MASK, &mut seed.0);
-            if keys.index == 0 {
-                keys.derive(SEGMENTS, &mut self.tagger.key.0.0);
-            }
-            self.aggregators += 1;
+        self.aggregators = draft.aggregators();
+        for (seed, index) in self.seeds.iter_mut().zip(0..self.aggregators) {
+            draft.derive(index, &VECTOR_MASK, seed);
         }
+        draft.derive(0, &SEGMENTS, &mut self.tagger.key.0);
         self.packer.iter_mut().for_each(|packer| packer.dropped = draft.task().dropped() as u8);
         draft.header().iter().for_each(|field| self.append(field, sink));
         self.flush(true, sink);
@@ -158,7 +162,14 @@ impl Output {
     /// Masks the block's words. Only the vector's last block may be short.
     #[inline(never)]
     fn mask(&mut self) {
-        for seed in self.seeds.iter().take(self.aggregators) {
+        for seed in self.seeds.iter().take(self.aggregators.into()) {
+            if let Some(Some(engine)) = self.engine.first() {
+                if engine.add_block(seed, self.ring, self.index, &mut self.block) {
+                    continue;
+                }
+                // The block is still hidden, by a mask that nobody will take off.
+                self.engine = [None; _];
+            }
             self.cipher.add_block(seed, self.ring, self.index, &mut self.block);
         }
         self.index += 1;

@@ -2,6 +2,8 @@
 //!
 //! A tag is that of RFC 8439's AEAD over an empty message, with the bytes as associated data.
 
+use core::mem::ManuallyDrop;
+
 use poly1305::Poly1305;
 use poly1305::universal_hash::{KeyInit, UniversalHash};
 use serde::{Deserialize, Serialize};
@@ -88,20 +90,20 @@ impl OneTimeKey {
 
 /// A tag in the making.
 #[repr(C)]
-struct Mac {
+pub(super) struct Mac {
     len: usize,
     poly: Poly1305,
 }
 
 impl Mac {
     #[inline(never)]
-    fn new(key: &OneTimeKey) -> Self {
+    pub fn new(key: &OneTimeKey) -> Self {
         Self { poly: Poly1305::new((&key.0).into()), len: 0 }
     }
 
     /// Takes the first `len` bytes of `block`, and pads them there. All but the last must be whole.
     #[inline(never)]
-    fn update(&mut self, block: &mut Block, len: usize) {
+    pub fn update(&mut self, block: &mut Block, len: usize) {
         let len = len.min(BLOCK);
         if len != BLOCK {
             block.bytes_mut()[len..].fill(0);
@@ -112,7 +114,7 @@ impl Mac {
     }
 
     #[inline(never)]
-    fn finish(&mut self, scratch: &mut Block) -> Tag {
+    pub fn finish(&mut self, scratch: &mut Block) -> Tag {
         // The AEAD's last block: the lengths of the associated data and of the empty message.
         scratch.bytes_mut()[..8].copy_from_slice(&(self.len as u64).to_le_bytes());
         self.update(scratch, 8);
@@ -139,7 +141,7 @@ impl Tagger {
             size: segment_size as usize,
             part: 0,
             key: SegmentKey(Seed([0; _])),
-            mac: Mac::new(&OneTimeKey([0; _])),
+            mac: Mac::new(&ManuallyDrop::new(OneTimeKey([0; _]))),
         }
     }
 

@@ -5,8 +5,8 @@ use zeroize::Zeroizing;
 use super::narrow::Narrow;
 use super::output::Output;
 use super::{Draft, MetricValues, NormCheck, Peak, Squares};
-use crate::dtype::{Float, Value};
-use crate::encode::{Parts, Scale};
+use crate::dtype::{DType, Float, Value};
+use crate::encode::{Parts, Rounding, Scale};
 use crate::layout::Role;
 use crate::mask::{Block, Seed};
 use crate::ring::Ring;
@@ -36,19 +36,20 @@ pub struct Quantization {
 #[repr(C)] // See `Output`.
 pub struct Report<'a> {
     pub(super) failure: Option<Error>,
-    stochastic: bool,
+
     /// The tensor being pushed, and how many of its values have been.
     tensor: usize,
     pushed: u32,
     clipped: Zeroizing<u32>,
     pub(super) measured: u32,
+    /// Of the current section. A build with fixed scales has no room for it.
+    peak: [Peak; SELF_SCALING as usize],
     pub(super) squares: Squares,
     norm: NormCheck,
     pub(super) draft: Draft<'a>,
-    /// Of the current section. A build with fixed scales has no room for it.
-    peak: [Peak; SELF_SCALING as usize],
+
     dither: Dither,
-    output: Output,
+    pub(super) output: Output,
 }
 
 impl<'a> Report<'a> {
@@ -282,8 +283,10 @@ impl<'a> Report<'a> {
     /// Returns how many values were clipped, and the mask of whether any is not finite.
     fn encode<V: Value>(&mut self, scale: &Scale, values: &[V], peak: &mut u64) -> [u32; 2] {
         let (mut count, mut any_infinite) = (0u32, 0);
+
         for (index, &value) in values.iter().enumerate() {
-            let dither = self.stochastic.then(|| self.dither.next());
+            let is_stochastic = self.draft.task().fields().rounding == Rounding::Stochastic;
+            let dither = is_stochastic.then(|| self.dither.next());
             let (word, [clipped, infinite]) = scale.encode(value, self.draft.weight, dither);
             if !self.draft.contents.has_scalars() {
                 let magnitude = Parts::of(V::DTYPE, value.bits()).magnitude;
@@ -294,6 +297,18 @@ impl<'a> Report<'a> {
             any_infinite |= infinite;
         }
         [count, any_infinite]
+    }
+
+    /// Fails the report unless the next value is the first of tensor number `index`, and that has `len` values.
+    /// Call it before each tensor, so that none can land in another's place.
+    pub fn expect(&mut self, index: usize, len: usize) -> Result<(), Error> {
+        let has_room = self.room_in_tensor().is_some();
+        let own = self.draft.contents.span(index).map(|span| span.len as usize);
+        let is_next = (self.tensor, self.pushed, has_room) == (index, 0, true);
+        if own != Some(len) || !(is_next || len == 0) {
+            self.failure.get_or_insert(Error::Tensor);
+        }
+        self.failure.map_or(Ok(()), Err)
     }
 
     pub(super) fn has_pushed(&self) -> bool {
@@ -327,18 +342,19 @@ impl<'a> Report<'a> {
             norm: NormCheck::default(),
             peak: Default::default(),
             output: Output::new(&draft),
-            stochastic: false,
+
             dither: Dither { drawn: 0, seed: Seed([0; _]), block: Block::default() },
             draft,
         }
     }
 
     /// Writes the header.
+    #[inline(always)]
     pub fn start(&mut self, sink: &mut dyn FnMut(&[u8])) {
         if self.output.has_started() {
             return;
         }
-        self.stochastic = self.draft.write_rounding_seed(&mut self.dither.seed);
+        self.draft.write_rounding_seed(&mut self.dither.seed);
         self.output.start(&self.draft, sink);
         if !self.draft.contents.has_scalars() {
             self.close_sections(sink);
@@ -347,6 +363,7 @@ impl<'a> Report<'a> {
     }
 
     /// Writes the rest.
+    #[inline(always)]
     pub fn finish_in_place(
         &mut self,
         metrics: MetricValues<'_>,
@@ -373,6 +390,12 @@ impl<'a> Report<'a> {
 /// `passes` says whether a constant of the model that is not finite becomes 0.
 #[inline(always)]
 pub(super) fn difference<F: Float>(pair @ (a, b): (&F, &F), passes: bool) -> F {
+    if F::DTYPE == DType::F32 {
+        let (a, b) = (a.bits() as u32, b.bits() as u32);
+        // Whether finite or not, equal values then give 0.
+        let kept = if SELF_SCALING && passes { ct::nonzero(a ^ b) } else { u32::MAX };
+        return F::with_bits((float::subtract_f32(a, b) & kept).into());
+    }
     let bits = float::subtract(F::DTYPE, a.bits(), b.bits());
     if SELF_SCALING && passes { unless_constant(bits, pair) } else { F::with_bits(bits) }
 }

@@ -1,6 +1,6 @@
 //! The packets to a radio: chunks, and the pieces of any other answer.
 
-use super::{Burst, TAG, open, packet_size, seal};
+use super::{Burst, MIN_PACKET_SIZE, Signer, TAG, TicketRequest, open, packet_size, seal};
 use crate::keys::PairKey;
 use crate::link::Answer;
 use crate::link::question::Question;
@@ -22,7 +22,8 @@ pub const LONGEST_ANSWER: usize = 105;
 
 /// The packets in what the leader has written for a `request`. Only a radio's can have several.
 pub fn packets<'a>(request: &[u8], answer: &'a [u8]) -> core::slice::Chunks<'a, u8> {
-    answer.chunks(packet_size(request).unwrap_or(usize::MAX))
+    let of_ticket = TicketRequest::parse(request).map(|_| MIN_PACKET_SIZE.into());
+    answer.chunks(packet_size(request).or(of_ticket).unwrap_or(usize::MAX))
 }
 
 /// Each piece's tag covers the one before, so two answers to one request cannot be mixed.
@@ -38,7 +39,7 @@ pub fn write_pieces(
     while let Some(piece) = pieces.next() {
         let (kind, packet) =
             (if pieces.peek().is_some() { PIECE } else { LAST_PIECE }, &mut packets[written..]);
-        let len = seal((pair, &PIECES, &before), &[&[kind], piece], packet)?;
+        let len = seal((pair.into(), &PIECES, &before), &[&[kind], piece], packet)?;
         wire::copy(&mut before, &packet[len - TAG..]);
         written += len;
     }
@@ -51,11 +52,11 @@ pub fn whole_answer(packet: &[u8]) -> Option<&[u8]> {
 
 /// The bytes of a piece that follows the packet which ended in `before`, and whether it is the last.
 pub fn open_piece<'p>(
-    pair: &PairKey,
+    signer: Signer<'_>,
     before: &[u8; TAG],
     packet: &'p [u8],
 ) -> Result<(&'p [u8], bool), Error> {
-    match open((pair, &PIECES, before), packet)? {
+    match open((signer, &PIECES, before), packet)? {
         [kind @ (PIECE | LAST_PIECE), bytes @ ..] => Ok((bytes, *kind == LAST_PIECE)),
         _ => Err(Error::Malformed),
     }
@@ -66,7 +67,7 @@ pub fn open_first_piece<'p>(
     packet: &'p [u8],
 ) -> Result<(&'p [u8], bool), Error> {
     let asked = question.asked.as_ref().and_then(|end| end.0.last_chunk()).ok_or(Error::Stray)?;
-    open_piece(question.credentials.leader(), asked, packet)
+    open_piece(question.signer(), asked, packet)
 }
 
 /// An answer that fits one packet.
@@ -86,12 +87,12 @@ fn place(digest: &Digest, offset: u64) -> [u8; 40] {
 
 /// Its encrypted bytes.
 pub fn open_chunk<'p>(
-    pair: &PairKey,
+    signer: Signer<'_>,
     digest: &Digest,
     offset: u64,
     packet: &'p [u8],
 ) -> Result<&'p [u8], Error> {
-    open((pair, &CHUNKS, &place(digest, offset)), packet)?.get(3..).ok_or(Error::Malformed)
+    open((signer, &CHUNKS, &place(digest, offset)), packet)?.get(3..).ok_or(Error::Malformed)
 }
 
 impl Burst {
@@ -120,8 +121,11 @@ impl Burst {
                 let offset = self.offset + (index * size) as u64;
                 Answer::cipher(pair, digest, offset, chunk);
                 let parts: [&[u8]; _] = [&[CHUNK], &(offset as u16).to_le_bytes(), chunk];
-                written +=
-                    seal((pair, &CHUNKS, &place(digest, offset)), &parts, &mut packets[written..])?;
+                written += seal(
+                    (pair.into(), &CHUNKS, &place(digest, offset)),
+                    &parts,
+                    &mut packets[written..],
+                )?;
             }
         }
         Ok(written)

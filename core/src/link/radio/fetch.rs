@@ -1,5 +1,7 @@
 //! Getting bytes in bursts of chunks, of which only the lost are asked for again.
 
+use core::ops::Range;
+
 use super::answers::{CHUNK, CHUNK_OVERHEAD, open_answer, open_chunk};
 use super::{Burst, Radio, tag};
 use crate::link::question::Question;
@@ -20,7 +22,8 @@ pub struct Fetch<'a> {
     /// That of the first chunk that it lacks, with which `unfilled` starts. Bit `i` of a set stands for the chunk
     /// that is `i` after it.
     offset: u64,
-    unfilled: &'a mut [u8],
+    buffer: &'a mut [u8],
+    unfilled: Range<usize>,
     held: u32,
     awaited: u32,
 }
@@ -28,20 +31,46 @@ pub struct Fetch<'a> {
 impl<'a> Fetch<'a> {
     /// Starts at `offset`, so that a fetch can be resumed, or spread over several arrays.
     pub fn new(
-        Caller { credentials, nonce }: Caller<'a>,
+        caller: Caller<'a>,
         radio: Radio,
         digest: Digest,
         offset: u64,
         buffer: &'a mut [u8],
     ) -> Self {
-        let (mut question, [salt @ .., _, _, _, _]) =
-            (Question::new(credentials), tag((credentials.leader(), &HANDLE, &[]), &nonce));
-        question.outcome = if buffer.is_empty() {
-            Some(Ok(()))
-        } else {
-            (offset >> 40 != 0).then_some(Err(Reply::Late))
-        };
-        Self { question, radio, salt, digest, offset, unfilled: buffer, held: 0, awaited: 0 }
+        Self::of_start(&caller, radio, &digest, offset, buffer.len(), buffer)
+    }
+
+    /// Fills only the first `len` bytes of the `buffer`.
+    #[inline(never)]
+    pub(crate) fn of_start(
+        Caller { credentials, nonce }: &Caller<'a>,
+        radio: Radio,
+        digest: &Digest,
+        offset: u64,
+        len: usize,
+        buffer: &'a mut [u8],
+    ) -> Self {
+        let mut question = Question::new(credentials);
+        question.engine = radio.engine;
+        let [salt @ .., _, _, _, _] = tag((question.signer(), &HANDLE, &[]), nonce);
+        question.outcome =
+            if len == 0 { Some(Ok(())) } else { (offset >> 40 != 0).then_some(Err(Reply::Late)) };
+        Self {
+            question,
+            radio,
+            salt,
+            digest: *digest,
+            offset,
+            buffer,
+            unfilled: 0..len,
+            held: 0,
+            awaited: 0,
+        }
+    }
+
+    /// Hands the buffer back, once it has ended.
+    pub(crate) fn take_buffer(&mut self) -> &'a mut [u8] {
+        core::mem::take(&mut self.buffer)
     }
 
     /// How many bytes at the end of the buffer it still lacks. A later fetch can go on from there.
@@ -54,7 +83,7 @@ impl<'a> Fetch<'a> {
     }
 
     /// The bit and the bytes of each chunk that one request can name.
-    fn chunks(&self) -> impl Iterator<Item = (u32, core::ops::Range<usize>)> + use<> {
+    fn chunks(&self) -> impl Iterator<Item = (u32, Range<usize>)> + use<> {
         let (size, len) = (self.chunk_size(), self.unfilled.len());
         let chunks =
             (0..32).map(move |index| (1 << index, index * size..len.min((index + 1) * size)));
@@ -66,9 +95,13 @@ impl<'a> Fetch<'a> {
         let (bit, place) =
             self.chunks().find(|(_, place)| place.start == start).ok_or(Error::Stray)?;
         let (pair, offset) = (self.question.credentials.leader(), self.offset + start as u64);
-        let bytes = open_chunk(pair, &self.digest, offset, packet)?;
-        let place =
-            self.unfilled.get_mut(place).filter(|_| self.held & bit == 0).ok_or(Error::Stray)?;
+        let bytes = open_chunk(self.question.signer(), &self.digest, offset, packet)?;
+        let place = self
+            .buffer
+            .get_mut(self.unfilled.start..)
+            .and_then(|rest| rest.get_mut(place))
+            .filter(|_| self.held & bit == 0)
+            .ok_or(Error::Stray)?;
         // It may be the last of a fetch that wanted fewer bytes, or more.
         if bytes.len() != place.len() {
             return Err(Error::Stray);
@@ -81,7 +114,7 @@ impl<'a> Fetch<'a> {
         (self.held, self.awaited) = (self.held | bit, self.awaited & !(bit | (bit - 1)));
         while self.held & 1 != 0 {
             let size = self.chunk_size().min(self.unfilled.len());
-            _ = self.unfilled.split_off_mut(..size);
+            self.unfilled.start += size;
             (self.offset, self.held, self.awaited) =
                 (self.offset + size as u64, self.held >> 1, self.awaited >> 1);
         }
@@ -109,7 +142,8 @@ impl Exchange for Fetch<'_> {
             packet_size,
             wanted,
         };
-        let sent = self.question.send(packet, |pair, packet| burst.write(pair, packet))?;
+        let signer = self.question.signer();
+        let sent = self.question.send(packet, |_, packet| burst.write(signer, packet))?;
         Ok(sent.inspect(|_| self.awaited = wanted))
     }
 

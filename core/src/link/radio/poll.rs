@@ -4,7 +4,7 @@ use rand_core::TryRng;
 
 use super::answers::{LONGEST_ANSWER, open_first_piece, open_piece};
 use super::requests::{self, POLL};
-use super::{Radio, TAG};
+use super::{Radio, Stranger, TAG};
 use crate::keys::Credentials;
 use crate::layout::Layout;
 use crate::link::question::Question;
@@ -33,18 +33,27 @@ impl<'a> Poll<'a> {
         radio: Radio,
         nonces: &mut (impl TryRng + ?Sized),
     ) -> Result<Self, Error> {
-        let (Caller { nonce, .. }, layout) =
-            (Caller::new(credentials, nonces)?, layout.digest().prefix());
-        Ok(Self {
-            question: Question::new(credentials),
-            kind: POLL,
-            layout,
-            nonce,
-            radio,
-            answer: [0; _],
-            len: 0,
-            last: [0; _],
-        })
+        Ok(Self::by(Caller::new(credentials, nonces)?, layout, radio))
+    }
+
+    #[inline(always)]
+    pub(crate) fn by(
+        Caller { credentials, nonce }: Caller<'a>,
+        layout: &Layout<'_>,
+        radio: Radio,
+    ) -> Self {
+        let (mut question, layout) = (Question::new(credentials), layout.digest().prefix());
+        question.engine = radio.engine;
+        Self { question, kind: POLL, layout, nonce, radio, answer: [0; _], len: 0, last: [0; _] }
+    }
+
+    /// Why the leader does not know this device, if `packet` says so. Anyone who has seen the poll can forge that.
+    pub fn stranger(&self, packet: &[u8]) -> Option<Stranger> {
+        Stranger::read(
+            packet,
+            self.question.asked.as_ref()?.0.last_chunk()?,
+            self.question.credentials,
+        )
     }
 
     /// Asks for the notice of the latest model, in place of an open round.
@@ -72,7 +81,8 @@ impl Exchange for Poll<'_> {
     fn transmit(&mut self, packet: &mut [u8]) -> Result<Option<usize>, Error> {
         let (device, size) = (self.question.credentials.id(), self.radio.packet_size.to_le_bytes());
         let parts: [&[u8]; _] = [&[self.kind], &device.0, &self.layout, &self.nonce, &size];
-        self.question.send(packet, |pair, packet| requests::write(pair, &parts, packet))
+        let signer = self.question.signer();
+        self.question.send(packet, |_, packet| requests::write(signer, &parts, packet))
     }
 
     fn receive(&mut self, packet: &[u8]) -> Result<(), Error> {
@@ -82,10 +92,7 @@ impl Exchange for Poll<'_> {
         let (start, (piece, is_last)) = match open_first_piece(&self.question, packet) {
             Ok(first) => (0, first),
             Err(error) if self.len == 0 => return Err(error),
-            Err(_) => (
-                self.len.into(),
-                open_piece(self.question.credentials.leader(), &self.last, packet)?,
-            ),
+            Err(_) => (self.len.into(), open_piece(self.question.signer(), &self.last, packet)?),
         };
         let room = self.answer.get_mut(start..start + piece.len()).ok_or(Error::Malformed)?;
         self.len = (start + wire::copy(room, piece)) as u8;

@@ -1,6 +1,6 @@
 //! The packets from a radio. The first byte of each is its kind.
 
-use super::{MIN_PACKET_SIZE, TAG, open, seal, tag};
+use super::{MIN_PACKET_SIZE, Signer, TAG, open, seal, tag};
 use crate::Error;
 use crate::keys::{DeviceId, PairKey};
 use crate::link::request::{HANDLE, REQUESTS};
@@ -41,7 +41,11 @@ pub struct Burst {
 }
 
 impl Burst {
-    pub(in crate::link) fn write(&self, pair: &PairKey, packet: &mut [u8]) -> Result<usize, Error> {
+    pub(in crate::link) fn write(
+        &self,
+        signer: Signer<'_>,
+        packet: &mut [u8],
+    ) -> Result<usize, Error> {
         let (offset, [len, size]) =
             (self.offset.to_le_bytes(), [self.len, self.packet_size].map(u16::to_le_bytes));
         let parts: [&[u8]; _] = [
@@ -54,7 +58,7 @@ impl Burst {
             &size,
             &self.wanted.to_le_bytes(),
         ];
-        write(pair, &parts, packet)
+        write(signer, &parts, packet)
     }
 }
 
@@ -99,7 +103,7 @@ impl Opening {
 
     /// What its frames name it by.
     pub fn handle(&self, pair: &PairKey) -> Handle {
-        let mut handle = tag((pair, &HANDLE, &[]), &self.name());
+        let mut handle = tag((pair.into(), &HANDLE, &[]), &self.name());
         handle[HANDLE_LEN..].fill(0);
         Handle(handle)
     }
@@ -140,17 +144,21 @@ impl Opening {
         }
     }
 
-    pub(in crate::link) fn write(&self, pair: &PairKey, packet: &mut [u8]) -> Result<usize, Error> {
-        write(pair, &[&self.name(), &self.asked.to_le_bytes()], packet)
+    pub(in crate::link) fn write(
+        &self,
+        signer: Signer<'_>,
+        packet: &mut [u8],
+    ) -> Result<usize, Error> {
+        write(signer, &[&self.name(), &self.asked.to_le_bytes()], packet)
     }
 }
 
-pub fn write(pair: &PairKey, parts: &[&[u8]], packet: &mut [u8]) -> Result<usize, Error> {
-    seal((pair, &REQUESTS, &[]), parts, packet)
+pub fn write(signer: Signer<'_>, parts: &[&[u8]], packet: &mut [u8]) -> Result<usize, Error> {
+    seal((signer, &REQUESTS, &[]), parts, packet)
 }
 
 pub fn verify(packet: &[u8], pair: &PairKey) -> Result<(), Error> {
-    open((pair, &REQUESTS, &[]), packet).map(drop)
+    open((pair.into(), &REQUESTS, &[]), packet).map(drop)
 }
 
 pub fn is_request(packet: &[u8]) -> bool {

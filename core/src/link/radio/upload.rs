@@ -27,6 +27,7 @@ impl<'a> Upload<'a> {
         window: &'a mut [u8],
     ) -> Result<Self, Error> {
         let mut sending = Sending::new(credentials, window);
+        sending.question.engine = radio.engine;
         match sending.window.cut(usize::from(radio.packet_size) - FRAME_OVERHEAD) {
             Header::LEN.. => Ok(Self { sending, packet_size: radio.packet_size, opening: None }),
             _ => Err(Error::BufferTooSmall),
@@ -61,15 +62,16 @@ impl Exchange for Upload<'_> {
     fn transmit(&mut self, packet: &mut [u8]) -> Result<Option<usize>, Error> {
         let Sending { question, window, beginning, asked } = &mut self.sending;
         let Some((opening, handle)) = &mut self.opening else { return Ok(None) };
+        let signer = question.signer();
         if *beginning {
             opening.asked = *asked as u16;
-            return question.send(packet, |pair, packet| opening.write(pair, packet));
+            return question.send(packet, |_, packet| opening.write(signer, packet));
         }
         let Some((index, asks, bytes)) = window.next() else { return Ok(None) };
         let parts: [&[u8]; _] =
             [&[FRAME + u8::from(asks)], &handle.0[..HANDLE_LEN], &index.to_le_bytes()[..3], bytes];
         question.due = true;
-        let len = question.send(packet, |pair, packet| requests::write(pair, &parts, packet))?;
+        let len = question.send(packet, |_, packet| requests::write(signer, &parts, packet))?;
         window.sent_next();
         Ok(len)
     }
