@@ -75,7 +75,8 @@ pub mod service {
         Absence, Absent, AggregatorLink, Budget, CloseAt, Collector, Deployment, DeviceClient, End,
         Error, Event, Identity, IdentityKey, Invite, KeyError, LeaderLink, Notice, OptimizerKind,
         Outcome, Pace, Peer, Peers, Phase, Receipt, Refusal, Relay, Remote, RoundStatus, Status,
-        TrainOptions, Training, Trial, TrialOptions, Work, connect, read_config, read_task, x25519,
+        TrainOptions, Training, Trial, TrialOptions, Unknown, Work, connect, read_config,
+        read_task, x25519,
     };
     #[cfg(feature = "onnx")]
     pub use hushsum_client::{accept_clients, call_parties, session};

@@ -34,7 +34,9 @@ pub use self::remote::Remote;
 pub use self::session::{Peer, Peers, connect};
 #[cfg(feature = "onnx")]
 pub use self::session::{accept_clients, call_parties};
-pub use self::status::{Absence, Absent, Budget, Notice, Phase, Refusal, RoundStatus, Status};
+pub use self::status::{
+    Absence, Absent, Budget, Notice, Phase, Refusal, RoundStatus, Status, Unknown,
+};
 pub use self::training::{
     CloseAt, End, Event, OptimizerKind, Outcome, Pace, TrainOptions, Training,
 };

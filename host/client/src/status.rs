@@ -22,6 +22,9 @@ pub struct Status {
     pub rounds: Vec<RoundStatus>,
     /// The last hundred, since the server started.
     pub refusals: Vec<Refusal>,
+    /// The last devices whose polls the leader could not take, the latest first.
+    #[serde(default)]
+    pub unknown: Vec<Unknown>,
     /// What keeps it from working as it should.
     pub trouble: Vec<String>,
 }
@@ -155,6 +158,15 @@ pub struct Refusal {
     pub device: String,
     /// The round that it was for.
     pub round: u32,
+    /// Why, in words.
+    pub reason: String,
+}
+
+/// A device that the leader does not know, or no longer. Its id is only a claim.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unknown {
+    /// The device's id, in hexadecimal.
+    pub device: String,
     /// Why, in words.
     pub reason: String,
 }

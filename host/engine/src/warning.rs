@@ -38,6 +38,10 @@ pub enum Warning {
     #[error("a worker takes part in one task only, so each must be provisioned again")]
     WorkersNeedKeys,
     #[error(
+        "{devices} of the roster's devices are not on every other aggregator's, and so get no ticket"
+    )]
+    NoTicket { devices: usize },
+    #[error(
         "with the norm check, epsilon holds against the collector, the devices and servers that follow the \
          protocol, but not against an aggregator or a dealer that cheats: that can learn one bit of each \
          update in each round"

@@ -12,7 +12,7 @@ use hushsum_engine::files;
 use hushsum_engine::text::name_of;
 use serde_json::{Value, json};
 
-/// Show the order in which devices send a model's values, or write it as C constants
+/// Show the order in which devices send a model's values, or write it as C or Rust for firmware
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hushsum layout --c task.bin -o layout.h")]
 pub struct Args {
@@ -20,13 +20,16 @@ pub struct Args {
     #[arg(value_name = "FILE")]
     file: PathBuf,
     /// Print a C header
-    #[arg(long)]
+    #[arg(long, group = "language")]
     c: bool,
+    /// Print a Rust module, from a task
+    #[arg(long, group = "language")]
+    rust: bool,
     /// The start of each name in the header
     #[arg(long, value_name = "NAME", default_value = workflow::DEFAULT_PREFIX, value_parser = workflow::check_prefix, requires = "c")]
     prefix: String,
-    /// Write the header to this file
-    #[arg(short, long, value_name = "FILE", requires = "c")]
+    /// Write the header or the module to this file
+    #[arg(short, long, value_name = "FILE", requires = "language")]
     out: Option<PathBuf>,
     #[command(flatten)]
     roles: RoleArgs,
@@ -52,19 +55,25 @@ impl RoleArgs {
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let (layout, task) = args.layout()?;
     let mut description = describe(&layout);
-    if !args.c {
+    if !args.c && !args.rust {
         print(&layout, console);
         return Ok(description);
     }
-    let header = workflow::c_header(&layout, task.as_ref(), &args.prefix)?;
+    let (language, header) = match args.rust {
+        true => (
+            "rust",
+            workflow::rust_module(&task.context("--rust needs a task, from `hushsum task new`")?),
+        ),
+        false => ("c", workflow::c_header(&layout, task.as_ref(), &args.prefix)?),
+    };
     match &args.out {
         Some(out) => {
-            workflow::write_c_header(&header, out, &args.file)?;
+            workflow::write_layout(&header, out, &args.file)?;
             console.say(format_args!("Wrote {}", out.display()));
         }
         None => console.say(header.trim_end()),
     }
-    description["c"] = json!(header);
+    description[language] = json!(header);
     Ok(description)
 }
 

@@ -8,6 +8,7 @@ mod conformance;
 mod dealer;
 mod device;
 mod fetch;
+mod handover;
 mod infer;
 mod init;
 mod inspect;
@@ -66,6 +67,7 @@ enum Command {
     Task(task::Args),
     Layout(layout::Args),
     Provision(provision::Args),
+    Handover(handover::Args),
     Paillier(paillier::Args),
     Compute(compute::Args),
     Infer(infer::Args),
@@ -113,6 +115,7 @@ pub fn command(arguments: Vec<OsString>, leading: &'static [&'static str]) -> u8
         Command::Task(args) => task::run(args, console),
         Command::Layout(args) => layout::run(args, console),
         Command::Provision(args) => provision::run(args, console),
+        Command::Handover(args) => handover::run(args, console),
         Command::Paillier(args) => paillier::run(args, console),
         Command::Compute(args) => compute::run(args, console),
         Command::Infer(args) => infer::run(args, console),

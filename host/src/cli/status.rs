@@ -62,7 +62,7 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
 impl Args {
     fn describe(&self, remote: &Remote, console: &Console) -> Result<Value, Error> {
         let status = remote.status()?;
-        let Status { rounds, refusals, trouble, .. } = &status;
+        let Status { rounds, refusals, unknown, trouble, .. } = &status;
         console.say(format_args!(
             "\nOn the roster of {}: {}",
             remote.name(),
@@ -108,6 +108,14 @@ impl Args {
                 [printable(&refusal.device), refusal.round.to_string(), printable(&refusal.reason)]
             });
             console.table(["device", "round", "because"], rows);
+        }
+        if !unknown.is_empty() {
+            console.say("\n  Devices that polled in vain, the latest first:");
+            let shown = unknown.iter().take(if self.all { usize::MAX } else { FEW });
+            console.table(
+                ["device", "because"],
+                shown.map(|it| [printable(&it.device), printable(&it.reason)]),
+            );
         }
         Ok(description)
     }

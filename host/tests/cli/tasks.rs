@@ -151,7 +151,7 @@ fn a_public_key_may_be_digits_or_a_file_as_editors_save_it() {
 }
 
 #[test]
-fn a_model_and_its_task_give_the_same_header_but_for_the_floor() {
+fn a_model_and_its_task_give_the_same_header_but_for_the_floor_and_the_spec() {
     let folder = project();
     let roles = "--freeze body.weight --buffer head.bias";
     let metrics = String::from_iter((0..16).map(|i| format!(" --metric {i:032}=1")));
@@ -167,9 +167,13 @@ fn a_model_and_its_task_give_the_same_header_but_for_the_floor() {
         .find(|part| part.contains("hushsum_floor model_floor"))
         .unwrap();
     assert!(floor.contains("= {10u, 0u,"), "{floor}");
+    let spec = header
+        .split_inclusive("\n\n")
+        .find(|part| part.contains("hushsum_spec model_spec"))
+        .unwrap();
     assert_eq!(
         text(&folder.run(&format!("layout --c model {roles}")).stdout),
-        header.replace(floor, "")
+        header.replace(floor, "").replace(spec, "")
     );
     for line in
         ["MODEL_SIZE 36u", "MODEL_HEAD_WEIGHT_OFFSET 24u", "{MODEL_HEAD_BIAS_LEN, HUSHSUM_BUFFER}"]
@@ -201,7 +205,43 @@ fn a_tensor_name_stays_text_in_the_header() {
     );
     assert!(!code.contains("int x") && !code.contains("#error") && !code.contains("*/"), "{code}");
     let defined = code.lines().filter_map(|line| line.strip_prefix("#define ")?.split(' ').next());
-    assert_eq!(std::collections::HashSet::<_>::from_iter(defined).len(), 5 + 2 * names.len());
+    assert_eq!(std::collections::HashSet::<_>::from_iter(defined).len(), 5 + 3 * names.len());
+}
+
+#[test]
+fn a_tensor_name_stays_text_in_the_rust_module() {
+    let folder = project();
+    folder.write(
+        "odd",
+        ["a\"; fn x() {} //", "line\n*/", "gr\0ße"].map(|name| (name, vector(&[1f32]))),
+    );
+    folder.json(&format!("task new --model odd {KEYS} -o task"));
+    let module = folder.json("layout --rust task")["rust"].as_str().unwrap().to_owned();
+    let texts = module.lines().filter_map(|line| Some(line.split_once("_NAME: &str = ")?.1));
+    assert_eq!(
+        Vec::from_iter(texts),
+        [r#""a\"; fn x() {} //";"#, r#""gr\u{fffd}\u{df}e";"#, r#""line\n*/";"#]
+    );
+    assert!(
+        module.is_ascii()
+            && !module.lines().any(|line| line.starts_with("///") && line.contains("*/"))
+    );
+    folder.refuses("layout --rust odd", &["needs a task"]);
+}
+
+#[test]
+fn a_task_names_its_frozen_tensors_as_the_file_has_them() {
+    let folder = project();
+    folder.json(&format!("task new --model model --freeze body.* {KEYS} -o task"));
+    let check = |values: [f32; 5]| {
+        let mut frozen = hushsum_core::frozen::Frozen::default();
+        frozen.add("body.weight", values.map(f32::to_le_bytes).as_flattened());
+        frozen.check(read_task(&folder, "task").core())
+    };
+    assert_eq!(
+        [[1.0; 5], [1.0, 1.0, 1.0, 1.0, 1.5]].map(check),
+        [Ok(()), Err(hushsum_core::Error::WrongFrozen)]
+    );
 }
 
 #[test]

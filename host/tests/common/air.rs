@@ -1,4 +1,4 @@
-//! A link on a clock of its own, and firmware that drives it as `ffi/example/uplink.c` does.
+//! A link on a clock of its own, and firmware that drives it with the calls below the client.
 
 use std::collections::BTreeMap;
 
@@ -14,13 +14,7 @@ use hushsum_core::task::Task;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
-#[derive(Clone, Copy, Default)]
-pub struct Traffic {
-    pub up: usize,
-    pub down: usize,
-    pub round_trips: usize,
-    pub longest_packet: usize,
-}
+pub use super::chip::Traffic;
 
 pub struct Air {
     /// In milliseconds. Each takes up to a fifth longer.

@@ -3,10 +3,12 @@
 use hushsum::kernel::Kernels;
 use hushsum::round::{Error, Layout, Model, Plan, Sgd, Simulation, Update};
 use hushsum::tensor::{Tensor, Tensors};
+use hushsum_core::client::Outcome;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 use super::air::{Air, Board, Traffic};
+use super::chip::{Chip, in_memory};
 
 const DEVICES: u32 = 20;
 
@@ -23,13 +25,43 @@ impl Setting {
 
     /// The mean of so many `rounds`, after the first. Any repeat adds to its round.
     pub fn traffic(self, air: Air, rounds: usize) -> anyhow::Result<Traffic> {
+        let enroll = |leader: &mut _| Board::new(leader, air, self.packet_size, self.burst);
+        self.measure(rounds, enroll, |board, leader, update| {
+            let own = Vec::from_iter(update.values().flat_map(Tensor::values).map(|x| x as f32));
+            board.take_part(leader, &own).map(|()| board.air.traffic)
+        })
+    }
+
+    /// The same for the client of `core` on a clean link, with the least arena and room for a `burst` more.
+    pub fn traffic_of_client(self, rounds: usize) -> anyhow::Result<Traffic> {
+        let enroll = |leader: &mut _| {
+            let more = usize::from(self.burst.unwrap_or(0)) * usize::from(self.packet_size);
+            Ok(Chip::enroll(leader, self.packet_size).with_more_arena(more))
+        };
+        self.measure(rounds, enroll, |chip, leader, update| {
+            let mut steps = Vec::from_iter(update.values().flat_map(Tensor::values)).into_iter();
+            chip.step = Box::new(move |_| steps.next().unwrap() as f32);
+            let outcome = chip.turn(&mut in_memory(leader));
+            anyhow::ensure!(outcome == Some(Outcome::Reported), "{outcome:?}");
+            Ok(chip.traffic)
+        })
+    }
+
+    /// `take_part` returns all the traffic so far.
+    fn measure<D>(
+        self,
+        rounds: usize,
+        enroll: impl FnOnce(&mut Simulation) -> anyhow::Result<D>,
+        take_part: impl Fn(&mut D, &mut Simulation, &Tensors) -> anyhow::Result<Traffic>,
+    ) -> anyhow::Result<Traffic> {
         let rng = &mut ChaCha8Rng::seed_from_u64(1);
         let mut model = Model::new(network(0.3, rng)?);
         let mut plan = Plan { self_scaling: true, bits: self.bits, ..Plan::new(DEVICES, DEVICES) };
         plan.peaks.observe(&network(0.01, rng)?)?;
         let leader =
             &mut Simulation::new(Layout::of(model.tensors())?, &plan, 2, Kernels::default())?;
-        let mut board = Board::new(leader, air, self.packet_size, self.burst)?;
+        let (mut device, mut first, mut all) =
+            (enroll(leader)?, Traffic::default(), Traffic::default());
         let others = (1..DEVICES).map(|_| leader.enroll()).collect::<Result<Vec<_>, Error>>()?;
         let mut earlier = Vec::new();
         for number in 0..=rounds {
@@ -37,11 +69,10 @@ impl Setting {
             earlier = published.bytes().into();
             let updates =
                 (0..DEVICES).map(|_| network(0.01, rng)).collect::<Result<Vec<_>, _>>()?;
-            let own =
-                Vec::from_iter(updates[0].values().flat_map(Tensor::values).map(|x| x as f32));
+
             let sum = loop {
                 let round = leader.publish(published.clone(), &[])?;
-                board.take_part(leader, &own)?;
+                all = take_part(&mut device, leader, &updates[0])?;
                 for (device, update) in others.iter().zip(&updates[1..]) {
                     leader.send(device, &round, &Update::new(round.model(), update))?;
                 }
@@ -52,15 +83,14 @@ impl Setting {
             };
             model.apply(&sum, &mut Sgd::new(1.0, 0.0))?;
             if number == 0 {
-                board.air.traffic = Traffic::default();
+                first = all;
             }
         }
-        let Traffic { up, down, round_trips, longest_packet } = board.air.traffic;
         Ok(Traffic {
-            up: up / rounds,
-            down: down / rounds,
-            round_trips: round_trips.div_ceil(rounds),
-            longest_packet,
+            up: (all.up - first.up) / rounds,
+            down: (all.down - first.down) / rounds,
+            round_trips: (all.round_trips - first.round_trips).div_ceil(rounds),
+            longest_packet: all.longest_packet,
         })
     }
 }

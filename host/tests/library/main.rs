@@ -3,8 +3,12 @@
 #[path = "../common/air.rs"]
 mod air;
 mod averaging;
+#[path = "../common/chip.rs"]
+mod chip;
+mod client;
 mod committee;
 mod compact;
+mod handover;
 mod messages;
 mod mpc;
 mod onnx;

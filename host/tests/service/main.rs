@@ -6,6 +6,9 @@
 
 mod asking;
 mod cases;
+#[path = "../common/chip.rs"]
+#[allow(dead_code, reason = "other programs use the rest")]
+mod chip;
 mod cluster;
 mod compact;
 mod crashes;
@@ -13,6 +16,7 @@ mod database;
 mod devices;
 mod ending;
 mod firmware;
+mod fleet;
 mod frozen;
 mod keeping;
 mod library;

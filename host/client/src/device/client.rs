@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 
 use super::exchanges::retry;
 use super::kept::Kept;
+use super::rekeying::Keys;
 use crate::{Error, LeaderLink, http};
 
 /// A device with a file system, and the memory for a whole report.
@@ -35,7 +36,7 @@ use crate::{Error, LeaderLink, http};
 /// ```
 pub struct DeviceClient {
     pub(super) leader: LeaderLink,
-    pub(super) device: Device,
+    pub(super) keys: Keys,
     pub(super) layout: Layout,
     /// No task may protect the device less than this one.
     pub(super) floor: OnceLock<Task>,
@@ -98,11 +99,10 @@ impl DeviceClient {
 
     /// The same for a device that has no task's file. It trusts the first task that it is shown.
     pub fn new(leader: LeaderLink, keys: Credentials, layout: Layout) -> Self {
-        let (device, floor, patience) =
-            (Device::new(keys), OnceLock::new(), Duration::from_secs(300));
+        let (keys, floor, patience) = (Keys::new(keys), OnceLock::new(), Duration::from_secs(300));
         Self {
             leader,
-            device,
+            keys,
             layout,
             floor,
             kept: Mutex::default(),
@@ -116,8 +116,14 @@ impl DeviceClient {
     }
 
     pub(super) fn check_task(&self, task: &Task) -> Result<(), Error> {
-        self.device.check_task(task)?;
-        Ok(self.floor.get_or_init(|| task.clone()).check_not_weaker(task)?)
+        self.catch_up_with(task)?;
+        self.device().check_task(task)?;
+        let floor = self.floor.get_or_init(|| task.clone());
+        // Tickets have led from the aggregators of its own task to these.
+        match self.keys.has_replaced(floor) {
+            true => Ok(floor.check_floor(task)?),
+            false => Ok(floor.check_not_weaker(task)?),
+        }
     }
 
     fn keep(&self, kept: Kept) -> Option<Warning> {
@@ -215,7 +221,7 @@ impl DeviceClient {
     ) -> Result<Receipt, Error> {
         update.options.clock = news.clock;
         let make = if is_hostile { Device::hostile_report } else { Device::report };
-        let report = make(&self.device, task, round, &update, &self.kernels, &mut rand::rng())?;
+        let report = make(self.device(), task, round, &update, &self.kernels, &mut rand::rng())?;
         let header = *report.bytes.first_chunk().expect("a report starts with its header");
         let (bytes, clipped) = (Shared(Arc::new(report.bytes)), report.clipped);
         let earlier = match news.round.filter(|open| open.digest == round.digest()) {

@@ -23,14 +23,24 @@ impl DeviceClient {
         patience: Duration,
     ) -> Result<Option<Reply>, Error> {
         let mut window = vec![0; Header::peek(header)?.segment_size as usize + PACKET_SIZE];
-        let mut upload = link::Upload::new(self.device.credentials(), &mut window);
+        let mut upload = link::Upload::new(self.device().credentials(), &mut window);
         upload.write(header)?;
         let answer = self.step(&mut upload, &mut [0; PACKET_SIZE], patience)?;
         Ok(if let Answer::Reply(reply) = Answer::peek(&answer)? { Some(reply) } else { None })
     }
 
     pub(super) fn poll(&self, wants_latest: bool) -> Result<(Caller<'_>, News), Error> {
-        let poll = Poll::new(self.device.credentials(), &self.layout.core(), &mut rand::rng())?;
+        loop {
+            match self.poll_once(wants_latest) {
+                // The leader's own key may have been replaced.
+                Err(error) if error.code() == "forbidden" && self.redeem_ticket()? => (),
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn poll_once(&self, wants_latest: bool) -> Result<(Caller<'_>, News), Error> {
+        let poll = Poll::new(self.device().credentials(), &self.layout.core(), &mut rand::rng())?;
         let mut poll = if wants_latest { poll.for_latest() } else { poll };
         self.complete(&mut poll, PACKET_SIZE)?;
         Ok((poll.caller(), *poll.news().expect("a poll that ends well has news")))
@@ -94,7 +104,7 @@ impl DeviceClient {
                 Error::Refused { host, code, .. } if code == "forbidden" => {
                     let message = format!(
                         "device {} is not on its roster, or has keys for another leader",
-                        self.device.id()
+                        self.device().id()
                     );
                     Error::Refused { host, code, message }
                 }

@@ -6,6 +6,7 @@ mod fetching;
 mod invite;
 mod kept;
 mod leader;
+mod rekeying;
 mod relay;
 mod reporting;
 

@@ -155,6 +155,9 @@ pub struct TaskConfig {
     pub file: PathBuf,
     /// The file of the devices that this aggregator accepts.
     pub roster: Option<PathBuf>,
+    /// For the leader: the files from `hushsum handover finish`, which give devices the keys that were replaced.
+    #[serde(default)]
+    pub tickets: Vec<PathBuf>,
     /// Who may open and close its rounds.
     pub collector: Option<Caller>,
     /// All of them, in the task's order.
@@ -208,8 +211,8 @@ impl Config {
         if let Some(Mqtt { password_file, ca, .. }) = &mut config.mqtt {
             paths.extend(password_file.iter_mut().chain(ca));
         }
-        for TaskConfig { file, roster, paillier_key, .. } in &mut config.tasks {
-            paths.extend([file].into_iter().chain(roster).chain(paillier_key));
+        for TaskConfig { file, roster, tickets, paillier_key, .. } in &mut config.tasks {
+            paths.extend([file].into_iter().chain(roster).chain(tickets).chain(paillier_key));
         }
         paths.into_iter().try_for_each(|path| forms::resolve(path, folder))?;
         Ok(config)

@@ -1,4 +1,4 @@
-//! The extensions that hosts read and write. Firmware skips the others than `Scaling`, `Compact` and `Patches`.
+//! The extensions that hosts read and write. Firmware skips those that it has no use for.
 
 use hushsum_core::Error as Refusal;
 use hushsum_core::task::Task as CoreTask;
@@ -14,6 +14,7 @@ pub enum Extension {
     Config = 6,
     Compact = hushsum_core::wire::COMPACT as isize,
     Patches = hushsum_core::patch::EXTENSION as isize,
+    Frozen = hushsum_core::frozen::EXTENSION as isize,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -13,6 +13,9 @@ use crate::kernel::Kernels;
 /// How far past the first missing segment one is kept. It bounds the record that each frame rewrites.
 const MAX_AHEAD: u32 = 1024;
 
+/// How many of a device's nonces in a round are kept.
+const MAX_NONCES: usize = 64;
+
 impl Leader<'_> {
     /// Answers a header, given the device's standing in the round that it names. A device has one
     /// partial report in a round, and only a header with a later clock displaces it, so a replayed
@@ -60,7 +63,7 @@ impl Leader<'_> {
             return refuse(Reply::BeginAgain);
         }
         let (round, device) = (round.round.number(), call.device.id);
-        let fresh = PartialReport {
+        let mut fresh = PartialReport {
             round,
             device,
             handle,
@@ -69,7 +72,15 @@ impl Leader<'_> {
             segments,
             missing: 0,
             later: Default::default(),
+            nonces: partial.map_or(Vec::new(), |partial| partial.nonces.clone()),
         };
+        // A radio's header comes in its frames.
+        if matches!(call.request(), Request::Begin { .. }) && !fresh.note_nonce(&header) {
+            return Ok(Step {
+                writes: vec![Write::RepeatedNonce(round, device)],
+                output: call.reply(Reply::BeginAgain),
+            });
+        }
         let output = call.answer(fresh.progress());
         Ok(Step { writes: vec![Write::DropPartial(round, device), Write::Partial(fresh)], output })
     }
@@ -95,7 +106,7 @@ impl Leader<'_> {
 
     /// Takes a frame of the partial report in `standing`, and answers if the frame asks. `kept` gives
     /// that report's stored segments in order; it is read only for the frame that
-    /// [completes](PartialReport::lacks_only) it. A frame that fails its tag is an error.
+    /// [completes](PartialReport::lacks_only) it or its header. A frame that fails its tag is an error.
     pub fn frame(
         self,
         packet: &[u8],
@@ -138,15 +149,35 @@ impl Leader<'_> {
             let writes = if reply == Reply::Full { Vec::new() } else { vec![drop_partial] };
             return step(writes, Answer::Reply(reply));
         }
-        if partial.lacks_only(frame.index) {
-            let (mut body, mut kept) =
-                (opening.map_or(partial.header.to_vec(), |_| Vec::new()), kept.into_iter());
+        if !partial.wants(frame.index) {
+            return step(Vec::new(), partial.progress());
+        }
+        let (is_last, mut next) = (partial.lacks_only(frame.index), partial.clone());
+        next.insert(frame.index);
+        let has_header = |partial: &PartialReport| {
+            opening.is_none_or(|opening| {
+                partial.missing as usize * opening.frame_size() >= Header::LEN
+            })
+        };
+        let brings_header = has_header(&next) && !has_header(partial);
+        let mut body = opening.map_or(partial.header.to_vec(), |_| Vec::new());
+        if is_last || brings_header {
+            let mut kept = kept.into_iter();
             kept.by_ref()
                 .take(frame.index as usize)
                 .for_each(|segment| body.extend_from_slice(segment.as_ref()));
             body.extend_from_slice(frame.tagged);
             kept.for_each(|segment| body.extend_from_slice(segment.as_ref()));
-            // The store may have lost or damaged a segment, and a radio's header is read only now.
+        }
+        // The frame is not kept, so the report never gets further.
+        if brings_header && !next.note_nonce(&body) {
+            return step(
+                vec![Write::RepeatedNonce(partial.round, partial.device)],
+                Answer::Reply(Reply::BeginAgain),
+            );
+        }
+        if is_last {
+            // The store may have lost or damaged a segment, and a radio's header is checked only now.
             let verified = match self
                 .upload(&body, Some(round), Some(device))
                 .and_then(|upload| upload.verify(body, kernels))
@@ -157,15 +188,11 @@ impl Leader<'_> {
             let Step { writes, output } = self.store(round, verified, report, held)?;
             return step(writes, Answer::Reply(output));
         }
-        if !partial.wants(frame.index) {
-            return step(Vec::new(), partial.progress());
-        }
-        let mut partial = partial.clone();
-        partial.insert(frame.index);
-        let progress = partial.progress();
-        let segment =
-            Write::Segment(partial.round, partial.device, frame.index, frame.tagged.into());
-        step(vec![segment, Write::Partial(partial)], progress)
+        let (segment, progress) = (
+            Write::Segment(next.round, next.device, frame.index, frame.tagged.into()),
+            next.progress(),
+        );
+        step(vec![segment, Write::Partial(next)], progress)
     }
 }
 
@@ -182,6 +209,15 @@ impl PartialReport {
     /// Whether segment `index` is the last one missing.
     pub fn lacks_only(&self, index: u32) -> bool {
         index == self.missing && self.missing + self.later.len() as u32 + 1 == self.segments
+    }
+
+    /// Returns whether the nonce in the header at the `start` of this report is new.
+    fn note_nonce(&mut self, start: &[u8]) -> bool {
+        let Ok(Header { nonce, .. }) = Header::peek(start) else { return true };
+        let is_new = !self.nonces.contains(&nonce);
+        self.nonces.insert(0, nonce);
+        self.nonces.truncate(MAX_NONCES);
+        is_new
     }
 
     fn wants(&self, index: u32) -> bool {

@@ -140,6 +140,15 @@ impl Layout {
         self.entries.iter().map(tensor).collect()
     }
 
+    /// The [names](hushsum_core::client::Spec::names) by which firmware is asked for its tensors. A zero in one
+    /// becomes U+FFFD.
+    pub fn names(&self) -> Vec<u8> {
+        let own = |Entry { name, dtype, .. }: &Entry| {
+            [&[dtype.bytes() as u8], name.replace('\0', "\u{fffd}").as_bytes(), &[0]].concat()
+        };
+        self.entries.iter().flat_map(own).collect()
+    }
+
     /// The layout as a device holds it.
     pub fn core(&self) -> layout::Layout<'_> {
         layout::Layout::new(&self.digest, &self.spans).expect("checked when it was made")

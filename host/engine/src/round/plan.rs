@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use hushsum_core::encode::Rounding;
+use hushsum_core::frozen::Frozen;
 use hushsum_core::keys::PublicKey;
 use hushsum_core::layout::Role;
 use hushsum_core::ring::Ring;
@@ -117,6 +118,8 @@ pub struct Plan {
     pub checked: bool,
     /// The order in which devices should write the model's tensors, if that is not by name.
     pub order: Vec<String>,
+    /// The tensors that are left out of the layout. Firmware with other ones is refused.
+    pub frozen: Frozen,
     /// Has workers encrypt under this key of the collector's, for one aggregator, in place of shares.
     /// Those two together can then read any update. It rules out a norm bound and noise.
     pub paillier: Option<paillier::PublicKey>,
@@ -148,6 +151,7 @@ impl Plan {
             privacy: None,
             checked: false,
             order: Vec::new(),
+            frozen: Frozen::default(),
             paillier: None,
             self_scaling: false,
             bits: 32,
@@ -265,6 +269,10 @@ impl Plan {
         if let Some(places) = self.places(layout) {
             let places = postcard::to_allocvec(&places).expect("it has a known length");
             extensions.extend(Extension::Order.write(&places));
+        }
+
+        if self.frozen != Frozen::default() {
+            extensions.extend(Extension::Frozen.write(&self.frozen.0));
         }
 
         let scales = self.scales();

@@ -51,6 +51,8 @@ pub enum Write {
     Segment(u32, DeviceId, u32, Vec<u8>),
     /// That partial report, if there is one, and its segments are no longer needed.
     DropPartial(u32, DeviceId),
+    /// Nothing is kept, but the operator should know: in this round, the device has used a nonce again.
+    RepeatedNonce(u32, DeviceId),
     /// Insert or replace this aggregator's share of a device's verdict in a round.
     Verdict(VerdictShare),
     /// Keep this partial sum of this round, in place of the one that the step started from.
@@ -228,6 +230,8 @@ pub struct PartialReport {
     pub missing: u32,
     /// The segments after that one which have.
     pub later: BTreeSet<u32>,
+    /// The nonces of the last reports that the device has begun in this round, as far as they have arrived.
+    pub nonces: Vec<Nonce>,
 }
 
 /// The records that say where one device stands in one round.

@@ -5,7 +5,7 @@ use hpke::aead::{AeadTag, ChaCha20Poly1305 as Aead};
 use hpke::kdf::HkdfSha256 as Kdf;
 use hpke::kem::X25519HkdfSha256 as Kem;
 use hpke::{Deserializable, HpkeError, OpModeR, OpModeS, Serializable};
-use hushsum_core::keys::SecretKey;
+use hushsum_core::keys::{PublicKey, SecretKey};
 use hushsum_core::wire::VERSION;
 use rand::CryptoRng;
 
@@ -78,6 +78,47 @@ pub fn open(
         context.open_inout_detached(chunk.into(), &[], &AeadTag::from_bytes(tag).ok()?).ok()?;
     }
     Some(share)
+}
+
+/// Any secret `bytes`, for one `receiver`.
+pub fn seal_for(
+    receiver: &PublicKey,
+    sender: &SecretKey,
+    info: &[u8],
+    mut bytes: SecretBytes,
+) -> Result<Vec<u8>, Error> {
+    let seal = || {
+        let mode = OpModeS::<Kem>::Auth((parse(sender.expose())?, parse(&sender.public().0)?));
+        let (key, mut context) = hpke::setup_sender_with_rng::<Aead, Kdf, Kem>(
+            &mode,
+            &parse(&receiver.0)?,
+            info,
+            &mut rand::rng(),
+        )?;
+        let tag = context.seal_inout_detached((&mut *bytes).into(), &[])?;
+        Ok([&key.to_bytes()[..], &tag.to_bytes(), &bytes.declassify()].concat())
+    };
+    seal().map_err(|_: HpkeError| hushsum_core::Error::WeakKey.into())
+}
+
+/// `None` unless `sealed` is whole, from the `sender`, and has this `info`.
+pub fn open_from(
+    sender: &PublicKey,
+    receiver: &SecretKey,
+    info: &[u8],
+    sealed: &[u8],
+) -> Option<SecretBytes> {
+    let (encapsulated, (tag, bytes)) = sealed
+        .split_first_chunk()
+        .and_then(|(key, rest)| Some((key, rest.split_at_checked(16)?)))?;
+    let (mode, key) =
+        (OpModeR::<Kem>::Auth(parse(&sender.0).ok()?), parse(receiver.expose()).ok()?);
+    let mut context =
+        hpke::setup_receiver::<Aead, Kdf, Kem>(&mode, &key, &parse(encapsulated).ok()?, info)
+            .ok()?;
+    let mut bytes = SecretBytes::copy_of(bytes);
+    context.open_inout_detached((&mut *bytes).into(), &[], &AeadTag::from_bytes(tag).ok()?).ok()?;
+    Some(bytes)
 }
 
 fn info(of: Of, task: &Task, round: &Round, aggregator: u8, list: MemberList) -> Vec<u8> {

@@ -10,7 +10,6 @@ use hushsum_core::report::{Contents, Geometry};
 use hushsum_core::ring::Ring;
 use hushsum_core::task::{Scales, Scheme, Task as CoreTask, TaskFields};
 use hushsum_core::wire::{self, Digest};
-use rand::{CryptoRng, RngExt};
 
 use super::compact::Step;
 use super::extension::Extension;
@@ -74,33 +73,6 @@ impl Task {
         message::encode(&(self.bytes(), self.layout().entries()))
     }
 
-    /// A task with the same terms and another digest. It goes on from the rounds and the budget that this
-    /// one has used.
-    pub fn renewed(&self, rng: &mut impl CryptoRng) -> Self {
-        let mut extensions = self.fields().extensions.to_vec();
-        if self.lineage() == self.digest() {
-            extensions.extend(Extension::Lineage.write(self.fields().salt));
-        }
-        let fields = TaskFields { salt: &rng.random(), extensions: &extensions, ..*self.fields() };
-        Self::parse(message::encode(&fields), self.layout().clone()).expect("any salt will do")
-    }
-
-    /// The digest of the first task of those that [renew](Self::renewed) one another.
-    pub fn lineage(&self) -> Digest {
-        // It names only the first one's salt, so no task with other terms can spend that one's budget.
-        let first = || {
-            let salt = Extension::Lineage.find(self.core()).ok()??;
-            let extensions =
-                self.fields().extensions.strip_suffix(&*Extension::Lineage.write(salt))?;
-            Some(message::encode(&TaskFields {
-                salt: salt.try_into().ok()?,
-                extensions,
-                ..*self.fields()
-            }))
-        };
-        first().map_or(self.digest(), |bytes| Digest::of(&bytes))
-    }
-
     /// The names of the layout's tensors as the model's file had them, if that had an
     /// [order](crate::tensor::TensorFile::names) of its own.
     pub fn order(&self) -> Option<Vec<&str>> {
@@ -113,13 +85,18 @@ impl Task {
     /// Refuses a `later` task that protects a device less than this one does.
     pub fn check_not_weaker(&self, later: &Self) -> Result<(), Error> {
         let lacks = |key| !later.fields().aggregators.contains(key);
-        match Floor::of(self.core()).check(later.core()) {
-            Err(shortfall) => Err(Error::WeakerTask(shortfall.to_string())),
-            Ok(()) if self.fields().aggregators.iter().any(lacks) => {
-                Err(Error::WeakerTask("it lacks one of the aggregators".into()))
-            }
-            Ok(()) => Ok(()),
+        self.check_floor(later)?;
+        match self.fields().aggregators.iter().any(lacks) {
+            true => Err(Error::WeakerTask("it lacks one of the aggregators".into())),
+            false => Ok(()),
         }
+    }
+
+    /// The same, whoever its aggregators are.
+    pub fn check_floor(&self, later: &Self) -> Result<(), Error> {
+        Floor::of(self.core())
+            .check(later.core())
+            .map_err(|shortfall| Error::WeakerTask(shortfall.to_string()))
     }
 
     /// The message that devices fetch.

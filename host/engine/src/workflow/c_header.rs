@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use hushsum_core::client::Spec;
 use hushsum_core::floor::Floor;
 use hushsum_core::task::MAX_METRICS;
+use hushsum_core::{frozen, wire};
 
 use crate::round::{Layout, Task};
 use crate::text::name_of;
@@ -15,12 +17,14 @@ const LARGEST_TASK: usize = 242 + 37 * MAX_METRICS;
 
 /// A round with the longest settings, a brief and patches, apart from its prescales and names.
 const LARGEST_ROUND: usize = 124 + 93;
-/// The extension of format 2.
+/// The extension for scales that follow.
 const SCALING: usize = 5;
+/// The one that names the frozen tensors.
+const FROZEN: usize = 36;
 /// Firmware outlives servers, whose tasks may come to have more of these.
 const ROOM_FOR_EXTENSIONS: usize = 100;
 
-const BANNER: &str = "/* A model's layout, from `hushsum layout --c`.";
+pub(super) const BANNER: &str = "/* A model's layout, from `hushsum layout";
 
 /// What the names in a header start with, unless the user chooses.
 pub const DEFAULT_PREFIX: &str = "model";
@@ -35,30 +39,28 @@ pub fn check_prefix(text: &str) -> Result<String, &'static str> {
         .ok_or("it must be a letter and then letters, digits or _, other than hushsum")
 }
 
-/// Writes a [`c_header`] to `out`, unless that is the `input` or holds anything but an earlier one.
-pub fn write_c_header(header: &str, out: &Path, input: &PathBuf) -> Result<()> {
+/// Writes a [`c_header`] or a [`rust_module`](super::rust_module()) to `out`, unless that is the `input` or holds
+/// anything but an earlier one.
+pub fn write_layout(header: &str, out: &Path, input: &PathBuf) -> Result<()> {
     let is_a_header =
         |path: &Path| files::start_of(path).is_ok_and(|start| start.starts_with(BANNER.as_bytes()));
     files::check_out(out, [input], "earlier layout", is_a_header)?;
     files::write(out, header.as_bytes())
 }
 
-/// `layout` as constants for firmware, whose names start with `prefix`. Only a `task` has a floor.
+/// `layout` as constants for firmware, whose names start with `prefix`. Only a `task` has a floor and a spec.
 pub fn c_header(layout: &Layout, task: Option<&Task>, prefix: &str) -> Result<String> {
     check_prefix(prefix)
         .map_err(|fault| Error::new(ErrorKind::Options, format!("option `prefix`: {fault}")))?;
     let (upper, entries) = (prefix.to_ascii_uppercase(), layout.entries());
-    let (mut constants, mut tensors, mut taken, mut offset) =
-        (String::new(), String::new(), HashSet::new(), 0);
-    for (index, entry) in entries.iter().enumerate() {
-        let mut name = identifier(&format!("{upper}_{}", entry.name));
-        while !taken.insert(name.clone()) {
-            name = format!("{name}_{index}");
-        }
+    let (mut constants, mut tensors, mut offset) = (String::new(), String::new(), 0);
+    for (index, (entry, name)) in entries.iter().zip(identifiers(layout, &upper)).enumerate() {
         let (text, role) = (comment(&entry.name), name_of(&entry.role));
         constants += &format!("\n/* \"{text}\": {} {:?}, {role} */\n", entry.dtype, entry.shape);
-        constants +=
-            &format!("#define {name}_LEN {}u\n#define {name}_OFFSET {offset}u\n", entry.values());
+        constants += &format!(
+            "#define {name}_INDEX {index}u\n#define {name}_LEN {}u\n#define {name}_OFFSET {offset}u\n",
+            entry.values()
+        );
         tensors += &format!("    {{{name}_LEN, HUSHSUM_{}}},\n", role.to_ascii_uppercase());
         offset += entry.values() * entry.dtype.bytes();
     }
@@ -66,17 +68,19 @@ pub fn c_header(layout: &Layout, task: Option<&Task>, prefix: &str) -> Result<St
         (layout.values(), entries.len(), byte_rows(&layout.core().digest().0));
     let room = ROOM_FOR_EXTENSIONS
         + task.map_or(0, |task| {
-            task.fields().extensions.len() - task.core().scales().map_or(0, |_| SCALING)
+            let extensions = task.fields().extensions;
+            let frozen = wire::extension(extensions, frozen::EXTENSION).map_or(0, |_| FROZEN);
+            extensions.len() - task.core().scales().map_or(0, |_| SCALING) - frozen
         });
     let prescales = 2 * (count + MAX_METRICS);
     let (task_size, round_size) = (
-        LARGEST_TASK + SCALING + prescales + room,
+        LARGEST_TASK + SCALING + FROZEN + prescales + room,
         LARGEST_ROUND + prescales + ROOM_FOR_EXTENSIONS,
     );
-    let floor = task.map_or(String::new(), |task| floor(task, prefix));
+    let floor = task.map_or(String::new(), |task| floor(task, prefix) + &spec(task, prefix));
     Ok(format!(
-        "{BANNER} Push the tensors in this order. A LEN counts\n \
-         * values, and an OFFSET the bytes before the tensor in the published model. */\n\
+        "{BANNER} --c`. A report has the tensors in this order. A LEN\n \
+         * counts values, and an OFFSET the bytes before the tensor in the published model. */\n\
          #ifndef {upper}_LAYOUT_H\n#define {upper}_LAYOUT_H\n\n#include \"hushsum.h\"\n\n\
          #define {upper}_VALUES {values}u\n#define {upper}_SIZE {offset}u\n\n\
          /* Room for any task with this layout, and {room} bytes of extensions. */\n\
@@ -98,6 +102,39 @@ fn floor(task: &Task, prefix: &str) -> String {
     )
 }
 
+fn spec(task: &Task, prefix: &str) -> String {
+    let (upper, arena) = (prefix.to_ascii_uppercase(), arena_len(task));
+    let [names, task] = [&task.layout().names(), task.bytes()].map(byte_rows);
+    format!(
+        "/* For hushsum_client_start. */\n\
+         #define {upper}_ARENA_SIZE(packet_size) ({arena}u + 3u * (packet_size))\n\
+         static const uint8_t {prefix}_spec_names[] = {{\n{names}}};\n\
+         static const uint8_t {prefix}_spec_task[] = {{\n{task}}};\n\
+         static const hushsum_spec {prefix}_spec = {{&{prefix}_layout, {prefix}_spec_names, sizeof {prefix}_spec_names,\n    \
+         {prefix}_spec_task, sizeof {prefix}_spec_task}};\n\n"
+    )
+}
+
+pub(super) fn arena_len(task: &Task) -> usize {
+    let spec = Spec { layout: task.layout().core(), names: &[], task: task.bytes() };
+    spec.arena_len().expect("the task has been checked")
+}
+
+/// A different name in code for each tensor.
+pub(super) fn identifiers<'a>(
+    layout: &'a Layout,
+    prefix: &'a str,
+) -> impl Iterator<Item = String> + 'a {
+    let mut taken = HashSet::new();
+    layout.entries().iter().enumerate().map(move |(index, entry)| {
+        let mut name = identifier(&format!("{prefix}_{}", entry.name));
+        while !taken.insert(name.clone()) {
+            name = format!("{name}_{index}");
+        }
+        name
+    })
+}
+
 /// The lines of an array's initialiser.
 pub fn byte_rows(bytes: &[u8]) -> String {
     let mut rows = String::with_capacity(8 * bytes.len());
@@ -115,7 +152,7 @@ fn identifier(name: &str) -> String {
 }
 
 /// Without `*`, `?`, a line's end or any byte beyond ASCII, nothing can end the comment.
-fn comment(name: &str) -> String {
+pub(super) fn comment(name: &str) -> String {
     let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b" ./_:-".contains(&byte) {
         true => char::from(byte).into(),
         false => format!("\\x{byte:02x}"),

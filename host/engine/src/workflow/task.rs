@@ -4,6 +4,7 @@ use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 
 use hushsum_core::encode::Rounding;
+use hushsum_core::frozen::Frozen;
 use hushsum_core::layout::Role;
 use hushsum_core::ring::Ring;
 use hushsum_core::task::{BITS, UpdateKind};
@@ -115,9 +116,6 @@ pub struct Roles {
 impl Roles {
     /// The layout of `model`. A pattern that matches nothing is refused, as it is most likely misspelt.
     pub fn layout(&self, model: &Tensors) -> Result<Layout> {
-        let matches = |patterns: &[String], name: &str| {
-            patterns.iter().any(|text| WildMatch::new(text).matches(name))
-        };
         for (option, patterns) in [("freeze", &self.freeze), ("buffer", &self.buffer)] {
             for one in patterns.chunks(1) {
                 let is_used = model.keys().any(|name| matches(one, name));
@@ -133,6 +131,17 @@ impl Roles {
         Ok(Layout::new(entries)?)
     }
 
+    /// The frozen tensors as the `model`'s file has them, since a device keeps quantized ones as they are.
+    fn frozen(&self, model: &Source) -> Result<Frozen> {
+        let mut frozen = Frozen::default();
+        if !self.freeze.is_empty() {
+            let file = model.read()?;
+            let tensors = file.tensors.iter().filter(|(name, _)| matches(&self.freeze, name));
+            tensors.for_each(|(name, tensor)| frozen.add(name, tensor.bytes()));
+        }
+        Ok(frozen)
+    }
+
     /// The layout of `task`, which no pattern can change.
     pub fn layout_of_task(&self, task: &Task) -> Result<Layout> {
         ensure!(
@@ -142,6 +151,10 @@ impl Roles {
         );
         Ok(task.layout().clone())
     }
+}
+
+fn matches(patterns: &[String], name: &str) -> bool {
+    patterns.iter().any(|text| WildMatch::new(text).matches(name))
 }
 
 impl TaskOptions {
@@ -202,6 +215,7 @@ pub fn new_task(model: &Source, keys: Keys, options: &TaskOptions) -> Result<(Ta
         unchecked: options.unchecked,
         max_rounds: options.max_rounds,
         order: file.own_order().into_iter().flatten().map(String::from).collect(),
+        frozen: options.roles.frozen(model)?,
         paillier: keys.paillier,
         max_weight: max_weight.or(follows.then_some(u32::MAX)),
         update,

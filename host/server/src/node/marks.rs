@@ -197,7 +197,7 @@ impl Node {
     ) -> Result<T, Error> {
         let (folder, is_writable) = (&self.settings.marks, self.settings.marks_trouble.is_none());
         let key =
-            served.aggregator.task().fields().aggregators[usize::from(served.aggregator.index())];
+            served.aggregator.task().first_aggregators()[usize::from(served.aggregator.index())];
         work(&Ledger::new(folder, is_writable, key, served.lineage))
             .map_err(|error| Error::Store(format!("its marks in {}: {error}", folder.display())))
     }

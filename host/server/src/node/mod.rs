@@ -15,6 +15,7 @@ mod roster;
 mod rounds;
 mod settling;
 mod status;
+mod strangers;
 mod upkeep;
 
 use std::collections::{HashMap, VecDeque};
@@ -23,12 +24,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hushsum_client::mark::{Counts, Marks};
-use hushsum_client::{IdentityKey, Refusal};
+use hushsum_client::{IdentityKey, Refusal, Unknown};
 use hushsum_core::keys::{DeviceId, SecretKey};
 use hushsum_core::report::Nonce;
 use hushsum_core::wire::Digest;
 use hushsum_engine::kernel::Kernels;
 use hushsum_engine::mpc::norm::Deal;
+use hushsum_engine::round::handover::Tickets;
 use hushsum_engine::round::message::{MemberList, Members, Reveal, Verdicts};
 use hushsum_engine::round::record::DeviceRecord;
 use hushsum_engine::round::{self, Aggregator, Leader, Link, Shape};
@@ -85,6 +87,8 @@ pub struct Node {
     tasks: Mutex<Arc<[Arc<Served>]>>,
     /// Held while `tasks` is being brought up to date.
     changing: Mutex<()>,
+    /// The devices that it has lately failed to know. Anyone can claim an id, so they are kept apart from refusals.
+    strangers: Mutex<VecDeque<Unknown>>,
     /// Why the last write failed, until one works.
     store_trouble: Mutex<Option<String>>,
     /// Why the config's last change did not take effect.
@@ -119,6 +123,8 @@ pub struct Hosts {
     /// Only the leader has links to them.
     pub others: Vec<Box<dyn Other>>,
     pub dealer: Option<Box<dyn Dealing>>,
+    /// For the devices that lack an aggregator's latest key.
+    pub tickets: Vec<Tickets>,
 }
 
 impl Node {
@@ -138,6 +144,7 @@ impl Node {
             clock: Box::new(clock),
             tasks: Mutex::default(),
             changing: Mutex::default(),
+            strangers: Mutex::default(),
             store_trouble: Mutex::default(),
             config_trouble: Mutex::default(),
             broker: Mutex::default(),
@@ -243,14 +250,21 @@ impl Served {
         records.has_room(more, 2 * vector)?.then_some(()).ok_or(Error::Busy(Limit::DiskSpace))
     }
 
-    fn note_refusal(&self, device: DeviceId, round: u32, reason: &str) {
-        let refusal = Refusal { device: device.to_string(), round, reason: reason.into() };
-        let mut refusals = self.refusals.lock();
-        if !refusals.contains(&refusal) {
-            refusals.truncate(99);
-            refusals.push_front(refusal);
-        }
+    /// Returns whether that is news.
+    fn note_refusal(&self, device: DeviceId, round: u32, reason: &str) -> bool {
+        note(&self.refusals, Refusal { device: device.to_string(), round, reason: reason.into() })
     }
+}
+
+/// Keeps the last hundred that differ. Returns whether this one is new.
+fn note<T: PartialEq>(latest: &Mutex<VecDeque<T>>, item: T) -> bool {
+    let mut latest = latest.lock();
+    let is_new = !latest.contains(&item);
+    if is_new {
+        latest.truncate(99);
+        latest.push_front(item);
+    }
+    is_new
 }
 
 fn ids(batch: &Members) -> impl Iterator<Item = DeviceId> {

@@ -55,6 +55,10 @@ impl Loaded {
 impl Node {
     /// Answers a poll or a fetch. An error means that there is no answer.
     pub fn answer(&self, packet: &[u8]) -> Result<Vec<u8>, Error> {
+        self.answer_known(packet).or_else(|error| self.answer_stranger(packet, error))
+    }
+
+    fn answer_known(&self, packet: &[u8]) -> Result<Vec<u8>, Error> {
         let records = &*self.store.read()?;
         let (served, device) = self.find_caller(records, &Request::peek(packet)?)?;
         let call = Call::verify(packet, |_| Some(&device))?;
@@ -67,6 +71,9 @@ impl Node {
             });
         }
 
+        if !device.on_roster(task.roster_version) {
+            self.note_stranger(device.id, "it was taken off the roster");
+        }
         // Unless it asks for the latest model, a device is told only of the end.
         let notice = match matches!(call.request(), Request::Latest { .. }) {
             true => served.notice_for_devices(records)?,
@@ -153,7 +160,8 @@ impl Node {
         if is_one_more && transaction.partial_count()? >= self.settings.partial_reports.into() {
             return Err(Error::Busy(Limit::PartialReports));
         }
-        if let Ok(Answer::Reply(reply)) = Answer::peek(&step.output) {
+        // A repeated nonce is the one refusal that writes, and has its own note.
+        if let (Ok(Answer::Reply(reply)), []) = (Answer::peek(&step.output), &step.writes[..]) {
             served.note_reply(device.id, number, reply);
         }
         served.apply(transaction, step)

@@ -76,8 +76,10 @@ impl Served {
         step: Step<T>,
     ) -> Result<T, Error> {
         for write in &step.writes {
-            if let Write::Report(report) = write {
-                self.expect_place(transaction, report.round)?;
+            match *write {
+                Write::Report(ref report) => self.expect_place(transaction, report.round)?,
+                Write::RepeatedNonce(round, device) => self.note_repeated_nonce(device, round),
+                _ => (),
             }
         }
         if step.writes.iter().any(|write| matches!(write, Write::Report(_) | Write::Partial(_))) {
@@ -102,6 +104,14 @@ impl Served {
             }
         }
         Ok(())
+    }
+
+    pub fn note_repeated_nonce(&self, device: DeviceId, round: u32) {
+        let reason = "it repeats a nonce, which gives the difference of two updates away; that device's counter or \
+                      random numbers have failed";
+        if self.note_refusal(device, round, reason) {
+            tracing::warn!(task = self.name(), %device, round, "a device has repeated a nonce");
+        }
     }
 
     pub fn note_reply(&self, device: DeviceId, round: u32, reply: Reply) {

@@ -124,7 +124,9 @@ impl Node {
             self.metrics.rejected.inc();
             refusals.push((device, "its update was longer than the norm bound".into()));
         }
-        refusals.iter().for_each(|(device, reason)| served.note_refusal(*device, number, reason));
+        refusals
+            .iter()
+            .for_each(|(device, reason)| _ = served.note_refusal(*device, number, reason));
         Ok(moved.len())
     }
 

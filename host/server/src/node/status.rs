@@ -54,6 +54,7 @@ impl Node {
             notice: served.notice(&*records)?,
             rounds: rounds.iter().map(|round| self.describe(&task, round)).collect(),
             refusals: served.refusals.lock().iter().cloned().collect(),
+            unknown: self.strangers.lock().iter().cloned().collect(),
             trouble: trouble.into_iter().flatten().collect(),
         })
     }

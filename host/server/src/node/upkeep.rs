@@ -33,7 +33,11 @@ impl Node {
         for (aggregator, hosts, roster) in tasks {
             let (digest, lineage) = (aggregator.task().digest(), aggregator.task().lineage());
             let id = self.transact(Scope::All, |transaction| {
-                transaction.claim(&self.key.public())?;
+                let earlier = aggregator
+                    .task()
+                    .earlier_aggregators()
+                    .map(|keys| keys[usize::from(aggregator.index())]);
+                transaction.claim(&self.key.public(), &Vec::from_iter(earlier))?;
                 Ok(transaction.serve(&digest, &lineage)?)
             })?;
             let (hosts, known) = (Arc::new(hosts), before.iter().find(|served| served.id == id));

@@ -54,6 +54,7 @@ impl Wire {
     /// Those of aggregator `index`.
     pub fn hosts(&self, index: usize) -> Hosts {
         Hosts {
+            tickets: Vec::new(),
             collector: IdentityKey([0; 32]),
             leader: IdentityKey([1; 32]),
             dealer: Some(Box::new(ToDealer(self.clone(), index as u8))),

@@ -8,8 +8,9 @@ use axum::body::{Body, Bytes};
 use http_body_util::BodyExt;
 use hushsum_client::http::reply_code;
 use hushsum_core::keys::DeviceId;
+use hushsum_core::link::radio::TicketRequest;
 use hushsum_core::link::{Answer, Request};
-use hushsum_core::report::{Header, Reply};
+use hushsum_core::report::{Header, Nonce, Reply, Tag};
 use hushsum_engine::framing::MAX_PACKET;
 use hushsum_engine::round::Upload;
 use hyper::body::Body as _;
@@ -26,6 +27,9 @@ use crate::store::{Sender, Spool};
 /// How many bodies one device may have under way in a round.
 const MAX_UPLOADS: u8 = 4;
 
+/// How many bodies that were cut off are remembered.
+const MAX_UNFINISHED: usize = 1 << 16;
+
 /// A body makes progress with this many bytes, and is written with that many.
 const PROGRESS: usize = 1024;
 const PIECE: usize = 256 << 10;
@@ -34,13 +38,16 @@ pub struct Front {
     pub node: Arc<Node>,
     committer: Committer,
     uploads: Mutex<HashMap<(DeviceId, u32), u8>>,
+    /// The bodies that have begun and are not stored, each with the tags of its header and its first segment.
+    unfinished: Mutex<HashMap<(DeviceId, u32, Nonce), Vec<u8>>>,
 }
 
 type Answered = Result<Option<Vec<u8>>, Error>;
 
 impl Front {
     pub fn new(node: Arc<Node>) -> Self {
-        Self { committer: Committer::new(node.clone()), node, uploads: Mutex::default() }
+        let (uploads, unfinished) = Default::default();
+        Self { committer: Committer::new(node.clone()), node, uploads, unfinished }
     }
 
     /// Packets that write do so in the order of these calls.
@@ -50,6 +57,10 @@ impl Front {
         let answer: Pin<Box<dyn Future<Output = Answered> + Send>> = match request {
             _ if packet.len() > MAX_PACKET => {
                 Box::pin(async { Err(Error::TooLarge(MAX_PACKET as u64)) })
+            }
+            Err(_) if let Some(request) = TicketRequest::parse(&packet) => {
+                let node = node.clone();
+                Box::pin(async move { Ok(Some(node.ticket(&request))) })
             }
             Err(error) => Box::pin(async move { Err(error.into()) }),
             Ok(_) if let Some(sender) = sender => Box::pin(
@@ -87,8 +98,23 @@ impl Front {
             true => self.receive(served.clone(), upload, bytes, body, pass).await?,
             false => Reply::BeginAgain,
         };
+        if reply != Reply::BeginAgain {
+            self.unfinished.lock().remove(&(header.device, header.round, header.nonce));
+        }
         served.note_reply(header.device, header.round, reply);
         Ok(reply)
+    }
+
+    /// Whether another report has begun with this nonce. The same one may be sent again.
+    fn repeats_nonce(&self, header: &Header, tags: Vec<u8>) -> bool {
+        let mut unfinished = self.unfinished.lock();
+        if unfinished.len() == MAX_UNFINISHED {
+            unfinished.clear();
+        }
+        *unfinished
+            .entry((header.device, header.round, header.nonce))
+            .or_insert_with(|| tags.clone())
+            != tags
     }
 
     /// `bytes` are what has come of `body`, from the header on.
@@ -101,6 +127,8 @@ impl Front {
         pass: &Pass,
     ) -> Result<Reply, Error> {
         let (header, blocks) = (*upload.header(), Spool::blocks_at(upload.geometry().report()));
+        let first_len = upload.geometry().payload.min(header.segment_size.into()) as usize;
+        let mut header_tag = Some(bytes[Header::LEN - Tag::LEN..Header::LEN].to_vec());
         let (mut intake, mut spool) = (upload.in_pieces(), self.node.store.spool());
         spool.push(bytes.drain(..Header::LEN).as_slice())?;
         let (mut verified, mut unnoted, mut is_over) = (0, PROGRESS, false);
@@ -112,6 +140,12 @@ impl Front {
             let Ok(more) = intake.verify_next(&bytes[verified..], &self.node.kernels) else {
                 return Ok(Reply::BeginAgain);
             };
+            if let Some(tag) = header_tag.take_if(|_| more != 0)
+                && self.repeats_nonce(&header, [&tag, &bytes[first_len..][..Tag::LEN]].concat())
+            {
+                served.note_repeated_nonce(header.device, header.round);
+                return Ok(Reply::BeginAgain);
+            }
             verified += more;
             if verified >= PIECE || is_over {
                 self.write(blocks, || {

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use hushsum_client::{Identity, IdentityKey, files};
 use hushsum_engine::config::{Config, Floors, MAX_ROSTER_MIB, TaskConfig, decode_text};
 use hushsum_engine::files::read_up_to;
+use hushsum_engine::round::handover::Tickets;
 use hushsum_engine::round::{Aggregator, Task};
 
 use super::summing::work;
@@ -46,7 +47,9 @@ impl Installer {
         self.loaded = vec![(self.path.clone(), stamp(&self.path))];
         let mut config = files::read_config(&self.path)?;
         let listed = std::mem::take(&mut config.tasks);
-        let files = listed.iter().flat_map(|task| [&task.file].into_iter().chain(&task.roster));
+        let files = listed
+            .iter()
+            .flat_map(|task| [&task.file].into_iter().chain(&task.roster).chain(&task.tickets));
         self.loaded.extend(files.map(|path| (path.clone(), stamp(path))));
 
         let mut tasks: Vec<(Aggregator, _, _)> = Vec::new();
@@ -154,7 +157,13 @@ impl Installer {
             Ok(Box::new(RemoteAggregator::new(&self.identity, &task, index, host)?)
                 as Box<dyn Other>)
         });
+        let tickets = |path: &PathBuf| {
+            let bytes =
+                read_up_to(path, Tickets::MAX_MIB).map_err(|error| Error::in_file(path, error))?;
+            Tickets::parse(&bytes, &task).map_err(|error| Error::in_file(path, error))
+        };
         let hosts = Hosts {
+            tickets: config.tickets.iter().map(tickets).collect::<Result<_, _>>()?,
             collector,
             leader: config.aggregators[0].identity,
             others: others.collect::<Result<_, Error>>()?,

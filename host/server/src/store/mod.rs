@@ -279,8 +279,8 @@ pub trait Transaction: Records {
     /// Waits until no other transaction that has called this is under way, and has those wait in turn.
     fn count_alone(&mut self) -> Result<()>;
 
-    /// Refuses a store that was first used with another key.
-    fn claim(&mut self, key: &PublicKey) -> Result<()>;
+    /// Refuses a store that belongs to another key, unless that is one of those that `key` has `replaced`.
+    fn claim(&mut self, key: &PublicKey, replaced: &[PublicKey]) -> Result<()>;
     /// The task with this digest, which is served from now on, and has the counts of its `lineage`.
     fn serve(&mut self, task: &Digest, lineage: &Digest) -> Result<TaskId>;
     fn retire(&mut self, task: TaskId) -> Result<()>;

@@ -107,8 +107,19 @@ fn noise(len: usize) -> Vec<u8> {
 #[test]
 fn a_store_keeps_to_its_first_key() {
     let place = Place::new();
-    let claim = |key| commit(&*place.open(), Scope::All, |open| open.claim(&PublicKey([key; 32])));
-    assert!(matches!([claim(1), claim(1), claim(2)], [Ok(()), Ok(()), Err(Error::OtherKey)]));
+    let claim = |key, old| {
+        commit(&*place.open(), Scope::All, |open| {
+            open.claim(&PublicKey([key; 32]), &[PublicKey([old; 32])])
+        })
+    };
+    assert!(matches!(
+        [claim(1, 0), claim(1, 0), claim(2, 0)],
+        [Ok(()), Ok(()), Err(Error::OtherKey)]
+    ));
+    assert!(matches!(
+        [claim(2, 1), claim(2, 0), claim(1, 0)],
+        [Ok(()), Ok(()), Err(Error::OtherKey)]
+    ));
 }
 
 #[test]

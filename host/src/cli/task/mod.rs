@@ -41,6 +41,12 @@ struct RenewArgs {
     /// The file of the new one
     #[arg(short, long, value_name = "FILE")]
     out: PathBuf,
+    /// An aggregator's public key that is to go; `hushsum handover` then tells the devices
+    #[arg(long, value_name = "KEY", value_parser = public_key, requires = "with")]
+    replace: Option<PublicKey>,
+    /// That aggregator's new public key
+    #[arg(long, value_name = "KEY", value_parser = public_key, requires = "replace")]
+    with: Option<PublicKey>,
 }
 
 /// Make a task for a model, and explain the precision and the capacity that it has
@@ -138,7 +144,10 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
 }
 
 fn renew(args: &RenewArgs, console: &Console) -> anyhow::Result<Value> {
-    let (task, warnings) = workflow::renew_task(&read_task(&args.task)?);
+    let (mut task, warnings) = workflow::renew_task(&read_task(&args.task)?);
+    if let Some((old, new)) = args.replace.zip(args.with) {
+        task = workflow::replace_key(&task, old, new)?;
+    }
     workflow::write_task(&task, &args.out)?;
     console.warn_all(warnings);
     Ok(explain::explain(&task, Some(&args.out), console))

@@ -213,6 +213,7 @@ impl Server {
                 let partial = self.round_mut(round)?.partials.get_mut(&device);
                 partial.ok_or(Error::UnknownHandle)?.1.insert(index, bytes);
             }
+            Write::RepeatedNonce(..) => (),
             Write::DropPartial(round, device) => {
                 if let Some((partial, _)) = self.round_mut(round)?.partials.remove(&device) {
                     self.handles.remove(&partial.handle);

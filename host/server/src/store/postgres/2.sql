@@ -22,3 +22,5 @@ CREATE TABLE marks (
     mark bytea NOT NULL,
     PRIMARY KEY (lineage, aggregator)
 );
+
+ALTER TABLE partials ADD COLUMN nonces bytea NOT NULL DEFAULT ''; -- 16 bytes each

@@ -169,10 +169,11 @@ impl Open<'_> {
         if !partials.is_empty() {
             self.in_round(
                 round,
-                "INSERT INTO partials SELECT $1, $2, *, $10 FROM unnest(
-                     $3::bytea[], $4::bytea[], $5::bytea[], $6::bigint[], $7::bigint[], $8::bigint[], $9::bytea[]
+                "INSERT INTO partials (task, round, touched, device, handle, header, clock, segments, missing, later, nonces)
+                 SELECT $1, $2, $11, * FROM unnest(
+                     $3::bytea[], $4::bytea[], $5::bytea[], $6::bigint[], $7::bigint[], $8::bigint[], $9::bytea[], $10::bytea[]
                  ) ON CONFLICT (device, task, round) DO UPDATE
-                 SET (missing, later, touched) = (excluded.missing, excluded.later, excluded.touched)",
+                 SET (missing, later, touched, nonces) = (excluded.missing, excluded.later, excluded.touched, excluded.nonces)",
                 &[
                     &column(partials.keys(), |id| &id.0[..]),
                     &column(partials.values(), |partial| &partial.handle.0[..]),
@@ -183,6 +184,7 @@ impl Open<'_> {
                     &column(partials.values(), |partial| {
                         Vec::from_iter(partial.later.iter().flat_map(|index| index.to_le_bytes()))
                     }),
+&column(partials.values(), |partial| partial.nonces.as_flattened()),
                     &self.now,
                 ],
             )?;

@@ -117,6 +117,7 @@ pub fn partial(row: &Row) -> Result<(TaskId, PartialReport)> {
         segments: count(row, "segments")?,
         missing: count(row, "missing")?,
         later: items(row.try_get("later")?, u32::from_le_bytes),
+        nonces: items(row.try_get("nonces")?, |nonce| nonce),
     };
     Ok((TaskId(row.try_get("task")?), partial))
 }

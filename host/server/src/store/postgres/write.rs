@@ -32,7 +32,10 @@ impl Transaction for Open<'_> {
         Ok(())
     }
 
-    fn claim(&mut self, key: &PublicKey) -> Result<()> {
+    fn claim(&mut self, key: &PublicKey, replaced: &[PublicKey]) -> Result<()> {
+        for old in replaced {
+            self.run("UPDATE server SET key = $1 WHERE key = $2", &[&&key.0[..], &&old.0[..]])?;
+        }
         self.run("UPDATE server SET key = $1 WHERE key IS NULL", &[&&key.0[..]])?;
         let is_ours = self.one("SELECT key = $1 FROM server", &[&&key.0[..]])?.try_get(0)?;
         if is_ours { Ok(()) } else { Err(Error::OtherKey) }
@@ -187,6 +190,7 @@ impl Open<'_> {
             Write::Segment(round, device, index, bytes) => {
                 self.pending.get_mut().rows((task, round)).segments.push((device, index, bytes));
             }
+            Write::RepeatedNonce(..) => (),
             Write::DropPartial(round, device) => {
                 if self.sender(&device)?.partials.remove(&((task, round), device)).is_some() {
                     self.drop_partial((task, round), device);

@@ -18,3 +18,5 @@ CREATE TABLE marks (
     mark BLOB NOT NULL,
     PRIMARY KEY (lineage, aggregator)
 ) STRICT, WITHOUT ROWID;
+
+ALTER TABLE partials ADD COLUMN nonces BLOB NOT NULL DEFAULT x''; -- 16 bytes each

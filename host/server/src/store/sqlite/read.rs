@@ -44,7 +44,7 @@ macro_rules! select {
         )
     };
     (partial $($rest:literal)*) => {
-        concat!("SELECT round, device, handle, header, clock, segments, missing, later, task FROM partials " $(, $rest)*)
+        concat!("SELECT round, device, handle, header, clock, segments, missing, later, task, nonces FROM partials " $(, $rest)*)
     };
 }
 
@@ -360,5 +360,6 @@ fn partial(row: &Row<'_>) -> rusqlite::Result<PartialReport> {
         segments: row.get(5)?,
         missing: row.get(6)?,
         later: items(row, 7, u32::from_le_bytes)?,
+        nonces: items(row, 9, |nonce| nonce)?,
     })
 }

@@ -31,7 +31,10 @@ impl Transaction for Writer<'_> {
         Ok(())
     }
 
-    fn claim(&mut self, key: &PublicKey) -> Result<()> {
+    fn claim(&mut self, key: &PublicKey, replaced: &[PublicKey]) -> Result<()> {
+        for old in replaced {
+            self.run("UPDATE server SET key = ? WHERE key = ?", [key.0, old.0])?;
+        }
         self.run("UPDATE server SET key = ? WHERE key IS NULL", [key.0])?;
         let is_ours = self.one("SELECT key = ? FROM server", [key.0], |row| row.get(0))?;
         if is_ours { Ok(()) } else { Err(Error::OtherKey) }
@@ -152,7 +155,8 @@ impl Writer<'_> {
                 "INSERT INTO segments SELECT handle, ?, ? FROM partials WHERE task = ? AND round = ? AND device = ?",
                 (index, bytes, task, round, device.0),
             ),
-            Write::DropPartial(round, device) => {
+            Write::RepeatedNonce(..) => Ok(()),
+Write::DropPartial(round, device) => {
                 self.run("DELETE FROM partials WHERE task = ? AND round = ? AND device = ?", (task, round, device.0))
             }
             Write::Verdict(verdict @ VerdictShare { round, device, check, share, is_revealed }) => self.run(
@@ -245,13 +249,22 @@ impl Writer<'_> {
     }
 
     fn write_partial(&self, task: i64, partial: PartialReport) -> Result<()> {
-        let PartialReport { round, device, handle, header, clock, segments, missing, later } =
-            partial;
+        let PartialReport {
+            round,
+            device,
+            handle,
+            header,
+            clock,
+            segments,
+            missing,
+            later,
+            nonces,
+        } = partial;
         let later = Vec::from_iter(later.into_iter().flat_map(u32::to_le_bytes));
         self.run(
-            "INSERT INTO partials VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
-             ON CONFLICT (task, round, device) DO UPDATE SET missing = ?8, later = ?9, touched = ?10",
-            (task, round, device.0, handle.0, header, clock.cast_signed(), segments, missing, later, self.now),
+            "INSERT INTO partials VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
+             ON CONFLICT (task, round, device) DO UPDATE SET missing = ?8, later = ?9, touched = ?10, nonces = ?11",
+            (task, round, device.0, handle.0, header, clock.cast_signed(), segments, missing, later, self.now, nonces.as_flattened()),
         )
     }
 
