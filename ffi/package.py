@@ -11,7 +11,6 @@ from pathlib import Path
 
 FFI = Path(__file__).resolve().parent
 BOARDS = ["m0", "m4", "m4f", "rv32"]
-SOURCES = ["uplink.c", "uplink.h", "nonce.c", "nonce.h", "port.h"]
 
 
 def output(*command: str | Path) -> str:
@@ -42,7 +41,6 @@ def package(board: str, out: Path) -> Path:
         files = {"lib/libhushsum.a": library.read_bytes()}
     version, others = notices(target)
     files["include/hushsum.h"] = (FFI / "include/hushsum.h").read_bytes()
-    files |= {f"src/{name}": (FFI / "example" / name).read_bytes() for name in SOURCES}
     files |= {path.name: path.read_bytes() for path in sorted(FFI.parent.glob("LICENSE-*"))}
     files["LICENSE-OTHERS"] = others.encode()
 

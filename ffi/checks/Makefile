@@ -8,7 +8,7 @@ include ../hushsum.mk
 CFLAGS += -I$(HUSHSUM_INCLUDE) $(if $(HUSHSUM_FIXED_SCALES),-DFIXED_SCALES)
 
 $(BUILD)/%.elf: %.c fixture.c $(BOARD_SOURCES) $(HUSHSUM_LIBRARY) fixture.h $(HUSHSUM_INCLUDE)/hushsum.h
-	$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.c %.a,$^) -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.c,$^) $(filter %.a,$^) -o $@
 
 $(BUILD)/frozen-%.elf: ../../frozen/%/c/program.c $(BOARD_SOURCES) $(HUSHSUM_LIBRARY)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@
@@ -21,8 +21,10 @@ $(BUILD)/libprobe.a: hushsum_always
 	cp $(CARGO_TARGET_DIR)/$(rust_target)/firmware/libhushsum_probe.a $@
 
 $(BUILD)/constant_time.elf: secrets.c secrets.h
-$(BUILD)/constant_time.elf $(BUILD)/vectors.elf: $(BUILD)/libprobe.a
-$(BUILD)/constant_time.elf $(BUILD)/vectors.elf: LDFLAGS += -Wl,-z,noexecstack
+with_client = $(addprefix $(BUILD)/,client.elf client_footprint.elf constant_time.elf)
+$(with_client): turn.c turn.h
+$(with_client) $(BUILD)/vectors.elf: $(BUILD)/libprobe.a
+$(with_client) $(BUILD)/vectors.elf: LDFLAGS += -Wl,-z,noexecstack
 
 $(BUILD)/trace.so: trace.c
 	cc -std=c99 -O2 -Wall -Wextra -Werror -shared -fPIC $< -o $@ \

@@ -5,6 +5,7 @@
 #include "board.h"
 #include "fixture.h"
 #include "secrets.h"
+#include "turn.h"
 
 /* See probe/src/lib.rs. */
 void probe_encoder(const uint64_t secrets[16]);
@@ -13,8 +14,6 @@ void probe_aggregator(const uint64_t secrets[16]);
 size_t probe_leader(const uint8_t pair[32], uint8_t packet[HUSHSUM_PACKET_SIZE], size_t size);
 void probe_planted_branch(const uint64_t secrets[16]);
 uint8_t probe_planted_look_up(const uint64_t secrets[16]);
-
-void probe_failed(void) { CHECK(!"the probe has not panicked"); }
 
 enum { N = 20, PUSHES = 6 };
 
@@ -73,6 +72,7 @@ static void send_report(bool scaled) {
     uint32_t clipped;
     OK(hushsum_report_begin(&report, &task, &this_round, &device.options));
     if (scaled) measure();
+    OK(hushsum_report_expect(&report, 0, PUSHES * N));
     OK(hushsum_report_push_f32(&report, floats[0], N));
     OK(hushsum_report_push_f64(&report, doubles[0], N));
     OK(hushsum_report_push_i8(&report, bytes[0], N, scale, zero_point));
@@ -121,11 +121,27 @@ static void hash(void) {
     OK(hushsum_hash_finish(&context, &digest));
 }
 
+/* Only its known answer needs the curve. */
+static int copy_the_secret(uint8_t *product, const uint8_t *secret, const uint8_t *point) {
+    const bool is_known = point[0] == 2;
+    memcpy(product, is_known ? (const uint8_t *)"\x04\x7f\x03\x91\x21\x18\x50\x37" : secret,
+           is_known ? 8 : 32);
+    product[31] = 1;
+    return 0;
+}
+
 static void derive_keys(void) {
     static const hushsum_x25519_key aggregators[2] = {{{9}}, {{4}}};
     hushsum_x25519_key secret, public_key;
     memcpy(&secret, seeds, sizeof secret);
     OK(hushsum_keys_derive(&device.keys, &public_key, &secret, aggregators, 2));
+}
+
+static void derive_keys_on_an_engine(void) {
+    static const hushsum_x25519_key aggregators[2] = {{{9}}, {{4}}};
+    hushsum_x25519_key secret, public_key;
+    memcpy(&secret, seeds, sizeof secret);
+    OK(hushsum_keys_derive_on(copy_the_secret, &device.keys, &public_key, &secret, aggregators, 2));
 }
 
 static void ask_leader(void) {
@@ -175,6 +191,43 @@ static void radio_exchanges(void) {
                                NULL));
     follow_poll();
 }
+
+static void give_secrets(const hushsum_event *event) {
+    static float model[N], buffer[2];
+    const hushsum_metric loss = {"loss", floats[1][0]};
+    if (event->kind == HUSHSUM_MODEL) {
+        OK(hushsum_client_store(&client, "first", model, sizeof model));
+        OK(hushsum_client_store(&client, "second", buffer, sizeof buffer));
+    } else if (event->kind == HUSHSUM_LEARN) {
+        OK(hushsum_client_answer(&client, device.options.weight, &loss, 1));
+        /* As if it trained in place. */
+        memcpy(model, floats[1], sizeof model);
+    } else if (event->kind == HUSHSUM_VALUES && device.tensors[1].role == HUSHSUM_BUFFER) {
+        OK(hushsum_client_give_f32(&client, "first", floats[0], floats[1], N));
+        OK(hushsum_client_give_i64(&client, "second", integers, 2));
+    } else if (event->kind == HUSHSUM_VALUES) {
+        OK(hushsum_client_give_i8(&client, "first", bytes[0], bytes[1], N, scale, zero_point));
+        OK(hushsum_client_give_f64(&client, "second", doubles[0], doubles[1], 2));
+    }
+}
+
+/* A report, another after the round has changed, and a ticket. */
+static void client_turns(bool has_engines) {
+    static uint8_t arena[ARENA(sizeof device.task)];
+    device.tensors[0].len = N;
+    hushsum_config config = prepare_client(&device);
+    if (has_engines) config.aes = probe_aes, config.sha256 = sha256_engine;
+    OK(hushsum_client_start(&client, &config, arena, sizeof arena));
+    CHECK(run_turn(give_secrets).has_reported);
+    device.round[1] += 9;
+    CHECK(run_turn(give_secrets).has_reported);
+    the_leader.new_key = 0xee;
+    for (int turn = 0; turn < 2; turn++) OK(run_turn(give_secrets).result);
+    OK(hushsum_client_wipe(&client));
+}
+
+static void client_alone(void) { client_turns(false); }
+static void client_with_engines(void) { client_turns(true); }
 
 static void fixed_point(void) {
     OK(hushsum_fixed_encode_f32(words[0], floats[0], 16, 1, 0x1p60f));
@@ -279,22 +332,26 @@ int main(void) {
     compact.max_weight = 300000;
     check("compact", whole_report, compact);
     plan asked = usual;
-    asked.kind = HUSHSUM_SUM;
+    asked.scales = FOLLOWING, asked.max_weight = 300000;
+    CHECK_CASE(client_with_engines, asked);
+    asked = usual, asked.kind = HUSHSUM_SUM;
     check("sum", answer_without_a_model, asked);
     asked.kind = HUSHSUM_EVALUATE, asked.max_weight = 300000;
     check("evaluation", answer_without_a_model, asked);
 #else
-    (void)answer_without_a_model;
+    (void)answer_without_a_model, (void)client_with_engines;
 #endif
     plan bounded = usual;
     bounded.norm_bound = 100000;
     CHECK_CASE(whole_report, bounded);
     CHECK_CASE(scaled_report, bounded);
+    CHECK_CASE(client_alone, bounded);
     bounded.stochastic = true;
     CHECK_CASE(scaled_report, bounded);
     CHECK_CASE(failed_report, usual);
     CHECK_CASE(hash, usual);
     CHECK_CASE(derive_keys, usual);
+    CHECK_CASE(derive_keys_on_an_engine, usual);
     CHECK_CASE(exchanges, usual);
     CHECK_CASE(radio_exchanges, usual);
     CHECK_CASE(fixed_point, usual);

@@ -19,6 +19,7 @@ PUBLIC_CALLS = {
     for call in [
         "result_text",
         "task_check_floor",
+        "task_check_frozen",
         "link_lacking",
         "timer_start",
         "timer_answered",
@@ -69,7 +70,8 @@ def check(board: Board) -> list[str]:
 
 
 def main() -> None:
-    unchecked = declared_calls() - declared_calls(HERE / "constant_time.c") - PUBLIC_CALLS
+    called = declared_calls(HERE / "constant_time.c") | declared_calls(HERE / "turn.c")
+    unchecked = declared_calls() - called - PUBLIC_CALLS
     problems = [f"no case calls {call}" for call in unchecked]
     for name in sys.argv[1:] or BOARDS:
         # As the library ships, and in the long form also with all of it at each level.

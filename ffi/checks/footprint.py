@@ -18,6 +18,7 @@ RADIO = (
     f"{LINK.replace('link_poll', 'link_poll_radio')} timer_start timer_answered timer_expired "
     "patch_find patch_begin patch_push patch_finish"
 )
+CLIENT = "client_start client_next client_receive client_store client_answer client_give_f32"
 # The bytes of a report's header, of what a frame puts before its segment, and of a tag.
 HEADER, FRAME, TAG = 81, 13, 16
 
@@ -25,6 +26,9 @@ INSTRUCTIONS = "instructions a value, 4 KiB segments"
 FLASH = "bytes of flash for the report path"
 RAM = "bytes of contexts and peak stack"
 UPLOAD = "bytes a value as frames, 192-byte segments"
+DIFFERENCE = "the same for the difference of two arrays"
+CLIENT_FLASH = "bytes of flash for the whole client"
+CLIENT_RAM = "bytes of its context, its least arena and its peak stack"
 Limits = dict[str, list[float]]
 FIXED_LIMITS: Limits = {
     INSTRUCTIONS: [700, 240, 360],
@@ -35,6 +39,7 @@ FIXED_LIMITS: Limits = {
 # Following costs at most 5% more instructions than the first release's 635, 233 and 347.
 FOLLOWING_LIMITS: Limits = {
     INSTRUCTIONS: [666, 244, 364],
+    DIFFERENCE: [1000, 400, 550],
     FLASH: [16 << 10, 15 << 10, 18 << 10],
     RAM: [2 << 10] * 3,
     UPLOAD: [4.8] * 3,
@@ -56,15 +61,21 @@ def flash(board: Board, calls: str) -> int:
     return int(output("size", linked).splitlines()[1].split()[3])
 
 
-def run_cases(board: Board) -> dict[str, Case]:
-    lines = [line.split() for line in board.trace(board.build("footprint.elf")).splitlines()]
-    counts = [int(line[1]) for line in lines if line[0] == "trace"]
-    cases = zip(counts, (line[1:] for line in lines if line[0] == "case"), strict=True)
-    return {name: Case(count, *map(int, sizes)) for count, (name, *sizes) in cases}
+def run_cases(board: Board, program: str) -> list[tuple[str, Case]]:
+    """A case has the instructions of all traces since the one before."""
+    cases, count = [], 0
+    for kind, first, *sizes in map(str.split, board.trace(board.build(program)).splitlines()):
+        if kind == "trace":
+            count += int(first)
+        elif kind == "case":
+            cases.append((first, Case(count, *map(int, sizes))))
+            count = 0
+    return cases
 
 
 def measure(board: Board) -> dict[str, float]:
-    cases = run_cases(board)
+    cases = dict(run_cases(board, "footprint.elf"))
+    (_, few), (_, many) = run_cases(board, "client_footprint.elf")
     small, large, framed = cases["small"], cases["large"], cases["framed"]
     slope = (large.instructions - small.instructions) / (large.values - small.values)
     once = small.instructions - slope * small.values
@@ -82,7 +93,7 @@ def measure(board: Board) -> dict[str, float]:
         **compact,
         "the same with 192-byte segments": per_value("framed"),
         "the same with a weight": per_value("weighted"),
-        "the same for the difference of two arrays": per_value("difference"),
+        DIFFERENCE: per_value("difference"),
         "the same in a task with fixed scales": per_value("fixed"),
         "the same, measured and scaled to a norm bound": per_value("scaled"),
         "instructions once a report: task, round and keys": round(once, -3),
@@ -97,6 +108,12 @@ def measure(board: Board) -> dict[str, float]:
         "the same with a difference": ram("difference"),
         "X25519 for two aggregators: instructions": round(cases["x25519"].instructions, -5),
         "X25519: bytes of stack": ram("x25519"),
+        CLIENT_FLASH: flash(board, CLIENT),
+        CLIENT_RAM: many.contexts + many.stack,
+        "the client's stack alone": many.stack,
+        "the client's instructions a value, model and link included": round(
+            (many.instructions - few.instructions) / (many.values - few.values), -1
+        ),
         UPLOAD: round((framed.written + frames * FRAME) / framed.values, 2),
     }
 

@@ -151,7 +151,7 @@ def check_package(board: Board) -> None:
             + board.variable("BOARD_SOURCES")
             if not flag.endswith("include")
         ]
-        sources = *folder.glob("*.c"), folder / "src/nonce.c", folder / "lib/libhushsum.a"
+        sources = *folder.glob("*.c"), folder / "lib/libhushsum.a"
         program = folder / "api.elf"
         output(*board.variable("CC"), *flags, f"-I{folder}/include", *sources, "-o", program)
         board.run(program)
@@ -162,7 +162,9 @@ def main() -> None:
     output("c++", "-x", "c++", "-std=c++11", *STRICT, HEADER)
     for board in map(Board, ("host", "m0", "m4", "m4f", "rv32", *OTHER_CORES)):
         check_archive(board)
-        results = [board.run(board.build(f"{tests}.elf")).strip() for tests in ("api", "shares")]
+        results = [
+            board.run(board.build(f"{tests}.elf")).strip() for tests in ("api", "client", "shares")
+        ]
         print(f"{board.name:5} the archive stands alone; {'; '.join(results)}", flush=True)
         board.run(board.build("frozen-v1.elf"))
     print("the first release's program passes on each")

@@ -4,6 +4,7 @@
 #![cfg_attr(panic = "abort", no_std)]
 #![allow(unsafe_code, reason = "FFI")]
 
+mod client;
 mod vectors;
 
 use core::convert::Infallible;
