@@ -1,4 +1,4 @@
-/* What uplink.c and nonce.c need of your hardware. */
+/* What the example needs of a board. */
 #ifndef PORT_H
 #define PORT_H
 
@@ -19,7 +19,7 @@ void port_send(const uint8_t *packet, size_t size);
 size_t port_receive(uint8_t *packet, size_t capacity, uint32_t deadline);
 
 /* A word that outlasts a power cut, and is set to 0 when the keys are written. Each returns whether
- * it worked; a word that cannot be read must never pass for 0. */
+ * it worked. */
 bool port_load(uint32_t *word);
 bool port_save(uint32_t word);
 

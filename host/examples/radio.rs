@@ -2,6 +2,10 @@
 
 #[path = "../tests/common/air.rs"]
 mod air;
+#[path = "../tests/common/chip.rs"]
+#[allow(dead_code, reason = "other programs use the rest")]
+mod chip;
+
 #[path = "../tests/common/radio_round.rs"]
 mod radio_round;
 
@@ -42,10 +46,31 @@ fn main() {
             Air::new(round_trip.into(), round_trip, 0.05),
         );
     }
+    for (link, packet_size) in
+        [("LoRaWAN", 51), ("LoRaWAN", 222), ("BLE", 244), ("MQTT", 200), ("MQTT", 1024)]
+    {
+        for (bits, model_bits) in [(32, 32), (8, 4)] {
+            for burst in [None, Some(32)] {
+                let arena = if burst.is_some() { "bursts of 32" } else { "least arena" };
+                let traffic =
+                    Setting { bits, model_bits, packet_size, burst }.traffic_of_client(10);
+                print(
+                    &format!(
+                        "client, {link} {packet_size}, {bits} up and {model_bits} down, {arena}"
+                    ),
+                    traffic,
+                );
+            }
+        }
+    }
 }
 
 fn show(name: &str, setting: Setting, air: Air) {
-    match setting.traffic(air, ROUNDS) {
+    print(name, setting.traffic(air, ROUNDS));
+}
+
+fn print(name: &str, traffic: anyhow::Result<Traffic>) {
+    match traffic {
         Ok(Traffic { up, down, round_trips, .. }) => {
             println!("{name:54} {up:7} {down:7} {:7} {round_trips:5}", up + down)
         }

@@ -21,14 +21,14 @@ ifeq ($(BOARD),m0)
   CC = arm-none-eabi-gcc
   CFLAGS = -mcpu=cortex-m0 -mthumb
   LDFLAGS = $(call bare,0,0x20000000) --specs=nano.specs
-  board_sources = bare.c cortex_m.c microbit.c
+  board_sources = bare.c cortex_m.c systick.c microbit.c
   QEMU = qemu-system-arm -M microbit $(emulator)
 else ifdef mps_$(BOARD)
   machine = $(firstword $(mps_$(BOARD)))
   CC = arm-none-eabi-gcc
   CFLAGS = $(filter -m%,$(mps_$(BOARD))) -mthumb
   LDFLAGS = $($(machine)) --specs=nano.specs
-  board_sources = bare.c cortex_m.c mps.c
+  board_sources = bare.c cortex_m.c systick.c mps.c
   QEMU = qemu-system-arm -M $(machine) -nic user,restrict=on $(emulator)
 else ifeq ($(BOARD),rv32)
   CC = riscv64-unknown-elf-gcc

@@ -1,11 +1,9 @@
 /* What every Cortex-M has. */
 #include "bare.h"
 
-static volatile uint32_t millis;
-
-static void tick(void) { millis++; }
-
-void reset(void);
+/* Only an operating system has the first two. */
+__attribute__((weak)) void on_service_call(void), on_pending_service(void);
+void on_tick(void), reset(void);
 
 void reset(void) {
 #ifdef __ARM_FP
@@ -17,8 +15,11 @@ void reset(void) {
 
 __attribute__((section(".start"), used)) static const struct {
     uint32_t *stack;
-    void (*reset)(void), (*faults[13])(void), (*systick)(void);
-} vectors = {stack_top, reset, {crash, crash, crash, crash, crash}, tick};
+    void (*reset)(void), (*faults[9])(void), (*system[5])(void);
+} vectors = {stack_top,
+             reset,
+             {crash, crash, crash, crash, crash},
+             {on_service_call, 0, 0, on_pending_service, on_tick}};
 
 intptr_t semihost(uintptr_t operation, const void *arguments) {
     register uintptr_t r0 __asm__("r0") = operation;
@@ -26,12 +27,3 @@ intptr_t semihost(uintptr_t operation, const void *arguments) {
     __asm__ volatile("bkpt 0xab" : "+r"(r0) : "r"(r1) : "memory");
     return (intptr_t)r0;
 }
-
-void start_systick(uint32_t hertz) {
-    REGISTER(0xe000e014) = hertz / 1000 - 1; /* reload */
-    REGISTER(0xe000e010) = 7;                /* count CPU cycles, and interrupt */
-}
-
-uint32_t port_millis(void) { return millis; }
-
-void board_nap(void) { __asm__ volatile("wfi"); }

@@ -1,7 +1,8 @@
-/* Every board gets the micro:bit's 16 KiB of RAM. The stack comes first, so that an overflow faults. */
+/* Unless it asks for more, every board gets the micro:bit's 16 KiB of RAM. The stack comes first, so
+ * that an overflow faults. */
 MEMORY {
     flash (rx) : ORIGIN = flash_origin, LENGTH = 256K
-    ram (rw) : ORIGIN = ram_origin, LENGTH = 16K
+    ram (rw) : ORIGIN = ram_origin, LENGTH = DEFINED(ram_size) ? ram_size : 16K
 }
 
 ENTRY(reset)

@@ -24,6 +24,7 @@ pub enum Event {
 
 /// What the example firmware reveals on its console, so that the sum can be checked.
 pub struct Trained {
+    /// The round that it has trained in.
     pub round: u32,
     /// 0 for the last model, which it has only fetched.
     pub weight: u32,

@@ -1,6 +1,6 @@
 //! The collector of the example firmware, which `ffi/example/run` starts beside two real servers and
 //! a relay. Its rule checks every sum against the devices' own updates, and it fails unless the loss
-//! halves and each device ends with the last model.
+//! halves and each device ends with the last model. It leaves the first model and that one for `clear.c`.
 
 mod cables;
 mod device;
@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::Parser;
-use hushsum::round::{Aggregate, Error, Model, Rule, Sgd};
+use hushsum::round::{Aggregate, Error, Layout, Model, Rule, Sgd};
 use hushsum::service::{Collector, Pace, Training, read_config};
 use hushsum::tensor::{Tensor, TensorFile, Tensors};
 use rand::rngs::ChaCha8Rng;
@@ -21,27 +21,25 @@ use rand::{RngExt, SeedableRng};
 use self::device::Trained;
 
 const MODEL_BITS: u8 = 4;
-const ROUNDS: usize = 6;
-const LEARNING_RATE: f32 = 0.05;
 
 #[derive(Parser)]
 enum Command {
     /// Write the untrained model
     Model { file: PathBuf },
     /// Boot the device in each folder, and train with the collector.toml in this one
-    Train { relay: String, folders: Vec<PathBuf> },
+    Train { rounds: usize, rate: f32, relay: String, folders: Vec<PathBuf> },
 }
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Model { file } => Ok(TensorFile::from(untrained()?).write(file)?),
-        Command::Train { relay, folders } => train(relay, folders),
+        Command::Train { rounds, rate, relay, folders } => train(rounds, rate, relay, folders),
     }
 }
 
 fn untrained() -> anyhow::Result<Tensors> {
     let (mut tensors, rng) = (Tensors::new(), &mut ChaCha8Rng::seed_from_u64(1));
-    for (layer, outputs, inputs) in [("hidden", 12, 64), ("output", 10, 12)] {
+    for (layer, outputs, inputs) in [("hidden", 12, 60), ("output", 9, 12)] {
         let limit = (6.0 / (inputs + outputs) as f32).sqrt();
         let weights: Vec<_> =
             (0..outputs * inputs).map(|_| rng.random_range(-limit..limit)).collect();
@@ -51,7 +49,7 @@ fn untrained() -> anyhow::Result<Tensors> {
     Ok(tensors)
 }
 
-fn train(relay: String, folders: Vec<PathBuf>) -> anyhow::Result<()> {
+fn train(rounds: usize, rate: f32, relay: String, folders: Vec<PathBuf>) -> anyhow::Result<()> {
     let ((sender, updates), devices) = (mpsc::channel(), folders.len());
     std::thread::spawn(move || {
         if let Err(error) = cables::carry(&folders, &relay, &sender) {
@@ -62,24 +60,25 @@ fn train(relay: String, folders: Vec<PathBuf>) -> anyhow::Result<()> {
 
     let config = read_config("collector.toml".as_ref())?;
     let (collector, mut pace) = (Collector::new(&config, &config.tasks[0])?, Pace::default());
-    (pace.settings, pace.model_bits) = (LEARNING_RATE.to_le_bytes().into(), MODEL_BITS);
+    (pace.settings, pace.model_bits) = (rate.to_le_bytes().into(), MODEL_BITS);
     let (rule, start) = (
         Checked { updates: &updates, published: Vec::new() },
         TensorFile::read("model.safetensors")?,
     );
+    std::fs::write("first.bin", Layout::of(&start.tensors)?.publish(&start.tensors)?.bytes())?;
     let mut training =
         Training::resume(collector, "run".as_ref(), Some(start.tensors), rule, pace)?;
 
     println!("round  devices   loss  sum");
     let mut losses = Vec::new();
-    while let Some(outcome) = training.advance(ROUNDS, &mut |_| ())? {
+    while let Some(outcome) = training.advance(rounds, &mut |_| ())? {
         println!(
             "{:5}  {:7}  {:.3}  exact",
             outcome.round, outcome.counted, outcome.metrics["loss"]
         );
         losses.push(outcome.metrics["loss"]);
     }
-    ensure!(losses[ROUNDS - 1] < losses[0] / 2.0, "the loss has not halved");
+    ensure!(losses[rounds - 1] < losses[0] / 2.0, "the loss has not halved");
 
     training.end()?;
     let last = training.task().layout().unpack(training.published()?.bytes())?;
@@ -92,7 +91,7 @@ fn train(relay: String, folders: Vec<PathBuf>) -> anyhow::Result<()> {
         holders.extend((weight == 0).then_some(device));
     }
     println!("each device holds the last model");
-    Ok(())
+    Ok(std::fs::write("last.bin", training.published()?.bytes())?)
 }
 
 /// FedAvg, on a sum that has proved exact.
@@ -110,7 +109,9 @@ impl Rule for Checked<'_> {
                 .updates
                 .recv_timeout(Duration::from_secs(60))
                 .expect("each device shows its update");
-            if trained.round == sum.round().number() {
+            // A device answers a repeat without training again.
+            let (number, attempt) = (sum.round().number(), sum.round().brief().attempt);
+            if (number - u32::from(attempt)..=number).contains(&trained.round) {
                 updates.insert(device, trained);
             }
         }
