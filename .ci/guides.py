@@ -175,10 +175,10 @@ def replicas(page: Page) -> None:
 def firmware(page: Page) -> None:
     page.run()
     page.run()
-    Path("main.c").write_text(page.blocks("c")[0])
-    for language in ["c -std=c99 -Wpedantic", "c++ -std=c++20"]:
-        headers = f"-I'{ROOT}'/ffi/include -I'{ROOT}'/ffi/example"
-        shell(f"cc -x {language} -Wall -Werror -fsyntax-only {headers} main.c")
+    for guide in [page, Page(ROOT / "docs/reports.md")]:
+        Path("main.c").write_text(guide.blocks("c")[0])
+        for language in ["c -std=c99 -Wpedantic", "c++ -std=c++20"]:
+            shell(f"cc -x {language} -Wall -Werror -fsyntax-only -I'{ROOT}'/ffi/include main.c")
     page.leave_to("firmware", "ffi/example/run")
 
 

@@ -26,7 +26,7 @@ paths:
       responses:
         "200": { $ref: "#/components/responses/Bytes", description: "The answer packet; to a radio's request, up to 32 packets, joined." }
         "204": { description: A frame that does not ask was taken. }
-        "403": { $ref: "#/components/responses/Problem", description: "Its device, handle or tag is unknown or wrong." }
+        "403": { $ref: "#/components/responses/Problem", description: "Its device, handle or tag is unknown or wrong. A radio's poll gets a packet instead." }
         default: { $ref: "#/components/responses/Problem" }
   /v1/reports:
     post:
@@ -363,6 +363,15 @@ components:
             properties:
               device: { $ref: "#/components/schemas/Device" }
               round: { type: integer }
+              reason: { type: string }
+        unknown:
+          description: The last hundred devices whose polls the leader could not take. Each is only a claim.
+          type: array
+          items:
+            type: object
+            required: [device, reason]
+            properties:
+              device: { $ref: "#/components/schemas/Device" }
               reason: { type: string }
         trouble:
           type: array

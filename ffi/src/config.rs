@@ -44,8 +44,8 @@ pub struct hushsum_config {
     /// With 1 it takes the model as `HUSHSUM_PIECE` events, to convert it or write it to flash. It then gets every
     /// model in full.
     pub in_pieces: u8,
-    /// Any number that differs from boot to boot, such as a random one or a count. No secret depends on it. Without
-    /// it, whoever has recorded the link can play an old model back after a reboot.
+    /// Any number that differs from boot to boot, such as a random one or a count. It need not be secret. Without
+    /// it, whoever has recorded the link can play an old round back after a reboot.
     pub boot: u32,
     /// All frozen tensors, in any order, if the task was made with `--freeze`.
     pub frozen: *const hushsum_frozen,

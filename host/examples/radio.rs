@@ -1,4 +1,5 @@
-//! The bytes and the round trips of one round, on links of several kinds. The clock is simulated.
+//! The bytes and the round trips of one round, on links of several kinds. The clock is simulated. An argument says
+//! how many rounds to average.
 
 #[path = "../tests/common/air.rs"]
 mod air;
@@ -12,9 +13,10 @@ mod radio_round;
 use self::air::{Air, Traffic};
 use self::radio_round::Setting;
 
-const ROUNDS: usize = 50;
-
 fn main() {
+    let rounds =
+        std::env::args().nth(1).map_or(50, |rounds| rounds.parse().expect("a number of rounds"));
+    let show = |name: &str, setting: Setting, air| print(name, setting.traffic(air, rounds));
     let (compact, clean) = (Setting::COMPACT, || Air::new(0, 20, 0.0));
     let plain = Setting { bits: 32, model_bits: 32, burst: None, ..compact };
     println!("{:54} {:>7} {:>7} {:>7} {:>5}", "", "up", "down", "both", "trips");
@@ -52,8 +54,8 @@ fn main() {
         for (bits, model_bits) in [(32, 32), (8, 4)] {
             for burst in [None, Some(32)] {
                 let arena = if burst.is_some() { "bursts of 32" } else { "least arena" };
-                let traffic =
-                    Setting { bits, model_bits, packet_size, burst }.traffic_of_client(10);
+                let traffic = Setting { bits, model_bits, packet_size, burst }
+                    .traffic_of_client(rounds.min(10));
                 print(
                     &format!(
                         "client, {link} {packet_size}, {bits} up and {model_bits} down, {arena}"
@@ -63,10 +65,6 @@ fn main() {
             }
         }
     }
-}
-
-fn show(name: &str, setting: Setting, air: Air) {
-    print(name, setting.traffic(air, ROUNDS));
 }
 
 fn print(name: &str, traffic: anyhow::Result<Traffic>) {

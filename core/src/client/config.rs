@@ -31,10 +31,11 @@ impl Spec<'_> {
 
     /// Room for a later task, the longest round, and the bytes that wait for a frame.
     fn reserve(&self, task: &Task<'_>) -> usize {
-        const LATER_TASK: usize = 64;
         const ROUND: usize = 217;
         let (round, metrics) = (ROUND + task.fields().prescales.len(), task.metrics().count());
-        self.task.len() + LATER_TASK + round + reporting::most_at_once(&self.layout, metrics)
+        // The longest lineage, which replaced keys lead to.
+        let later = 22 + 33 * (task.fields().aggregators.len() + 1);
+        self.task.len() + later + round + reporting::most_at_once(&self.layout, metrics)
     }
 }
 
@@ -48,8 +49,8 @@ pub struct Config<'a> {
     pub packet_size: u16,
     /// The most packets that it can receive in a row, up to 32, which is the default.
     pub burst: u8,
-    /// Any bytes that differ from boot to boot, such as random ones or a count. No secret depends on them. Without
-    /// them, whoever has recorded the link can play an old model back after a reboot.
+    /// Any bytes that differ from boot to boot, such as random ones or a count. They need not be secret. Without
+    /// them, whoever has recorded the link can play an old round back after a reboot.
     pub boot: [u8; 16],
     /// Its frozen tensors, if the task has any.
     pub frozen: Frozen,

@@ -3,7 +3,6 @@
 use core::mem;
 
 use super::config::Setup;
-
 use super::model::{self, Model, Wanted};
 use super::reporting::{self, Reporting};
 use super::tensors::Cursor;
@@ -73,7 +72,7 @@ impl<'t> Turn<'t> {
         let Client { memory, setup, keys } = client;
         memory.line.restart();
         let (caller, stage) = if mem::take(&mut memory.wants_ticket) {
-            (None, Stage::Rekeying(TicketFetch::new(keys), keys))
+            (None, Stage::Rekeying(TicketFetch::new(keys, &memory.nonce), keys))
         } else {
             next_nonce(&mut memory.nonce, now);
             let caller = Caller { credentials: keys, nonce: memory.nonce };

@@ -5,18 +5,27 @@ use hushsum::round::{Layout, Plan, SecretKey, Task};
 use hushsum::tensor::Tensor;
 use hushsum_core::Error;
 use hushsum_core::keys::{Consent, Credentials, Ticket};
-use hushsum_core::link::radio::TicketRequest;
+use hushsum_core::link::Exchange;
+use hushsum_core::link::radio::{TicketFetch, TicketRequest};
 
 fn key(byte: u8) -> SecretKey {
     SecretKey::from_bytes([byte; 32])
 }
 
-/// Its aggregators have the keys 1 to 3.
 fn task() -> Task {
+    task_of([1, 2, 3])
+}
+
+fn task_of(aggregators: [u8; 3]) -> Task {
     let layout = Layout::of(&[("w".into(), Tensor::new(&[1], &[1f32]).unwrap())].into()).unwrap();
     let plan = Plan { clip: Some(1.0), ..Plan::new(1, 4) };
-    plan.task(layout, &[1, 2, 3].map(|byte| key(byte).public()), key(9).public(), &mut rand::rng())
-        .unwrap()
+    plan.task(
+        layout,
+        &aggregators.map(|byte| key(byte).public()),
+        key(9).public(),
+        &mut rand::rng(),
+    )
+    .unwrap()
 }
 
 fn with_new_key(task: &Task, index: u8, byte: u8) -> Task {
@@ -33,13 +42,16 @@ fn tickets(task: &Task, [old, new]: [u8; 2], others: &[u8]) -> hushsum::Result<T
     let consent =
         |(&other, known)| Ok((String::new(), handover.consent(&key(other), &roster[..known])?));
     let consents = others.iter().zip([2, 1]).map(consent).collect::<hushsum::Result<Vec<_>>>()?;
-    Tickets::parse(&handover.tickets([&key(old), &key(new)], &roster, &consents)?.to_bytes(), task)
+    Tickets::parse(&handover.tickets([&key(old), &key(new)], &roster, &consents)?.to_bytes())
 }
 
 fn ticket(tickets: &Tickets, task: &Task, keys: &Credentials) -> (Ticket, bool) {
-    let request =
-        TicketRequest { device: keys.id(), before: task.replacement().unwrap().0.before.prefix() };
-    tickets.answer(&request, &key(1)).unwrap()
+    let request = TicketRequest {
+        device: keys.id(),
+        before: task.replacement().unwrap().0.before.prefix(),
+        challenge: [0; _],
+    };
+    tickets.answer(&request).unwrap()
 }
 
 #[test]
@@ -47,18 +59,44 @@ fn tickets_lead_to_the_keys_of_a_new_device_and_the_lineage_stays() {
     let first = task();
     let second = with_new_key(&first, 1, 12);
     let third = with_new_key(&second.renewed(&mut rand::rng()), 0, 11);
-    let mut keys = device(&first);
+    let (mut keys, mut all) = (device(&first), Vec::new());
     for (task, own, others) in [(&second, [2, 12], [1, 3]), (&third, [1, 11], [12, 3])] {
         let tickets = tickets(task, own, &others).unwrap();
         let (ticket, is_real) = ticket(&tickets, task, &keys);
         keys.redeem(&ticket).unwrap();
         assert!(is_real && keys.expose() == device(task).expose() && tickets.devices() == 1);
         assert_eq!((keys.redeem(&ticket), task.lineage()), (Err(Error::OldKeys), first.digest()));
-        assert!(
-            Tickets::parse(&tickets.to_bytes(), &third).is_ok()
-                && Tickets::parse(&tickets.to_bytes(), &first).is_err()
-        );
+        all.push(tickets);
     }
+    // A task that renews none has the same keys.
+    let unrelated = task_of([11, 12, 3]);
+    assert!(all.iter().all(|tickets| tickets.check(&unrelated, &all).is_ok()));
+    assert!(all[0].check(&unrelated, &[]).is_err() && all[1].check(&first, &all).is_err());
+}
+
+#[test]
+fn firmware_has_room_for_a_task_after_any_number_of_replacements() {
+    let first = task();
+    let mut last = first.clone();
+    for byte in 20..40 {
+        let before = last.fields().aggregators.to_vec();
+        last = with_new_key(&last, byte % 3, byte);
+        assert_eq!((last.lineage(), last.replacement().unwrap().1), (first.digest(), before));
+    }
+    assert_eq!(last.bytes().len() - first.bytes().len(), 22 + 33 * 4);
+}
+
+#[test]
+fn only_an_answer_to_its_own_request_is_taken_for_a_ticket() {
+    let (keys, packet) = (device(&task()), &mut [0; 51]);
+    let [(mut fetch, own), (_, other)] = [1, 2].map(|nonce| {
+        let mut fetch = TicketFetch::new(&keys, &[nonce; _]);
+        let len = fetch.transmit(packet).unwrap().unwrap();
+        (fetch, TicketRequest::parse(&packet[..len]).unwrap().answer(&Ticket([nonce; _])))
+    });
+    assert!(other.chunks(51).all(|half| fetch.receive(half) == Err(Error::Stray)));
+    own.chunks(51).rev().for_each(|half| fetch.receive(half).unwrap());
+    assert_eq!((fetch.outcome(), fetch.ticket().0), (Some(Ok(())), [1; _]));
 }
 
 #[test]
@@ -118,5 +156,5 @@ fn a_handover_names_what_it_lacks_and_a_stranger_gets_a_ticket_that_is_none() {
     );
     let mut damaged = tickets.to_bytes();
     damaged[100] ^= 1;
-    assert!(Tickets::parse(&damaged, &after).is_err());
+    assert!(Tickets::parse(&damaged).is_err());
 }

@@ -1,7 +1,7 @@
 //! A fleet's life: devices that the leader does not know, nonces that repeat, and keys that are replaced.
 
 use hushsum::round::{Device, SecretKey, Update};
-use hushsum::service::{LeaderLink, read_task};
+use hushsum::service::{DeviceClient, LeaderLink, read_task};
 use hushsum_core::Error;
 use hushsum_core::client::{Event, Outcome};
 use hushsum_core::keys::Credentials;
@@ -135,6 +135,14 @@ fn both_keys_are_replaced_in_turn_and_devices_and_the_budget_go_on() {
                 ("\"2.tickets\"", "\"2.tickets\", \"3.tickets\""),
             ][number as usize - 2];
             site.edit("leader.toml", old, new);
+
+            // It starts on an empty store, and at first without the old key's marks.
+            std::fs::remove_dir_all(site.path(&format!("data/{host}"))).unwrap();
+            let marks = site.path(&format!("keys/{host}.marks"));
+            std::fs::rename(&marks, site.path("away")).unwrap();
+            site.refuses(&format!("serve {host}.toml"), "set `marks` to the old key's folder");
+            std::fs::remove_dir_all(&marks).unwrap();
+            std::fs::rename(site.path("away"), &marks).unwrap();
         }
         let (_servers, round) = (site.servers(), site.open(number));
         let awake = if number == 3 { 2 } else { 1 };
@@ -156,6 +164,22 @@ fn both_keys_are_replaced_in_turn_and_devices_and_the_budget_go_on() {
         assert!(
             ["leader", "helper"].iter().all(|host| site.status(host)["budget"]["rounds"] == number)
         );
+        // In a later run, a PC takes no task for a key that was replaced.
+        let (keys, first) = (site.path(&crate::site::keys_file(1)), site.path("first.bin"));
+        let client =
+            DeviceClient::open(LeaderLink::new(&site.url(), None).unwrap(), &keys, &first).unwrap();
+        let outcome = client.submit(
+            &read_task(&first).unwrap(),
+            &round,
+            &Update::new(round.model(), &site.one_hot(1)),
+        );
+        let is_refused = matches!(
+            outcome,
+            Err(hushsum::service::Error::Round(hushsum::round::Error::Protocol(
+                Error::WrongAggregators
+            )))
+        );
+        assert_eq!(is_refused, number > 1, "{outcome:?}");
     }
     assert!(Credentials::from_bytes(&saved).unwrap().check_task(site.task.core()).is_ok());
 }

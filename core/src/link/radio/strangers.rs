@@ -4,7 +4,7 @@ use super::requests::POLL;
 use super::{MIN_PACKET_SIZE, TAG};
 use crate::keys::{Credentials, DeviceId, PublicKey, Replacement, Ticket};
 use crate::link::Exchange;
-use crate::report::Reply;
+use crate::report::{Nonce, Reply};
 use crate::wire::Reader;
 use crate::{Error, wire};
 
@@ -13,8 +13,10 @@ const STRANGER: u8 = 0x33;
 const FIRST_HALF: u8 = 0x34;
 const SECOND_HALF: u8 = 0x35;
 
+static CHALLENGES: [u8; 16] = *b"hushsum a ticket";
+
 /// The bytes of a ticket in its first packet.
-const HALF: usize = MIN_PACKET_SIZE as usize - 1;
+const HALF: usize = MIN_PACKET_SIZE as usize - 1 - TAG;
 
 /// Why a leader cannot check a poll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,20 +50,29 @@ pub struct TicketRequest {
     pub device: DeviceId,
     /// The start of the [digest](Replacement::digest_of) of the aggregators that it has.
     pub before: [u8; 8],
+    /// The answer repeats it, so that only who has heard the request can answer.
+    pub challenge: [u8; TAG],
 }
 
 impl TicketRequest {
     /// `None` for any other packet.
     pub fn parse(packet: &[u8]) -> Option<Self> {
         let reader = &mut Reader::new(packet.strip_prefix(&[ASKS_FOR_TICKET])?);
-        let request = Self { device: DeviceId(reader.array()), before: reader.array() };
+        let request = Self {
+            device: DeviceId(reader.array()),
+            before: reader.array(),
+            challenge: reader.array(),
+        };
         reader.end().ok().map(|()| request)
     }
 
     /// The two [packets](super::packets) that carry a `ticket`.
-    pub fn answer(ticket: &Ticket) -> [u8; 2 + Ticket::LEN] {
+    pub fn answer(&self, ticket: &Ticket) -> [u8; 2 * (1 + TAG) + Ticket::LEN] {
         let (mut packets, (first, second)) = ([0; _], ticket.0.split_at(HALF));
-        _ = wire::join(&mut packets, &[&[FIRST_HALF], first, &[SECOND_HALF], second]);
+        _ = wire::join(
+            &mut packets,
+            &[&[FIRST_HALF], &self.challenge, first, &[SECOND_HALF], &self.challenge, second],
+        );
         packets
     }
 }
@@ -75,10 +86,13 @@ pub struct TicketFetch {
 }
 
 impl TicketFetch {
-    /// For the device that has these `keys`.
-    pub fn new(keys: &Credentials) -> Self {
+    /// For the device that has these `keys`, with a `nonce` such as that of its last poll.
+    pub fn new(keys: &Credentials, nonce: &Nonce) -> Self {
         let before = Replacement::digest_of(keys.aggregator_keys()).prefix();
-        let request = TicketRequest { device: keys.id(), before };
+        let mut request = TicketRequest { device: keys.id(), before, challenge: [0; _] };
+        keys.pair_keys()
+            .take(1)
+            .for_each(|pair| pair.derive(&CHALLENGES, &[nonce], &mut request.challenge));
         Self { request, is_due: true, has: [false; _], ticket: Ticket([0; _]) }
     }
 
@@ -90,8 +104,8 @@ impl TicketFetch {
 
 impl Exchange for TicketFetch {
     fn transmit(&mut self, packet: &mut [u8]) -> Result<Option<usize>, Error> {
-        let TicketRequest { device, before } = &self.request;
-        let write = || wire::join(packet, &[&[ASKS_FOR_TICKET], &device.0, before]);
+        let TicketRequest { device, before, challenge } = &self.request;
+        let write = || wire::join(packet, &[&[ASKS_FOR_TICKET], &device.0, before, challenge]);
         core::mem::take(&mut self.is_due).then(write).transpose()
     }
 
@@ -102,6 +116,7 @@ impl Exchange for TicketFetch {
             [SECOND_HALF, bytes @ ..] => (&mut self.has[1], second, bytes),
             _ => return Err(Error::Stray),
         };
+        let bytes = bytes.strip_prefix(&self.request.challenge).ok_or(Error::Stray)?;
         if *has || bytes.len() != place.len() {
             return Err(Error::Stray);
         }

@@ -43,8 +43,8 @@ pub unsafe extern "C" fn probe_serve(
     let pair = PairKey::from_bytes(leader.keys[50..82].try_into().unwrap());
     let mut copy =
         |bytes: &[u8]| packets.iter_mut().zip(bytes).map(|(to, from)| *to = *from).count();
-    if TicketRequest::parse(request).is_some() {
-        return copy(&TicketRequest::answer(&ticket(leader)));
+    if let Some(request) = TicketRequest::parse(request) {
+        return copy(&request.answer(&ticket(leader)));
     }
     let answer = match Request::peek(request).unwrap() {
         _ if leader.new_key != 0 => {

@@ -27,6 +27,7 @@ pub struct Invite {
     pub keys: Credentials,
     /// The certificates to trust, in PEM.
     ca: Option<String>,
+    file: Option<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize, Zeroize, ZeroizeOnDrop)]
@@ -59,7 +60,13 @@ impl Invite {
             let device = Device::new(read_keys(path)?);
             device.check_task(task).at(path.display())?;
             let keys = Credentials::from_bytes(device.credentials().expose())?;
-            Ok(Self { leader: leader.trim().into(), task: task.clone(), keys, ca: ca.clone() })
+            Ok(Self {
+                leader: leader.trim().into(),
+                task: task.clone(),
+                keys,
+                ca: ca.clone(),
+                file: None,
+            })
         };
         keys.iter().map(invite).collect()
     }
@@ -67,7 +74,9 @@ impl Invite {
     /// Reads what [`write`](Self::write) has written.
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = Zeroizing::new(read_up_to(path, MAX_MIB).at(path.display())?);
-        Self::parse(&Zeroizing::new(decode_text(&bytes).unwrap_or_default())).at(path.display())
+        let invite = Self::parse(&Zeroizing::new(decode_text(&bytes).unwrap_or_default()))
+            .at(path.display())?;
+        Ok(Self { file: Some(path.into()), ..invite })
     }
 
     /// The same from its text.
@@ -89,7 +98,7 @@ impl Invite {
             _ => bail!(Input, "this is damaged: it does not match its checksum"),
         };
         let task = Task::from_file_bytes(&stored.task)?;
-        Ok(Self { leader: stored.leader.clone(), task, keys, ca: stored.ca.clone() })
+        Ok(Self { leader: stored.leader.clone(), task, keys, ca: stored.ca.clone(), file: None })
     }
 
     /// To a new file of JSON, which only its owner can read.
@@ -108,11 +117,15 @@ impl Invite {
         let trusted = self.ca.as_deref().map(trust::certificates_in).transpose();
         let trusted =
             trusted.map_err(|cause| crate::Error::Setup(format!("the invite's `ca`: {cause}")))?;
-        Ok(DeviceClient::for_task(
+        let client = DeviceClient::for_task(
             LeaderLink::trusting(&self.leader, trusted)?,
             self.keys,
             &self.task,
-        ))
+        );
+        match self.file {
+            Some(file) => client.with_tickets_beside(&file),
+            None => Ok(client),
+        }
     }
 }
 

@@ -49,7 +49,7 @@ impl Work {
 impl DeviceClient {
     /// The same as [`for_task`](Self::for_task), from the files of the device's `keys` and of its `task`.
     pub fn open(leader: LeaderLink, keys: &Path, task: &Path) -> Result<Self> {
-        Ok(Self::for_task(leader, read_keys(keys)?, &read_task(task)?))
+        Self::for_task(leader, read_keys(keys)?, &read_task(task)?).with_tickets_beside(keys)
     }
 
     /// [Fetches](Self::fetch) work, or once the training is over the notice with its last model.

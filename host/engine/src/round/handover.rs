@@ -110,8 +110,15 @@ impl Handover {
             }
             [&id.0[..], &joined.0].concat().try_into().ok()
         };
+        let (mut after, mut decoys) = (self.before.clone(), [0; _]);
+        after[usize::from(index)] = new_public;
+        Hkdf::<Sha256>::new(Some(b"hushsum decoys"), new.expose())
+            .expand(&name(&self.replacement), &mut decoys)
+            .expect("it is short");
         Ok(Tickets {
             replacement: self.replacement,
+            after: Replacement::digest_of(&after),
+            decoys,
             records: by_id(roster).par_iter().filter_map(ticket).collect(),
         })
     }
@@ -121,9 +128,13 @@ impl Handover {
     }
 }
 
-/// A fleet's tickets for one replacement. They are no secret.
+/// A fleet's tickets for one replacement. They tell who is on the roster.
 pub struct Tickets {
     replacement: Replacement,
+    /// The digest of the aggregators' keys from then on.
+    after: Digest,
+    /// The seed of what strangers get, which must change no more than tickets do.
+    decoys: [u8; 32],
     records: Vec<Record>,
 }
 
@@ -138,46 +149,59 @@ impl Tickets {
 
     /// As their file has them.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = [TICKETS, &name(&self.replacement), self.records.as_flattened()].concat();
+        let mut bytes = [
+            TICKETS,
+            &name(&self.replacement),
+            &self.after.0,
+            &self.decoys,
+            self.records.as_flattened(),
+        ]
+        .concat();
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         bytes
     }
 
-    /// Reads a file of tickets, which must lead to the aggregators of `task`.
-    pub fn parse(bytes: &[u8], task: &Task) -> Result<Self> {
+    /// Reads their file.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
         let read = || {
             let (body, checksum) = bytes.split_last_chunk()?;
             let body = body
                 .strip_prefix(TICKETS)
                 .filter(|_| crc32fast::hash(body).to_le_bytes() == *checksum)?;
             let (before, rest) = body.split_first_chunk()?;
-            let ([index, key @ ..], records) = rest.split_first_chunk::<33>()?;
+            let ([index, key @ ..], rest) = rest.split_first_chunk::<33>()?;
+            let (after, rest) = rest.split_first_chunk()?;
+            let (&decoys, records) = rest.split_first_chunk()?;
             let replacement =
                 Replacement { before: Digest(*before), index: *index, key: PublicKey(*key) };
-            Some(Self { replacement, records: records.as_chunks().0.into() })
+            Some(Self {
+                replacement,
+                after: Digest(*after),
+                decoys,
+                records: records.as_chunks().0.into(),
+            })
         };
-        let Some(tickets) = read() else {
-            bail!(Input, "this is no file from `hushsum handover finish`, or it is damaged");
-        };
-        let mut after = task.fields().aggregators.to_vec();
-        for before in task.earlier_aggregators() {
-            let Replacement { index, key, .. } = tickets.replacement;
-            if Replacement::digest_of(&before) == tickets.replacement.before
-                && after.get(usize::from(index)) == Some(&key)
-            {
-                return Ok(tickets);
-            }
-            after = before;
-        }
-        bail!(Input, "these tickets are for a replacement that the task has not had")
+        let fault = "this is no file from `hushsum handover finish`, or it is damaged";
+        read().ok_or_else(|| Error::new(ErrorKind::Input, fault))
     }
 
-    /// `None` if the device that asks has other aggregators. One that has no ticket gets bytes that only the
-    /// leader, which has `key`, can tell from one, and `false`.
-    pub fn answer(&self, request: &TicketRequest, key: &SecretKey) -> Option<(Ticket, bool)> {
+    /// Refuses tickets that lead neither to the aggregators of `task`, nor to any of the `others`.
+    pub fn check(&self, task: &Task, others: &[Self]) -> Result<()> {
+        let leads_on = others.iter().any(|other| other.replacement.before == self.after);
+        ensure!(
+            Input,
+            leads_on || self.after == Replacement::digest_of(task.fields().aggregators),
+            "these tickets do not lead to the task's keys; list those of every later replacement too"
+        );
+        Ok(())
+    }
+
+    /// `None` if the device that asks has other aggregators. One that has no ticket gets bytes that look like
+    /// one, and `false`.
+    pub fn answer(&self, request: &TicketRequest) -> Option<(Ticket, bool)> {
         let (found, mut decoy) = (find(&self.records, &request.device), [0; Consent::LEN]);
-        Hkdf::<Sha256>::new(Some(b"hushsum no ticket"), key.expose())
-            .expand_multi_info(&[&name(&self.replacement), &request.device.0], &mut decoy)
+        Hkdf::<Sha256>::new(None, &self.decoys)
+            .expand(&request.device.0, &mut decoy)
             .expect("it is short");
         let ticket = self.replacement.ticket(found.unwrap_or(&decoy));
         (self.replacement.before.prefix() == request.before).then_some((ticket, found.is_some()))

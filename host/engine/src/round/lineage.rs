@@ -1,5 +1,7 @@
 //! Tasks that renew one another, and so share their round numbers and their budget.
 
+use std::collections::HashSet;
+
 use hushsum_core::keys::{PublicKey, Replacement};
 use hushsum_core::task::TaskFields;
 use hushsum_core::wire::Digest;
@@ -13,7 +15,7 @@ struct Past<'a> {
     /// Those of the first task.
     salt: &'a [u8; 16],
     extensions: &'a [u8],
-    /// Each aggregator whose key has been replaced, in turn: its index, and the key that it had.
+    /// Keys that were replaced, in turn, each after its aggregator's index: the first of each, and the latest of all.
     replaced: &'a [[u8; 33]],
 }
 
@@ -21,7 +23,8 @@ impl Task {
     /// A task with the same terms and another digest. It goes on from the rounds and the budget that this
     /// one has used.
     pub fn renewed(&self, rng: &mut impl CryptoRng) -> Self {
-        self.renew(self.fields().aggregators, &[], rng).expect("any salt will do")
+        self.renew(self.fields().aggregators, self.past().replaced.as_flattened(), rng)
+            .expect("any salt will do")
     }
 
     /// The same, with a `new` key for aggregator number `index`.
@@ -33,7 +36,14 @@ impl Task {
     ) -> Result<Self, Error> {
         let mut keys = self.fields().aggregators.to_vec();
         let old = std::mem::replace(keys.get_mut(usize::from(index)).ok_or(Error::WrongKey)?, new);
-        self.renew(&keys, &[&[index][..], &old.0].concat(), rng)
+        // Firmware has room for no more.
+        let mut seen = HashSet::new();
+        let firsts = self.past().replaced.iter().filter(|[index, ..]| seen.insert(*index));
+        self.renew(
+            &keys,
+            &Vec::from_iter(firsts.flatten().chain(&[index]).chain(&old.0).copied()),
+            rng,
+        )
     }
 
     fn renew(
@@ -43,8 +53,7 @@ impl Task {
         rng: &mut impl CryptoRng,
     ) -> Result<Self, Error> {
         let past = self.past();
-        let own =
-            Extension::Lineage.write(&[past.salt, past.replaced.as_flattened(), replaced].concat());
+        let own = Extension::Lineage.write(&[past.salt, replaced].concat());
         let extensions = &[past.extensions, &own].concat();
         let fields = TaskFields { salt: &rng.random(), aggregators, extensions, ..*self.fields() };
         Self::parse(message::encode(&fields), self.layout().clone())
@@ -67,7 +76,7 @@ impl Task {
         self.earlier_aggregators().last().unwrap_or_else(|| self.fields().aggregators.into())
     }
 
-    /// The aggregators' keys before each replacement, from the latest back.
+    /// The aggregators' keys as each replacement that the task names is undone, from the latest back.
     pub fn earlier_aggregators(&self) -> impl Iterator<Item = Vec<PublicKey>> {
         self.past().replaced.iter().rev().scan(
             self.fields().aggregators.to_vec(),

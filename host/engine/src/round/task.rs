@@ -73,6 +73,11 @@ impl Task {
         message::encode(&(self.bytes(), self.layout().entries()))
     }
 
+    /// What stands for its frozen tensors, if it names any.
+    pub(crate) fn frozen(&self) -> Option<&[u8]> {
+        Extension::Frozen.find(self.core()).ok()?
+    }
+
     /// The names of the layout's tensors as the model's file had them, if that had an
     /// [order](crate::tensor::TensorFile::names) of its own.
     pub fn order(&self) -> Option<Vec<&str>> {

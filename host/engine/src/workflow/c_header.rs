@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use hushsum_core::client::Spec;
 use hushsum_core::floor::Floor;
 use hushsum_core::task::MAX_METRICS;
-use hushsum_core::{frozen, wire};
 
 use crate::round::{Layout, Task};
 use crate::text::name_of;
@@ -69,7 +68,7 @@ pub fn c_header(layout: &Layout, task: Option<&Task>, prefix: &str) -> Result<St
     let room = ROOM_FOR_EXTENSIONS
         + task.map_or(0, |task| {
             let extensions = task.fields().extensions;
-            let frozen = wire::extension(extensions, frozen::EXTENSION).map_or(0, |_| FROZEN);
+            let frozen = task.frozen().map_or(0, |_| FROZEN);
             extensions.len() - task.core().scales().map_or(0, |_| SCALING) - frozen
         });
     let prescales = 2 * (count + MAX_METRICS);

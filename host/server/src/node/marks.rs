@@ -35,6 +35,29 @@ impl Node {
         Ok(mark)
     }
 
+    /// Takes over the mark of a key that this one has replaced. Nobody else can show it one that it could check.
+    pub(super) fn inherit_mark(&self, served: &Served) -> Result<(), Error> {
+        let first =
+            served.aggregator.task().first_aggregators()[usize::from(served.aggregator.index())];
+        let kept = Vec::from_iter(self.in_ledger(served, Ledger::marks)?.into_iter().flatten());
+        let is_own = |mark: &Mark| mark.verify(served.lineage, &self.key).is_some();
+        if first == self.key.public() || kept.iter().any(is_own) {
+            return Ok(());
+        }
+        if kept.is_empty() {
+            return Err(Error::Store(format!(
+                "{} lacks the marks of the key that this one has replaced; set `marks` to the old key's folder",
+                self.settings.marks.display()
+            )));
+        }
+        kept.iter().try_for_each(|mark| self.catch_up(served, mark.counts))?;
+        let counts = Counts::of(&self.store.read()?.task(served.id)?.record);
+        let mark = Mark::new(counts, served.lineage, &self.key);
+        self.in_ledger(served, |ledger| {
+            ledger.add(mark, |other| !other.as_ref().is_some_and(is_own))
+        })
+    }
+
     /// Answers the collector, or the leader if the marks are `from_leader`.
     pub fn show_marks(
         &self,

@@ -38,7 +38,7 @@ impl Node {
         let answers = hosts
             .iter()
             .flat_map(|hosts| &hosts.tickets)
-            .filter_map(|tickets| tickets.answer(request, &self.key));
+            .filter_map(|tickets| tickets.answer(request));
         let (ticket, is_real) =
             answers.min_by_key(|(_, is_real)| !is_real).unwrap_or((Ticket([0; _]), false));
         match is_real {
@@ -49,7 +49,7 @@ impl Node {
                 self.note_stranger(request.device, "it has old keys, and there is no ticket for it")
             }
         }
-        TicketRequest::answer(&ticket).into()
+        request.answer(&ticket).into()
     }
 
     pub(super) fn note_stranger(&self, device: DeviceId, reason: &str) {

@@ -160,10 +160,14 @@ impl Installer {
         let tickets = |path: &PathBuf| {
             let bytes =
                 read_up_to(path, Tickets::MAX_MIB).map_err(|error| Error::in_file(path, error))?;
-            Tickets::parse(&bytes, &task).map_err(|error| Error::in_file(path, error))
+            Tickets::parse(&bytes).map_err(|error| Error::in_file(path, error))
         };
+        let tickets = config.tickets.iter().map(tickets).collect::<Result<Vec<_>, _>>()?;
+        for (own, path) in tickets.iter().zip(&config.tickets) {
+            own.check(&task, &tickets).map_err(|error| Error::in_file(path, error))?;
+        }
         let hosts = Hosts {
-            tickets: config.tickets.iter().map(tickets).collect::<Result<_, _>>()?,
+            tickets,
             collector,
             leader: config.aggregators[0].identity,
             others: others.collect::<Result<_, Error>>()?,
