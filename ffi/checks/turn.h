@@ -5,7 +5,7 @@
 #include "fixture.h"
 
 #define PACKET 180
-#define ARENA(task_size) ((task_size) + 64 + 217 + 6 + 336 + 48 + 3 * PACKET)
+#define ARENA(task_size) ((task_size) + 121 + 217 + 6 + 336 + 48 + 3 * PACKET)
 
 /* See probe/src/client.rs. */
 typedef struct {

@@ -336,8 +336,8 @@ typedef struct {
   // With 1 it takes the model as `HUSHSUM_PIECE` events, to convert it or write it to flash. It then gets every
   // model in full.
   uint8_t in_pieces;
-  // Any number that differs from boot to boot, such as a random one or a count. No secret depends on it. Without
-  // it, whoever has recorded the link can play an old model back after a reboot.
+  // Any number that differs from boot to boot, such as a random one or a count. It need not be secret. Without
+  // it, whoever has recorded the link can play an old round back after a reboot.
   uint32_t boot;
   // All frozen tensors, in any order, if the task was made with `--freeze`.
   const hushsum_frozen *frozen;
