@@ -186,6 +186,10 @@ def safeguards(page: Page) -> None:
     page.run()
 
 
+def privacy(page: Page) -> None:
+    assert "up to 5 rounds, at least 60 apart" in page.run()
+
+
 def paillier(page: Page) -> None:
     page.run()
     expect("mean.npy", (A + B) / 2)
@@ -235,7 +239,7 @@ def commands(page: Page) -> None:
 
 WALKS: list[Callable[[Page], None]] = [
     *[readme, python, operating, rounds, compact, replicas, firmware, safeguards],
-    *[paillier, computing, inference, conformance, commands],
+    *[privacy, paillier, computing, inference, conformance, commands],
 ]
 
 

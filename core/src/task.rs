@@ -370,6 +370,9 @@ impl<'a> Task<'a> {
     }
 }
 
+/// The metric by which a training finds its norm bound: 1 if the device has scaled its update down, and else -1.
+pub const OVER_BOUND: &str = "over_bound";
+
 fn require(condition: bool, error: Error) -> Result<(), Error> {
     condition.then_some(()).ok_or(error)
 }

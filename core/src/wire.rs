@@ -279,6 +279,9 @@ pub const SCALING: u16 = 5;
 /// The id of the critical extension that holds the [bits](crate::task::Task::bits) of a task's reports.
 pub const COMPACT: u16 = 7;
 
+/// The id of the extension that gives each device a privacy budget of its own.
+pub const TURNS: u16 = 10;
+
 /// The bytes of the first of some checked `extensions` that has this `id`.
 #[inline(never)]
 pub(crate) fn extension(extensions: &[u8], id: u16) -> Option<&[u8]> {

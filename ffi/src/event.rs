@@ -8,6 +8,7 @@ use hushsum_core::client::{Event, Outcome};
 use crate::result::{Failure, HUSHSUM_OK, hushsum_result};
 
 /// Sleep for `millis`. Unless `result` is `HUSHSUM_OK`, it says what has gone wrong; the client then tries again.
+/// If `round` is not 0, the device sits out until that round to save its privacy budget.
 pub const HUSHSUM_SLEEP: u32 = 0;
 /// Send the `size` bytes of `data` to the leader, as one packet.
 pub const HUSHSUM_SEND: u32 = 1;
@@ -101,6 +102,9 @@ impl hushsum_event {
             Event::Keys(bytes) => (own.kind, data) = (HUSHSUM_NEW_KEYS, raw(bytes)),
             Event::Sleep { millis, outcome } => {
                 (own.millis, own.has_reported) = (millis, (outcome == Outcome::Reported).into());
+                if let Outcome::Resting(until) = outcome {
+                    own.round = until;
+                }
                 own.result = match outcome {
                     Outcome::Refused(reply) => Failure::from(reply).code(),
                     Outcome::Failed(error) => Failure::from(error).code(),

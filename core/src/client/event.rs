@@ -67,6 +67,8 @@ pub enum Outcome {
     Reported,
     /// There was nothing to report.
     Idle,
+    /// To save its privacy budget, it sits out until this round at least; with `u32::MAX`, that has no room left.
+    Resting(u32),
     /// The leader has turned the device down.
     Refused(Reply),
     /// Something else went wrong.

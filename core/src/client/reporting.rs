@@ -8,6 +8,7 @@ use crate::layout::Layout;
 use crate::link::Exchange;
 use crate::link::radio::Upload;
 use crate::report::{Fingerprint, Nonce, Report};
+use crate::task::OVER_BOUND;
 use crate::{Error, wire};
 
 /// The values that are taken at a time.
@@ -104,7 +105,13 @@ impl<'t> Reporting<'t> {
             } else {
                 self.report.check_same(fingerprint)?;
                 let mut metrics = answer.metrics.iter().copied().map(f32::from_bits);
-                self.report.finish_in_place(&mut |_| metrics.next(), sink)?;
+                let own = self.report.over_bound();
+                let metric = &mut |name: &[u8]| {
+                    metrics
+                        .next()
+                        .map(|given| if name == OVER_BOUND.as_bytes() { own } else { given })
+                };
+                self.report.finish_in_place(metric, sink)?;
                 self.pass = Pass::Finished;
             }
         }

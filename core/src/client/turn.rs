@@ -14,7 +14,7 @@ use crate::link::radio::{Fetch, Poll, Stranger, TicketFetch, Upload};
 use crate::link::{Caller, Exchange};
 use crate::report::{Contents, Draft, MetricValues, Reply, Report, ReportOptions};
 use crate::round::Round;
-use crate::task::{Task, UpdateKind};
+use crate::task::{OVER_BOUND, Task, UpdateKind};
 use crate::wire::{self, Digest, Hasher};
 use crate::{Error, ct};
 
@@ -152,7 +152,9 @@ impl<'t> Turn<'t> {
         let (contents, answer) = (self.work.contents(self.setup)?, &mut self.memory.answer);
         answer.weight = if contents.max_weight() == 0 { 1 } else { weight };
         for (slot, metric) in answer.metrics.iter_mut().zip(contents.metrics()) {
-            *slot = metrics(metric.name).ok_or(Error::MetricCount)?.to_bits();
+            if metric.name != OVER_BOUND.as_bytes() {
+                *slot = metrics(metric.name).ok_or(Error::MetricCount)?.to_bits();
+            }
         }
         self.memory.answered = Some((task.digest.prefix(), round.number()));
         self.stage = Stage::Answered;
@@ -330,7 +332,9 @@ impl<'t> Turn<'t> {
         match round.reply {
             None | Some(Reply::Late) => (),
             Some(Reply::Stored | Reply::Counted) => return Err(Outcome::Idle),
-            Some(reply) => return Err(Outcome::Refused(reply)),
+            Some(reply) => {
+                return Err(round.rests_until().map_or(Outcome::Refused(reply), Outcome::Resting));
+            }
         }
         (self.work.clock, self.work.announced) = (news.clock, (round.digest, round.len as usize));
         match news.task == self.setup.task {

@@ -48,6 +48,23 @@ impl OpenRound {
     pub fn is_notice(&self) -> bool {
         self.reply == Some(Reply::Late)
     }
+
+    /// Tells a device to sit out `until` that round at least. Firmware that knows no such news takes it for a full round.
+    pub fn rest(until: u32) -> Self {
+        Self {
+            number: until,
+            digest: Digest([0; _]),
+            len: 0,
+            model_len: 0,
+            seconds_left: 0,
+            reply: Some(Reply::Full),
+        }
+    }
+
+    /// The first round that the device may join, if it must sit this one out; `u32::MAX` if its budget has no room.
+    pub fn rests_until(&self) -> Option<u32> {
+        (self.reply == Some(Reply::Full) && self.len == 0).then_some(self.number)
+    }
 }
 
 /// How much of a report the leader has.

@@ -5,7 +5,7 @@ use crate::layout::{Layout, Role, Span};
 use crate::mask::BLOCK;
 use crate::ring::Ring;
 use crate::task::{Metric, Metrics, Scales, Task, TaskFields, prescales_are_valid};
-use crate::wire::Reader;
+use crate::wire::{self, Reader, TURNS};
 use crate::{Error, SELF_SCALING};
 
 /// A run of values at one scale: a tensor, a sum, or in format 2 a metric.
@@ -53,6 +53,8 @@ pub struct Contents<'a> {
 struct Asked<'a> {
     /// `None` in a plain round of format 1.
     kind: Option<Kind>,
+    /// Whether it is an evaluation under noise, which has no weight, and clips its metrics as the task's values.
+    is_bounded: bool,
     prescales: &'a [u8],
     metrics: &'a [u8],
 }
@@ -68,7 +70,7 @@ impl<'a> Contents<'a> {
             spans: layout.spans(),
             values: layout.values(),
             shift,
-            asked: [Asked { kind, prescales, metrics }; _],
+            asked: [Asked { kind, is_bounded: false, prescales, metrics }; _],
         }
     }
 
@@ -90,6 +92,8 @@ impl<'a> Contents<'a> {
         (asked.kind, asked.prescales) = (Some(brief.kind), brief.prescales);
         if brief.kind != Kind::Train {
             (self.spans, self.values) = (&[], brief.values);
+            asked.is_bounded = brief.kind == Kind::Evaluate
+                && wire::extension(self.task.fields().extensions, TURNS).is_some();
             asked.metrics = if brief.kind == Kind::Evaluate { brief.names } else { &[] };
         }
         Ok(())
@@ -137,6 +141,7 @@ impl<'a> Contents<'a> {
         let Span { len, role } = span.unwrap_or(Span { len: 1, role: Role::Buffer });
         let (ring, shift, scales) = match role {
             Role::Trained => (ring, self.shift, self.task.scales()),
+            Role::Buffer if self.asked.first()?.is_bounded => (ring, 0, Some(Scales::Stated)),
             Role::Buffer => (Ring::Z64, 0, Some(Scales::Following)),
         };
         Some(Section { len, role, ring, prescale: prescale.wrapping_add(shift.into()), scales })
@@ -181,7 +186,9 @@ impl<'a> Contents<'a> {
     #[inline(always)]
     pub fn max_weight(&self) -> u32 {
         match self.kind() {
-            Some(Kind::Evaluate) => u32::MAX,
+            Some(Kind::Evaluate) if self.asked.first().is_some_and(|asked| !asked.is_bounded) => {
+                u32::MAX
+            }
             Some(Kind::Sum | Kind::NoisySum) => 0,
             _ => self.task.fields().max_weight,
         }

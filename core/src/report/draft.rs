@@ -267,6 +267,12 @@ impl<'a> Draft<'a> {
         (self.clip, self.frac_bits) = (self.measured_clip(), fields.frac_bits - FACTOR_BITS);
     }
 
+    /// Once it has been scaled to the bound, the value of [`OVER_BOUND`](crate::task::OVER_BOUND).
+    pub fn over_bound(&self) -> f32 {
+        // Only a factor of 1 has the bit of a float's sign.
+        f32::from_bits(1f32.to_bits() | self.weight & 1 << FACTOR_BITS)
+    }
+
     fn measured_clip(&self) -> Bound {
         Bound::power_of_two(MEASURED_BITS - i32::from(self.task().fields().frac_bits))
     }

@@ -65,6 +65,10 @@ impl Report<'_> {
         (!ct::declassify(differs)).then_some(()).ok_or(Error::Changed)
     }
 
+    pub(crate) fn over_bound(&self) -> f32 {
+        self.draft.over_bound()
+    }
+
     /// Refuses to go on once an engine has failed.
     pub(crate) fn check_engine(&self) -> Result<(), Error> {
         let has_engine = self.output.engine.iter().any(Option::is_some);

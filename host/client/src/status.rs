@@ -2,6 +2,7 @@
 
 use hushsum_core::patch::Patches;
 use hushsum_core::wire::Digest;
+use hushsum_engine::round::budget::Statement;
 use hushsum_engine::round::{self, Kind, Round, Task};
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +17,9 @@ pub struct Status {
     pub last_round: Option<u32>,
     /// What it has spent, if the task caps its releases.
     pub budget: Option<Budget>,
+    /// What its noise promises, if the task has any.
+    #[serde(default)]
+    pub statement: Option<Statement>,
     /// What the collector has last told the leader of its training.
     pub notice: Option<Notice>,
     /// The rounds that have not ended, and the last ten that have.
@@ -96,7 +100,7 @@ impl Budget {
         let max_rounds = task.safeguards().max_rounds;
         let [spent, all] = [releases, max_rounds].map(|releases| task.privacy_after(releases));
         (max_rounds != 0).then_some(Self {
-            rounds: releases,
+            rounds: releases.min(max_rounds),
             max_rounds,
             epsilon: spent.map(|spent| spent.epsilon),
             max_epsilon: all.map(|all| all.epsilon),

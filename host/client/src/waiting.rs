@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use hushsum_engine::interrupt::sleep;
-use hushsum_engine::round::{self, Round};
+use hushsum_engine::round::{self, Kind, Round};
 
 use crate::training::Observer;
 use crate::{Collector, Error, Event, Pace, Phase, RoundStatus};
@@ -32,7 +32,12 @@ impl Collector {
             .into_iter()
             .chain(watch.repeat_at.filter(|_| round.brief().attempt != 0))
             .min();
-        let wanted = wanted.unwrap_or(u32::MAX).clamp(fields.min_devices, fields.max_devices);
+        let wanted = wanted
+            .unwrap_or(u32::MAX)
+            .clamp(fields.min_devices, self.task().most_devices(round.kind()));
+        let has_rests = round.kind() == Kind::Train
+            && self.task().turns().is_some_and(|turns| turns.spacing > 1);
+        let mut last_report = (0, Instant::now());
         let (started, mut told, mut checks) = (Instant::now(), Vec::new(), 0);
         loop {
             let mut status = leader.round(round.number())?;
@@ -56,8 +61,14 @@ impl Collector {
                 return Ok(());
             }
             let is_too_small = status.roster < fields.min_devices.into();
-            if (status.seconds_left == 0 || is_too_small) && self.is_stuck(&status)? {
-                // The next round pins the rosters as they are now.
+            if held != last_report.0 {
+                last_report = (held, Instant::now());
+            }
+            let is_deserted = has_rests && last_report.1.elapsed() >= pace.deadline;
+            if is_deserted
+                || ((status.seconds_left == 0 || is_too_small) && self.is_stuck(&status)?)
+            {
+                // The next round pins the rosters as they are now, and is the turn of more devices.
                 return Err(round::Error::BelowMinimum {
                     count: held,
                     minimum: fields.min_devices,

@@ -1,6 +1,7 @@
 //! A task's scheme and safeguards, in its user's terms.
 
 use hushsum_engine::round::Task;
+use hushsum_engine::round::budget::{OVER_BOUND, Turns};
 use hushsum_engine::text::name_of;
 use hushsum_engine::workflow::NoiseEstimate;
 use serde_json::{Value, json};
@@ -40,6 +41,7 @@ pub fn safeguards_to_json(task: &Task, devices: u32) -> Value {
         "checked": task.is_checked(),
         "max_rounds": task.max_rounds(),
         "noise": task.noise(devices),
+    "statement": task.statement(),
     })
 }
 
@@ -51,9 +53,14 @@ pub fn safeguards(task: &Task, devices: u32, console: &Console) -> Value {
             true => "the aggregators reject any from twice that",
             false => "the aggregators do not check that",
         };
+        let finds = if task.metric_names().any(|name| name == OVER_BOUND) {
+            " at first, and then to about the median"
+        } else {
+            ""
+        };
         console.row(
             "norm bound",
-            format_args!("devices scale an update down to {}; {who}", short(bound)),
+            format_args!("devices scale an update down to {}{finds}; {who}", short(bound)),
         );
     }
     let Some((bound, noise)) = task.norm_bound().zip(task.noise(devices)) else {
@@ -71,10 +78,24 @@ pub fn safeguards(task: &Task, devices: u32, console: &Console) -> Value {
             count(cap, "round")
         ),
     );
+    if let Some(Turns { turns, spacing, questions, .. }) = task.turns() {
+        let (turns, questions) = (count(turns, "round"), count(questions, "question"));
+        console.row(
+            "turns",
+            format_args!(
+                "a device joins up to {turns}, at least {spacing} apart, and answers {questions}"
+            ),
+        );
+    }
+    let correlated = if task.turns().is_some_and(|turns| turns.is_correlated()) {
+        "; later rounds take most of it back"
+    } else {
+        ""
+    };
     console.row(
         "noise",
         format_args!(
-            "sigma {} from each aggregator, which is {} times the bound",
+            "sigma {} from each aggregator, which is {} times the bound{correlated}",
             short(sigma),
             short(sigma / bound)
         ),

@@ -83,7 +83,7 @@ impl Work {
             "number": round.number(),
             "kind": if round.kind().is_sum() { "sum".into() } else { name_of(&round.kind()) },
             "name": round.sum_name(),
-            "metrics": task.metrics_in(round),
+            "metrics": task.metrics_to_give(round),
             "update": name_of(&task.fields().update),
             "config": round.config(),
         "buffers": names(|entry| entry.role == Role::Buffer),

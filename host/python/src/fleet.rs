@@ -42,10 +42,12 @@ impl Local {
             update: options
                 .choose("update", "delta, gradient or weights")?
                 .unwrap_or(usual.task.update),
-            metric: metrics.into_iter().flatten().map(|name| (name, None)).collect(),
+            metric: metrics.into_iter().flatten().map(with_bound).collect(),
             norm_bound: options.take("norm_bound")?.map(NormBound::Given),
             noise: options.take("epsilon")?.map(|epsilon| Noise { epsilon, delta, checked: false }),
             max_rounds: options.take("max_rounds")?,
+            per_round: options.take("per_round")?,
+            questions: options.take("questions")?,
             bits: options.take("bits")?.unwrap_or(usual.task.bits),
             ring: options.take("is_wide")?.filter(|&is_wide| is_wide).map(|_: bool| Ring::Z64),
             roles: Roles {
@@ -273,4 +275,12 @@ impl Training {
             Ok(())
         })
     }
+}
+
+/// A metric's name, and the bound in `loss=10`.
+fn with_bound(metric: String) -> (String, Option<f32>) {
+    let parts = metric
+        .rsplit_once('=')
+        .and_then(|(name, bound)| Some((name.into(), Some(bound.parse().ok()?))));
+    parts.unwrap_or((metric, None))
 }

@@ -29,8 +29,8 @@ pub struct EvaluateArgs {
     /// The model, with the task's tensors
     #[arg(long, value_name = "FILE")]
     model: PathBuf,
-    /// What each device must report
-    #[arg(long, value_name = "NAME", value_delimiter = ',', required = true)]
+    /// What each device must report. Under noise, give its bound too: accuracy=1
+    #[arg(long, value_name = "NAME[=BOUND]", value_delimiter = ',', required = true)]
     metric: Vec<String>,
     #[command(flatten)]
     round: RoundArgs,

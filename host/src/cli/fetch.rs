@@ -47,15 +47,19 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     let hint = if args.wait.is_none() { "; --wait waits for one" } else { "" };
     let work = match args.latest {
         true => client.latest()?.context("no training has begun under this task")?,
-        false => client
-            .fetch_or_last(wait)?
-            .with_context(|| format!("no round wants a report from this device{hint}"))?,
+        false => client.fetch_or_last(wait)?.with_context(|| match client.rests_until() {
+            None => format!("no round wants a report from this device{hint}"),
+            Some(u32::MAX) => "this device has no privacy budget left for the open round".into(),
+            Some(round) => format!(
+                "to save its privacy budget, this device sits out until round {round}{hint}"
+            ),
+        })?,
     };
     drop(spinner);
 
     work.to_file().write(&args.out)?;
     let Work { task, round, seconds_left, .. } = work;
-    let (number, out, metrics) = (round.number(), args.out.display(), task.metrics_in(&round));
+    let (number, out, metrics) = (round.number(), args.out.display(), task.metrics_to_give(&round));
     console.say(match (round.kind(), round.sum_name()) {
         (_, Some(name)) => format!(
             "Round {number} wants {} for the sum {name:?}; submit them with --base {out}",

@@ -87,6 +87,7 @@ pub fn run(args: Args, console: &'static Console) -> anyhow::Result<Value> {
         console.say("  cp base.safetensors trained.safetensors    # or train it");
         let metrics = task
             .metric_names()
+            .filter(|name| name != hushsum::round::budget::OVER_BOUND)
             .filter(|name| name != "clipped")
             .map(|name| format!(" --metric {}=0", name.escape_debug()));
         console.say(format_args!(

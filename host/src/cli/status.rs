@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use hushsum::Warning;
 use hushsum::round::Kind;
+use hushsum::round::budget::Statement;
 use hushsum::service::{
     Absence, Absent, Budget, Error, Notice, Phase, Remote, RoundStatus, Status, read_config,
 };
@@ -72,6 +73,7 @@ impl Args {
             .iter()
             .for_each(|trouble| console.warn(format_args!("{}: {}", remote.name(), trouble)));
         status.budget.iter().for_each(|budget| console.say(spent(budget)));
+        status.statement.iter().for_each(|statement| console.say(promise(statement)));
         status.notice.iter().for_each(|notice| console.say(standing(notice)));
         match rounds.is_empty() {
             true => console.say("  no round is kept"),
@@ -168,6 +170,16 @@ fn standing(&Notice { kind, rounds, repeats, clipped, bits, .. }: &Notice) -> St
         count(rounds, "round"),
         count(repeats, "repeat")
     )
+}
+
+fn promise(Statement { unit, neighbours, holds_against, rho, .. }: &Statement) -> String {
+    [
+        format!("  promise: rho {} for {unit}", short(*rho)),
+        format!("if {neighbours}"),
+        format!("against {holds_against}"),
+    ]
+    .map(|line| printable(&line))
+    .join("\n    ")
 }
 
 fn spent(budget: &Budget) -> String {

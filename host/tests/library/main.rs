@@ -21,3 +21,4 @@ mod repository;
 mod safeguards;
 mod scales;
 mod tensor;
+mod turns;

@@ -34,3 +34,4 @@ mod scales;
 mod site;
 mod training;
 mod transports;
+mod turns;

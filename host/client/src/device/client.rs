@@ -44,6 +44,7 @@ pub struct DeviceClient {
     pub(super) kept: Mutex<Option<Arc<Kept>>>,
     /// The last round that it has abstained from.
     pub(super) passed: Mutex<Option<Round>>,
+    pub(super) rests_until: Mutex<Option<u32>>,
     /// The last model, if the next may be the same or have a difference from it.
     pub(super) held: Mutex<Option<Published>>,
     /// A file in which to keep its last answer in place of memory, for a device that is started anew for each step.
@@ -107,6 +108,7 @@ impl DeviceClient {
             floor,
             kept: Mutex::default(),
             passed: Mutex::default(),
+            rests_until: Mutex::default(),
             held: Mutex::default(),
             kept_in: None,
 

@@ -29,10 +29,17 @@ impl DeviceClient {
         Ok(if let Found::Work(work) = self.wait_for_work(wait)? { Some(work) } else { None })
     }
 
+    /// If the leader has last told it to sit out, to save its privacy budget: the first round that it may join, or
+    /// `u32::MAX` if that budget has no room left.
+    pub fn rests_until(&self) -> Option<u32> {
+        *self.rests_until.lock()
+    }
+
     pub(super) fn wait_for_work(&self, wait: Duration) -> Result<Found, Error> {
         let (started, mut believes_end) = (Instant::now(), false);
         loop {
             let (caller, news) = self.poll(false)?;
+            *self.rests_until.lock() = news.round.and_then(|open| open.rests_until());
             if news.round.is_some_and(|open| open.reply.is_none()) {
                 match self.take_up(caller, &news) {
                     // The round may have closed meanwhile.

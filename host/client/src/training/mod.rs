@@ -38,7 +38,8 @@ pub struct Pace {
     /// Or after this long, if it has the task's minimum. By default ten minutes.
     #[default(Duration::from_mins(10))]
     pub deadline: Duration,
-    /// With more than 1, a round that is ready stays open for late devices until that many are. At most 8.
+    /// With more than 1, a round that is ready stays open for late devices until that many are. At most 8,
+    /// and 1 in a task with turns.
     #[default(1)]
     pub open_rounds: u8,
     /// See [`RoundFields`](hushsum_core::round::RoundFields).
@@ -189,7 +190,8 @@ impl<R: Rule> Training<R> {
         let fresh = || (http::pauses(http::LONGEST_PAUSE).build(), None);
         let ((mut pauses, mut failing_since), mut told) = (fresh(), String::new());
         while !self.is_budget_spent() {
-            match self.step(left.min(self.pace.open_rounds.clamp(1, 8).into()), observer) {
+            let open_rounds = self.task().turns().map_or(self.pace.open_rounds.clamp(1, 8), |_| 1);
+            match self.step(left.min(open_rounds.into()), observer) {
                 Ok(true) => return Ok(self.history().last()),
                 Ok(false) => (pauses, failing_since) = fresh(),
                 Err(error @ Error::Unavailable { .. }) => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hushsum_engine::round::Aggregate;
+use hushsum_engine::round::{Aggregate, Kind};
 use serde::{Deserialize, Serialize};
 
 use crate::RoundStatus;
@@ -38,6 +38,9 @@ pub struct Outcome {
     /// The [error](Aggregate::compact_error) that compact reports have left in its mean.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compact_error: Option<f64>,
+    /// The norm bound of a round of training, in the model's units.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub norm_bound: Option<f64>,
     /// In a training, the means of the evaluation of the model that it made, if there was one.
     #[serde(default)]
     pub evaluation: BTreeMap<String, f64>,
@@ -69,6 +72,11 @@ impl Outcome {
             clipped: aggregate.fit().clipped.as_ref().map_or(0, |&(_, devices)| devices),
             bits: aggregate.fewest_bits().map(|(_, bits)| (10.0 * bits).round() / 10.0),
             compact_error: aggregate.compact_error(),
+            norm_bound: aggregate
+                .task()
+                .norm_bound()
+                .filter(|_| aggregate.round().kind() == Kind::Train)
+                .map(|bound| bound / 2f64.powi(aggregate.round().shift().into())),
             evaluation: BTreeMap::new(),
         }
     }

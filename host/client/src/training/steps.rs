@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use hushsum_engine::Warning;
 use hushsum_engine::interrupt::sleep;
+use hushsum_engine::round::budget::{OVER_BOUND, find_shift};
 use hushsum_engine::round::{self, Fit, Kind, MAX_ATTEMPTS, Question, Rule};
 
 use super::folder::Planned;
@@ -145,9 +146,12 @@ impl<R: Rule> Training<R> {
         let question = self.progress.question.clone();
         let question =
             question.unwrap_or_else(|| Question::train(task, self.pace.devices(status.roster)));
+        let counts =
+            self.history().iter().filter_map(|it| Some((*it.metrics.get(OVER_BOUND)?, it.counted)));
+        let shift = self.pace.shift.saturating_add(find_shift(task, counts));
         let round = |question: Question| {
             question
-                .round(number, model, self.pace.shift, &self.pace.settings)?
+                .round(number, model, shift, &self.pace.settings)?
                 .with_patches(patches)?
                 .with_config(&self.pace.config)
         };
@@ -330,7 +334,9 @@ impl<R: Rule> Training<R> {
         }
         // A round that is left out for any other cause gives its place under the cap back.
         self.is_at_cap = error.code() == "budget-spent";
-        if !self.is_at_cap {
+        if self.is_at_cap && self.task().turns().is_some() {
+            observer(Event::Trouble(&error.to_string()));
+        } else if !self.is_at_cap {
             let cause = loss.unwrap_or_else(|| error.to_string());
             observer(Event::Trouble(&format!("round {number} is left out: {cause}")));
         }

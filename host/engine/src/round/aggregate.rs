@@ -9,6 +9,7 @@ use hushsum_core::layout::Role;
 use hushsum_core::ring::Ring;
 use hushsum_core::task::{Scales, Task as CoreTask};
 
+use super::budget::DROPPED_BITS;
 use super::compact::Step;
 use super::safeguards::DEVIATIONS;
 use super::{Entry, Error, Fit, Round, Shape, Task};
@@ -63,8 +64,17 @@ impl Aggregate {
             bound if task.is_checked() => 2 * bound,
             bound => bound,
         };
-        let noise = u128::from(DEVIATIONS) * u128::from(task.safeguards().sigma);
-        let noise = (noise.pow(2) * fields.aggregators.len() as u128).isqrt() as u64;
+        let reach = |sigma: u64| {
+            ((u128::from(DEVIATIONS) * u128::from(sigma)).pow(2) * fields.aggregators.len() as u128)
+                .isqrt() as u64
+        };
+        let (noise, of_metrics) = match task.terms() {
+            Some(terms) => (
+                reach(terms.widest() as u64),
+                reach(terms.sigma_of_metrics() as u64) << DROPPED_BITS,
+            ),
+            None => (reach(task.safeguards().sigma.into()), 0),
+        };
         let errors = self
             .shape
             .sections
@@ -77,7 +87,7 @@ impl Aggregate {
             .zip(&self.fit.reaches);
         let mut metrics = self.scalars().skip(task.core().has_weights().into());
         Ok(peaks.all(|(peak, reach)| peak <= reach.unwrap_or(devices * each + noise))
-            && metrics.all(|sum| sum.unsigned_abs() <= devices << 31)
+            && metrics.all(|sum| sum.unsigned_abs() <= (devices << 31) + of_metrics)
             && self.weight() <= devices * u64::from(contents.max_weight().max(1)))
     }
 
@@ -172,8 +182,8 @@ impl Aggregate {
             (sum, CoreTask::metric_frac_bits(&metric).into(), self.devices.into())
         } else {
             let index = self.exponents.len() - contents.metrics().count() + index;
-            let sum =
-                Ring::Z64.signed(&self.sum[self.shape.sections[index].values.clone()]).next()?;
+            let place = &self.shape.sections[index];
+            let sum = place.ring.signed(&self.sum[place.values.clone()]).next()?;
             (sum, self.exponents[index], self.weight().max(1))
         };
         Some((libm::scalbn(sum as f64, -exponent), weight as f64))

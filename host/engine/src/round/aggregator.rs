@@ -93,7 +93,8 @@ impl Aggregator {
         {
             return Err(Error::TooManyAbandoned(task.abandoned));
         }
-        if task.open_rounds >= MAX_OPEN_ROUNDS {
+        // Whose turn it is depends on the round before.
+        if task.open_rounds >= self.task.turns().map_or(MAX_OPEN_ROUNDS, |_| 1) {
             return Err(Error::TooManyRounds(task.open_rounds));
         }
         let record = RoundRecord {

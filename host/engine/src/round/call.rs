@@ -9,6 +9,7 @@ use hushsum_core::report::{Header, Reply};
 use hushsum_core::wire::Digest;
 
 use super::aggregator::on_roster;
+use super::budget::Turn;
 use super::record::{DeviceRecord, Phase, Standing, TaskRecord};
 use super::{Error, Leader, Round};
 
@@ -89,12 +90,12 @@ pub struct Schedule {
 
 impl Leader<'_> {
     /// Answers a poll. `newest` is the device's standing in the newest open round, with the length
-    /// of that round's model. A `notice`, given with the length of its model, is announced in place of no round.
+    /// of that round's model and the device's turn. A `notice`, given with the length of its model, is announced in place of no round.
     pub fn poll(
         self,
         call: &Call<'_>,
         task: &TaskRecord,
-        newest: Option<(Standing<'_>, u64)>,
+        newest: Option<(Standing<'_>, u64, Turn)>,
         notice: Option<(&Round, u64)>,
         schedule: Schedule,
     ) -> Result<Vec<u8>, Error> {
@@ -110,7 +111,7 @@ impl Leader<'_> {
             return Ok(call.reply(Reply::UnknownTask));
         }
         // A device that was enrolled since the round opened waits for the next one.
-        let newest = newest.filter(|(Standing { round, .. }, _)| {
+        let newest = newest.filter(|(Standing { round, .. }, ..)| {
             matches!(call.request, Request::Poll { .. })
                 && round.phase == Phase::Open
                 && on_roster(round, device, Some(call.device)).is_some()
@@ -123,16 +124,19 @@ impl Leader<'_> {
             seconds_left,
             reply,
         };
-        let open = newest.map(|(Standing { round, report, held, .. }, model_len)| {
-            announce(
-                &round.round,
-                model_len,
-                schedule.seconds_left,
-                self.answer(round, report, held),
-            )
-        });
+        let open =
+            newest.map(|(Standing { round, report, held, .. }, model_len, turn)| match turn {
+                Turn::Now => announce(
+                    &round.round,
+                    model_len,
+                    schedule.seconds_left,
+                    self.answer(round, report, held),
+                ),
+                Turn::In(rounds) => OpenRound::rest(round.round.number().saturating_add(rounds)),
+                Turn::Never => OpenRound::rest(u32::MAX),
+            });
         // A new report must be able to displace an unfinished one, even if the clock was set back.
-        let unfinished = newest.and_then(|(standing, _)| standing.partial);
+        let unfinished = newest.and_then(|(standing, ..)| standing.partial);
         let earliest = unfinished.map_or(0, |partial| partial.clock.saturating_add(1));
         Ok(call.answer(Answer::News(News {
             task: self.task().digest(),

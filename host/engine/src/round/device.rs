@@ -6,7 +6,7 @@ use hushsum_core::keys::{Credentials, DeviceId, SecretKey};
 use hushsum_core::mask::Cipher;
 use hushsum_core::report::{Draft, NormCheck, Peak, ReportOptions};
 use hushsum_core::ring::Ring;
-use hushsum_core::task::Scales;
+use hushsum_core::task::{OVER_BOUND, Scales};
 use hushsum_core::wire::Digest;
 use rand::TryRng;
 
@@ -188,7 +188,11 @@ impl Device {
         };
         let clipped = tensors.iter().enumerate().map(|(index, tensor)| write(index, tensor));
         let mut clipped = clipped.collect::<Result<Vec<_>, _>>()?;
-        let metrics = metrics(&task.metrics_in(round), update.metrics, clipped.iter().sum())?;
+        let metrics = metrics(
+            &task.metrics_in(round),
+            update.metrics,
+            (clipped.iter().sum(), draft.over_bound()),
+        )?;
         if !contents.has_scalars() {
             for (&metric, index) in metrics.iter().zip(tensors.len()..) {
                 write(index, &Tensor::new(&[], &[metric])?)
@@ -260,7 +264,7 @@ fn tensors<'a>(task: &Task, round: &Round, given: &'a Tensors) -> Result<Vec<&'a
 pub(crate) fn metrics(
     wanted: &[String],
     given: &[(&str, f32)],
-    clipped: u64,
+    (clipped, over_bound): (u64, f32),
 ) -> Result<Vec<f32>, Error> {
     let unknown = given.iter().find(|(name, _)| wanted.iter().all(|wanted| wanted != name));
     if let Some((name, _)) = unknown {
@@ -268,6 +272,7 @@ pub(crate) fn metrics(
     }
     let value = |name: &str| match given.iter().find(|(given, _)| *given == name) {
         Some(&(_, value)) => Ok(value),
+        None if name == OVER_BOUND => Ok(over_bound),
         None if name == CLIPPED => Ok(clipped as i64 as f32),
         None => Err(Error::MissingMetric(name.into())),
     };

@@ -43,7 +43,7 @@ pub enum Error {
     )]
     IntegerOverflow(String),
     #[error(
-        "a task with noise has no evaluations, and a sum in it needs a bound, since nothing may go without noise"
+        "nothing in a task with noise may go without: a sum needs a bound, and an evaluation needs a task with option `questions`"
     )]
     NeedsNoise,
     #[error("tensor {0:?}: the task scales these integers, so their mean could not be exact")]
@@ -53,7 +53,7 @@ pub enum Error {
     Safeguards(&'static str),
     #[error("{0}")]
     Plan(&'static str),
-    #[error("a task with a norm bound can have no buffers, so freeze {}", patterns(.0))]
+    #[error("a task with a norm bound can have no buffers: use GroupNorm in place of batch norm, or compute them on public data and freeze {}", patterns(.0))]
     BufferUnderBound(Vec<String>),
     #[error(
         "the 32-bit ring cannot hold {devices} devices{} and keep the norm bound well above the \
@@ -113,6 +113,12 @@ pub enum Error {
     TooManyRounds(u32),
     #[error("the task's cap of {0} rounds is spent")]
     BudgetSpent(u32),
+    #[error("only {able} devices have privacy budget left for such a round, which needs {minimum}")]
+    DevicesSpent { able: u32, minimum: u32 },
+    #[error(
+        "only {able} devices have their turn while {resting} sit out, and a round needs {minimum}; add devices to the roster, which is smaller than the task's fleet"
+    )]
+    TooFewTurns { able: u32, resting: u32, minimum: u32 },
     #[error("{0} rounds were abandoned, which is all that this task allows; go on under a new one")]
     TooManyAbandoned(u32),
     #[error(

@@ -15,6 +15,7 @@ pub enum Extension {
     Compact = hushsum_core::wire::COMPACT as isize,
     Patches = hushsum_core::patch::EXTENSION as isize,
     Frozen = hushsum_core::frozen::EXTENSION as isize,
+    Turns = hushsum_core::wire::TURNS as isize,
 }
 
 #[derive(Serialize, Deserialize)]

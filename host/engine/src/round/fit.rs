@@ -170,7 +170,10 @@ impl Fit {
             }
             if place.scales != Some(Scales::Following) {
                 let count = own[0].min(devices.into()) as u32;
-                if count > fit.clipped.as_ref().map_or(0, |(_, most)| *most) {
+                // Under noise that count would be mostly noise.
+                if task.safeguards().sigma == 0
+                    && count > fit.clipped.as_ref().map_or(0, |(_, most)| *most)
+                {
                     fit.clipped = Some((subject.name.into(), count));
                 }
                 fit.reaches.push(None);

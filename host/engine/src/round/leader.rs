@@ -58,7 +58,7 @@ impl<'a> Leader<'a> {
             Some(Stage::Refused | Stage::Rejected) => Some(Reply::Refused),
             _ if round.phase != Phase::Open => Some(Reply::Late),
             Some(_) => Some(Reply::Stored),
-            None => (held >= self.0.task.fields().max_devices).then_some(Reply::Full),
+            None => (held >= self.0.task.most_devices(round.round.kind())).then_some(Reply::Full),
         }
     }
 

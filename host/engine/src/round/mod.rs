@@ -39,6 +39,7 @@ mod aggregate;
 mod aggregator;
 mod announcement;
 mod body;
+pub mod budget;
 mod call;
 mod check;
 mod collector;

@@ -11,6 +11,7 @@ use hushsum_core::task::{BITS, Metric, Scales, Scheme, TaskFields, UpdateKind};
 use hushsum_core::{Bound, Error as Refusal};
 use rand::{CryptoRng, RngExt};
 
+use super::budget::{Fleet, Promise, Terms, Turns};
 use super::compact::Step;
 use super::extension::Extension;
 use super::fit::Window;
@@ -110,9 +111,12 @@ pub struct Plan {
     pub unchecked: bool,
     /// The most rounds that are ever released.
     pub max_rounds: Option<u32>,
-    /// Adds the noise that keeps this promise. It needs a norm bound, `max_rounds` and no metrics.
+    /// Adds the noise that keeps this promise. It needs a norm bound and `max_rounds`, and for metrics a `fleet`.
     /// The norm bound is then left to the devices, unless `checked` is set.
     pub privacy: Option<Privacy>,
+    /// Gives each device a budget of its own under `privacy`, and so takes far less noise where few of them are in
+    /// each round. Metrics and questions then get a share of it.
+    pub fleet: Option<Fleet>,
     /// Has the aggregators check the norm bound of a task with `privacy` too. The promise then holds only
     /// while they and the dealer follow the protocol: one that cheats can learn a bit of each report.
     pub checked: bool,
@@ -149,6 +153,7 @@ impl Plan {
             unchecked: false,
             max_rounds: None,
             privacy: None,
+            fleet: None,
             checked: false,
             order: Vec::new(),
             frozen: Frozen::default(),
@@ -206,6 +211,17 @@ impl Plan {
         for (is_wrong, fault) in [
             (self.max_rounds == Some(0), "a cap on the rounds is at least 1"),
             (self.checked && self.unchecked, "a norm bound is either checked or unchecked"),
+            (
+                self.fleet.is_some() && (self.privacy.is_none() || self.max_rounds.is_none()),
+                "turns need noise",
+            ),
+            (
+                self.fleet.is_some_and(|fleet| {
+                    !(self.min_devices.max(1)..=self.max_devices.min(fleet.devices))
+                        .contains(&fleet.per_round)
+                }),
+                "option `per_round` must be at least the minimum of devices, and at most the maximum and the fleet",
+            ),
             (self.max_weight == Some(0), "a maximum weight is at least 1"),
             (!BITS.contains(&self.bits), "option `bits` is from 4 to 32"),
             (
@@ -261,7 +277,9 @@ impl Plan {
         let room = (self.ring.max_magnitude() - reserved) / u64::from(self.max_devices.max(1));
         let most = fields.clip.most_frac_bits(fields.max_weight.max(1), room);
         fields.frac_bits = most.ok_or_else(no_room)?;
-        let mut extensions = self.fit_safeguards(&mut fields, layout, reserved)?.to_extensions();
+        let (safeguards, turns) = self.fit_safeguards(&mut fields, layout, reserved)?;
+        let mut extensions = safeguards.to_extensions();
+        extensions.extend(turns.into_iter().flat_map(Turns::to_extension));
         extensions.extend(step.into_iter().flat_map(|_| Extension::Compact.write(&[self.bits])));
         if let Some(key) = &self.paillier {
             extensions.extend(Extension::PaillierKey.write(&key.to_bytes()));
@@ -323,7 +341,7 @@ impl Plan {
         fields: &mut TaskFields<'_>,
         layout: &Layout,
         reserved: u64,
-    ) -> Result<Safeguards, Error> {
+    ) -> Result<(Safeguards, Option<Turns>), Error> {
         let max_rounds = self.max_rounds.unwrap_or(0);
         let (multiplier, delta) = match self.privacy {
             None => (0.0, 0.0),
@@ -338,6 +356,12 @@ impl Plan {
                 ));
             }
         };
+        let choices =
+            self.fleet.map(|fleet| Turns::choices(fleet, max_rounds, !self.metrics.is_empty()));
+        let rho = 2.0 * f64::from(max_rounds) / (multiplier * multiplier);
+        let promise = Promise::new(fields, rho, max_rounds, layout.values());
+        let terms =
+            |turns, bound: f64| Terms::new(turns, Promise { bound, clip: bound + 1.0, ..promise });
         if let Some(bound) = self.norm_bound {
             let buffers = layout.entries().iter().filter(|entry| entry.role == Role::Buffer);
             let buffers = Vec::from_iter(buffers.map(|entry| entry.name.clone()));
@@ -345,9 +369,18 @@ impl Plan {
                 return Err(Error::BufferUnderBound(buffers));
             }
             let deviations = f64::from(DEVIATIONS) * (fields.aggregators.len() as f64).sqrt();
-            // Sigma is rounded up, by less than two units.
-            let room = ((fields.ring.max_magnitude() - reserved) as f64 - 2.0 * deviations)
-                / (2.0 * f64::from(fields.max_devices) + deviations * multiplier);
+            // Sigma is rounded up, by less than two units. With turns it has a part that does not grow with the bound.
+            let widest = |bound| {
+                choices
+                    .iter()
+                    .flatten()
+                    .map(|&turns| terms(turns, bound).widest())
+                    .fold(0.0, f64::max)
+            };
+            let (least, slope) =
+                (2.0 + 1.01 * widest(0.0), multiplier.max(1.01 * widest(1e9) / 1e9));
+            let room = ((fields.ring.max_magnitude() - reserved) as f64 - least * deviations)
+                / (2.0 * f64::from(fields.max_devices) + deviations * slope);
             let room = u64::from(fields.max_norm_bound())
                 .min(if self.privacy.is_some() || reserved != 0 { room as u64 } else { u64::MAX });
             let most = fields
@@ -362,7 +395,11 @@ impl Plan {
             self.privacy.map_or(0, |_| (multiplier * f64::from(fields.norm_bound) + 1.0) as u32);
         let unchecked = self.unchecked
             || (self.privacy.is_some() && !self.checked && self.norm_bound.is_some());
-        Ok(Safeguards { sigma, delta, max_rounds, unchecked })
+        let lasting = |turns: &Turns| terms(*turns, fields.norm_bound.into()).lasting();
+        let turns = choices.map(|[correlated, plain]| {
+            if lasting(&correlated) < 0.98 * lasting(&plain) { correlated } else { plain }
+        });
+        Ok((Safeguards { sigma, delta, max_rounds, unchecked }, turns))
     }
 
     /// Each tensor's place in the layout, in the order that is wanted; `None` if that is by name.

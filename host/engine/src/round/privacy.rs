@@ -18,12 +18,16 @@ impl Privacy {
     /// What `releases` sums give away, if each has noise of `multiplier` times the norm bound.
     pub fn after(releases: u32, multiplier: f64, delta: f64) -> Self {
         // Replacing one update moves a sum by up to twice the bound.
-        let rho = 2.0 * f64::from(releases) / (multiplier * multiplier);
+        Self::of_rho(2.0 * f64::from(releases) / (multiplier * multiplier), delta)
+    }
+
+    /// What `rho`-zCDP comes to at `delta`.
+    pub fn of_rho(rho: f64, delta: f64) -> Self {
         // This is the bound of Canonne, Kamath and Steinke (2020) for the Renyi order 1 + x. Any x
         // gives a true one, and the least lies where its slope is 0.
         let x = threshold(|x| rho * x * x + x.ln_1p() + delta.ln() >= 0.0);
         let epsilon = (1.0 + x) * rho - (1.0 / x).ln_1p() - (delta.ln() + x.ln_1p()) / x;
-        Self { epsilon: if releases == 0 { 0.0 } else { epsilon.max(0.0) }, delta }
+        Self { epsilon: if rho == 0.0 { 0.0 } else { epsilon.max(0.0) }, delta }
     }
 
     /// The least noise, in norm bounds, that keeps this promise over `releases` sums.

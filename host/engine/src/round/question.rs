@@ -7,7 +7,7 @@ use hushsum_core::brief::{Brief, Kind, MAX_NAME};
 use hushsum_core::layout::Role;
 use hushsum_core::report::Contents;
 use hushsum_core::ring::Ring;
-use hushsum_core::task::{MAX_METRICS, MAX_PRESCALE, Metric, Scales};
+use hushsum_core::task::{MAX_METRICS, MAX_PRESCALE, Metric, OVER_BOUND, Scales};
 use hushsum_core::wire::Digest;
 use serde::{Deserialize, Serialize};
 
@@ -86,8 +86,18 @@ impl Question {
         question
     }
 
-    /// An evaluation with these `metrics`, for about so many `devices`.
+    /// An evaluation with these `metrics`, for about so many `devices`. In a task with turns each has its bound, as
+    /// in `loss=10`, and devices clip it at one to two times that.
     pub fn evaluate(task: &Task, metrics: &[String], devices: u32) -> Result<Self, Error> {
+        let bounded =
+            task.turns().map(|_| metrics.iter().map(|metric| bounded(task, metric)).collect());
+        let (names, exponents): (Vec<_>, Vec<_>) = bounded.unwrap_or_else(|| {
+            Ok(metrics
+                .iter()
+                .map(|name| (name.clone(), first_exponent(false, devices, USUAL_WEIGHT)))
+                .collect())
+        })?;
+        let metrics = &names;
         let is_named = |(index, name): (usize, &String)| {
             (1..=32).contains(&name.len()) && !metrics[..index].contains(name)
         };
@@ -101,8 +111,10 @@ impl Question {
             let metric = Metric { name: name.as_bytes(), bound: Bound::ONE };
             postcard::to_extend(&metric, names).expect("a name has a known length")
         });
-        let exponent = first_exponent(false, devices, USUAL_WEIGHT);
-        let prescales = vec![prescale(exponent, task.fields().frac_bits); metrics.len()];
+        let prescales = exponents
+            .into_iter()
+            .map(|exponent| prescale(exponent, task.fields().frac_bits))
+            .collect();
         Self { kind: Kind::Evaluate, attempt: 0, values: 0, integers: false, names, prescales }
             .checked(task)
     }
@@ -222,6 +234,16 @@ pub(super) fn prescale(exponent: i32, frac_bits: i16) -> i16 {
     (exponent - i32::from(frac_bits)).clamp(-i32::from(MAX_PRESCALE), MAX_PRESCALE.into()) as i16
 }
 
+/// The name in `name=bound`, and the greatest exponent at which that bound is not clipped.
+fn bounded(task: &Task, metric: &str) -> Result<(String, i32), Error> {
+    let parts =
+        metric.rsplit_once('=').and_then(|(name, bound)| Some((name, bound.trim().parse().ok()?)));
+    let (name, bound): (_, f64) = parts.filter(|(_, bound)| (1e-30..1e30).contains(bound)).ok_or(
+        Error::Plan("under noise, give each metric of an evaluation its bound, as in accuracy=1"),
+    )?;
+    Ok((name.trim().into(), (task.fields().clip_units() as f64 / bound).log2().floor() as i32))
+}
+
 /// The first exponent of a metric or a sum, for values of about 1.
 fn first_exponent(needs_range: bool, devices: u32, weight: u32) -> i32 {
     Window::new(Ring::Z64, needs_range, devices).exponent(Ring::Z64, devices, weight, 1.0)
@@ -273,6 +295,12 @@ impl Task {
             Kind::NoisySum if Step::of(self.core()).filter(spoils_check).is_some() => {
                 Err(hushsum_core::Error::WrongRound.into())
             }
+            Kind::Evaluate | Kind::NoisySum
+                if self.turns().is_some_and(|turns| turns.questions == 0) =>
+            {
+                Err(Error::NeedsNoise)
+            }
+            Kind::Evaluate if self.turns().is_some() => Ok(()),
             Kind::Evaluate | Kind::Sum if self.safeguards().sigma != 0 => Err(Error::NeedsNoise),
             _ => Ok(()),
         }
@@ -298,6 +326,11 @@ impl Task {
     pub fn metrics_in(&self, round: &Round) -> Vec<String> {
         let names = self.contents(round).into_iter().flat_map(|contents| contents.metrics());
         names.map(|metric| String::from_utf8_lossy(metric.name).into()).collect()
+    }
+
+    /// Those of them that a device's own code must give.
+    pub fn metrics_to_give(&self, round: &Round) -> Vec<String> {
+        self.metrics_in(round).into_iter().filter(|name| name != OVER_BOUND).collect()
     }
 
     pub(super) fn subjects<'a>(&'a self, round: &'a Round) -> impl Iterator<Item = Subject<'a>> {

@@ -13,6 +13,7 @@ use hushsum_core::wire::Digest;
 
 use super::message::{MemberList, SealedShare};
 use super::{Error, Round};
+use crate::kernel::SecretBytes;
 
 /// The result of a step.
 #[derive(Debug)]
@@ -67,6 +68,10 @@ pub enum Write {
     Tallies(SealedShare),
     /// This round's share and tallies, if it has any, must never be given out.
     DropShares(u32),
+    /// Insert or replace these rows of the [accounts](super::budget::Accounts), which all tasks share.
+    Accounts(Vec<(DeviceId, Vec<u8>)>),
+    /// Keep this as the task's [state of the noise](super::budget::Charge::state).
+    Noise(SecretBytes),
 }
 
 /// The counters of a task. A new task has the default. All but the first and `open_rounds` are shared with

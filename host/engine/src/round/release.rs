@@ -8,6 +8,7 @@ use hushsum_core::keys::DeviceId;
 use hushsum_core::ring::Ring;
 use rand::CryptoRng;
 
+use super::budget::{Charge, Spending};
 use super::masks::Masks;
 use super::message::{ListHasher, MemberList, Members, SealedShare};
 use super::record::{DeviceRecord, PartialSum, Phase, RoundRecord, Step, TaskRecord, Write};
@@ -27,6 +28,7 @@ pub struct Release<'a> {
     masks: Option<SecretBytes>,
     /// The parts that have been left to others, and not yet merged.
     parts_out: usize,
+    spending: Option<Spending>,
 }
 
 /// What a release makes.
@@ -35,6 +37,8 @@ pub struct Sealed {
     pub share: SealedShare,
     /// In a round that is [held](Shape::is_held), what the collector gets first.
     pub tallies: Option<SealedShare>,
+    /// In a task with turns, what must be committed together with them.
+    pub charge: Option<Charge>,
 }
 
 impl<'a> Release<'a> {
@@ -53,7 +57,13 @@ impl<'a> Release<'a> {
             seen: ListHasher::default(),
             masks,
             parts_out: 0,
+            spending: None,
         })
+    }
+
+    /// A task with [turns](super::Task::turns) needs this before its first member.
+    pub fn spending(self, spending: Option<Spending>) -> Self {
+        Self { spending, ..self }
     }
 
     /// Takes the next members of the list. `devices` looks up their records, which the caller has loaded.
@@ -73,7 +83,11 @@ impl<'a> Release<'a> {
         if let (Some(masks), Some(sigma), true) =
             (&mut self.masks, NonZeroU32::new(task.safeguards().sigma), is_last)
         {
-            kernels.add_noise(sigma, &mut masks[..self.shape.vector_len], &mut rand::rng());
+            let vector = &mut masks[..self.shape.vector_len];
+            match &mut self.spending {
+                Some(spending) => spending.add_noise(&self.round.round, vector, kernels),
+                None => kernels.add_noise(sigma, vector, &mut rand::rng()),
+            }
         }
         Ok(self)
     }
@@ -83,46 +97,58 @@ impl<'a> Release<'a> {
         if batch.round != self.list.round || batch.members.len() > room {
             return Err(Error::BadList);
         }
+        if self.spending.is_some() != self.aggregator.task.turns().is_some() {
+            return Err(Error::Inconsistent("a release in a task with turns needs its accounts"));
+        }
+        self.spending.iter_mut().for_each(|spending| {
+            batch.members.iter().for_each(|member| spending.see(member.device))
+        });
         batch.members.iter().try_for_each(|member| self.seen.push(member.device, &member.nonce))
     }
 
     /// Seals the share. The leader brings all the round's partial `sums`, and the others none.
     ///
     /// `task` and `round` must be loaded afresh, in the transaction that commits this step: that
-    /// is what stops two releases that run at once. The answer is then the stored share.
+    /// is what stops two releases that run at once. The answer is then the stored share. Any charge
+    /// belongs in the same transaction.
     pub fn finish<'s>(
         self,
         task: &TaskRecord,
         round: &RoundRecord,
         sums: impl IntoIterator<Item = &'s PartialSum>,
         rng: &mut impl CryptoRng,
-    ) -> Result<Step, Error> {
+    ) -> Result<Step<Option<Charge>>, Error> {
         let Some(mut writes) = self.aggregator.note_sealed(task, round, self.list)? else {
-            return Ok(Step::unchanged(()));
+            return Ok(Step::unchanged(None));
         };
-        let Sealed { share, tallies } = self.seal(sums, rng)?;
+        let Sealed { share, tallies, charge } = self.seal(sums, rng)?;
         writes.extend([Write::Share(share)].into_iter().chain(tallies.map(Write::Tallies)));
-        Ok(Step { writes, output: () })
+        Ok(Step { writes, output: charge })
     }
 
     /// Nobody may have either share before they are committed with [`Aggregator::note_sealed`].
     pub fn seal<'s>(
-        self,
+        mut self,
         sums: impl IntoIterator<Item = &'s PartialSum>,
         rng: &mut impl CryptoRng,
     ) -> Result<Sealed, Error> {
         let (aggregator, round, list) = (self.aggregator, self.round.round.clone(), self.list);
+        let scalars = self
+            .masks
+            .as_deref_mut()
+            .map_or(&mut [][..], |masks| &mut masks[self.shape.vector_len..]);
+        let charge = self.spending.take().map(|spending| spending.finish(scalars));
         let (shape, share) = (self.shape.clone(), self.share(sums)?);
         let mut seal = |of, share| seal::seal(aggregator, &round, (of, list), share, rng);
         let tallies = shape
             .is_held()
             .then(|| seal(Of::Tallies, shape.share_of_tallies(&share)))
             .transpose()?;
-        Ok(Sealed { share: seal(Of::Sum, share)?, tallies })
+        Ok(Sealed { share: seal(Of::Sum, share)?, tallies, charge })
     }
 
     /// The share before it is sealed.
-    pub fn share<'s>(
+    pub(crate) fn share<'s>(
         self,
         sums: impl IntoIterator<Item = &'s PartialSum>,
     ) -> Result<SecretBytes, Error> {

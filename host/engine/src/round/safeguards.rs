@@ -57,8 +57,10 @@ impl Safeguards {
             (has_noise && fields.norm_bound == 0, "noise needs a norm bound"),
             (has_noise && self.max_rounds == 0, "noise needs a cap on the rounds"),
             (
-                has_noise && task.metrics().next().is_some(),
-                "a task with noise has no metrics, since they would get none",
+                has_noise
+                    && task.metrics().next().is_some()
+                    && Extension::Turns.find(task)?.is_none(),
+                "a task with noise has no metrics unless it has turns, since they would get none",
             ),
             (
                 has_noise && !(self.delta > 0.0 && self.delta < 1.0),

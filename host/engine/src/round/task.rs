@@ -11,6 +11,7 @@ use hushsum_core::ring::Ring;
 use hushsum_core::task::{Scales, Scheme, Task as CoreTask, TaskFields};
 use hushsum_core::wire::{self, Digest};
 
+use super::budget::{Terms, Turns};
 use super::compact::Step;
 use super::extension::Extension;
 use super::fit::{MOST_NARROW_DEVICES, Window};
@@ -33,6 +34,7 @@ struct Parts {
     parsed: Parsed,
     layout: Layout,
     safeguards: Safeguards,
+    terms: Option<Terms>,
     /// That of every round of training.
     shape: Arc<Shape>,
 }
@@ -53,7 +55,8 @@ impl Task {
         let contents = Contents::plain(core, &layout.core(), 0);
         let shape =
             Shape::new(&contents, !safeguards.unchecked, Step::of(core), key.as_ref())?.into();
-        let task = Self(Arc::new(Parts { parsed, layout, safeguards, shape }));
+        let terms = Terms::of(core, safeguards, layout.values())?;
+        let task = Self(Arc::new(Parts { parsed, layout, safeguards, terms, shape }));
         let scaled =
             task.exponents(0).find(|(entry, exponent)| !entry.dtype.is_float() && *exponent != 0);
         match scaled.map(|(entry, _)| entry.name.clone()) {
@@ -134,6 +137,22 @@ impl Task {
         self.0.safeguards
     }
 
+    /// How often a device may take part; `None` if it may in every round.
+    pub fn turns(&self) -> Option<Turns> {
+        self.terms().map(|terms| terms.turns)
+    }
+
+    pub(crate) fn terms(&self) -> Option<&Terms> {
+        self.0.terms.as_ref()
+    }
+
+    /// The most devices that the leader takes into a round of this `kind`.
+    pub fn most_devices(&self, kind: Kind) -> u32 {
+        self.turns()
+            .filter(|_| kind == Kind::Train)
+            .map_or(self.fields().max_devices, |turns| turns.per_round)
+    }
+
     /// The key under which its workers encrypt; `None` in a task of shares.
     pub fn paillier_key(&self) -> Option<&paillier::PublicKey> {
         self.0.shape.packing().map(Packing::key)
@@ -155,11 +174,17 @@ impl Task {
         (bound != 0).then(|| f64::from(bound) * unit)
     }
 
-    /// What so many `releases` give away of one device's updates; `None` in a task without noise.
+    /// What so many `releases` give away of one device's updates, together with all questions of a task with
+    /// turns; `None` in a task without noise.
     pub fn privacy_after(&self, releases: u32) -> Option<Privacy> {
         let Safeguards { sigma, delta, .. } = self.safeguards();
-        (sigma != 0).then(|| {
-            Privacy::after(releases, f64::from(sigma) / f64::from(self.fields().norm_bound), delta)
+        (sigma != 0).then(|| match self.terms().filter(|terms| releases < terms.promise.rounds) {
+            Some(terms) => Privacy::of_rho(terms.cost_after(releases), delta),
+            None => Privacy::after(
+                releases,
+                f64::from(sigma) / f64::from(self.fields().norm_bound),
+                delta,
+            ),
         })
     }
 
@@ -248,10 +273,10 @@ impl Task {
         })
     }
 
-    /// Whether one more round may be released, after so many.
+    /// Whether one more round may be released, after so many. With turns, only the accounts can tell.
     pub(super) fn check_budget(&self, spent: u32) -> Result<(), Error> {
         match self.safeguards().max_rounds {
-            cap @ 1.. if spent >= cap => Err(Error::BudgetSpent(cap)),
+            cap @ 1.. if spent >= cap && self.terms().is_none() => Err(Error::BudgetSpent(cap)),
             _ => Ok(()),
         }
     }

@@ -138,7 +138,7 @@ impl Submission {
         metrics.retain(|(name, _)| kind == Kind::Train || wanted.contains(name));
         if weight != 0 {
             let given = Vec::from_iter(metrics.iter().map(|(name, value)| (&**name, *value)));
-            round::metrics(&wanted, &given, 0)?;
+            round::metrics(&wanted, &given, (0, 0.0))?;
             if let Some((name, _)) = given.iter().find(|(_, value)| !value.is_finite()) {
                 bail!(Input, "metric {name:?} is NaN or infinite");
             }

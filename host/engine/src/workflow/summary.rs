@@ -30,7 +30,8 @@ pub struct NoiseEstimate {
     pub sigma: f64,
     /// How many are in the mean.
     pub devices: u32,
-    /// The standard deviation in each value of the mean.
+    /// The standard deviation in each value of the mean. For correlated noise, that of independent noise which would
+    /// leave as much in the model.
     pub deviation_of_mean: f64,
     /// The norm of all noise in the mean, as a multiple of the norm bound.
     pub norm_in_bounds: f64,
@@ -57,14 +58,22 @@ impl Task {
         })
     }
 
+    /// How many devices to expect in a round: those that its turns are for, or else its minimum.
+    pub fn usual_devices(&self) -> u32 {
+        self.turns().map_or(self.fields().min_devices, |turns| turns.per_round)
+    }
+
     /// For a round of so many `devices`; `None` without noise.
     pub fn noise(&self, devices: u32) -> Option<NoiseEstimate> {
         let devices = devices.max(1);
         let (fields, cap, bound) = (self.fields(), self.max_rounds()?, self.norm_bound()?);
         let Privacy { epsilon, delta } = self.privacy_after(cap)?;
-        let sigma = f64::from(self.safeguards().sigma) / f64::from(fields.norm_bound) * bound;
+        let own = self
+            .terms()
+            .map_or([self.safeguards().sigma.into(); 2], |terms| [terms.sigma(), terms.lasting()]);
+        let [sigma, lasting] = own.map(|sigma| sigma / f64::from(fields.norm_bound) * bound);
         let deviation_of_mean =
-            sigma * (fields.aggregators.len() as f64).sqrt() / f64::from(devices);
+            lasting * (fields.aggregators.len() as f64).sqrt() / f64::from(devices);
         let norm_in_bounds = deviation_of_mean * f64::from(self.layout().values()).sqrt() / bound;
         // Over k rounds the noise grows as the root of k, and the means can add up to k bounds.
         let devices_needed =

@@ -7,11 +7,12 @@ use hushsum_core::encode::Rounding;
 use hushsum_core::frozen::Frozen;
 use hushsum_core::layout::Role;
 use hushsum_core::ring::Ring;
-use hushsum_core::task::{BITS, UpdateKind};
+use hushsum_core::task::{BITS, OVER_BOUND, UpdateKind};
 use smart_default::SmartDefault;
 use wildmatch::WildMatch;
 
 use super::{Keys, NormBound, Source, samples};
+use crate::round::budget::Fleet;
 use crate::round::{Entry, Layout, MOST_IN_32_BITS, Plan, Privacy, Step, Task};
 use crate::tensor::Tensors;
 use crate::{Context, Result, Warning, bail, ensure, files};
@@ -29,7 +30,7 @@ pub struct TaskOptions {
     /// The bits that a report has for each trained value, from 4 to 32. By default 32.
     #[default(32)]
     pub bits: u8,
-    /// How many devices there are in all, if that is more. The default delta depends on it.
+    /// How many devices there are in all, or 0 for `max_devices`. The default delta and the turns depend on it.
     pub fleet: u32,
     /// The greatest weight of a device, which must then give one. By default any weight will do while scales
     /// follow the updates, and otherwise all devices count the same.
@@ -53,8 +54,13 @@ pub struct TaskOptions {
     pub norm_bound: Option<NormBound>,
     /// Leaves the norm bound to the devices, so that no dealer is needed.
     pub unchecked: bool,
-    /// It needs `norm_bound` and `max_rounds`.
+    /// It needs `max_rounds`. Without a `norm_bound`, a training finds that by itself.
     pub noise: Option<Noise>,
+    /// With noise, the most devices in a round of training. By default the `fleet`, or `max_devices` if that is less.
+    /// Giving it gives each device a budget of its own. So do `questions`, a metric, and a bound that finds itself.
+    pub per_round: Option<u32>,
+    /// How many evaluations and sums each device may then answer. By default 2.
+    pub questions: Option<u32>,
     /// The most rounds that are ever released.
     pub max_rounds: Option<u32>,
     /// Which tensors are not trained.
@@ -131,6 +137,26 @@ impl Roles {
         Ok(Layout::new(entries)?)
     }
 
+    /// Refuses batch-norm statistics that are frozen as they were made. A model trains with them, and then fails.
+    fn check_statistics(&self, model: &Tensors) -> Result<()> {
+        let layout = Layout::of(model)?;
+        let frozen = layout.entries().iter().filter(|entry| {
+            entry.role == Role::Buffer
+                && entry.dtype.is_float()
+                && matches(&self.freeze, &entry.name)
+        });
+        let is_fresh = |entry: &Entry| {
+            [0.0, 1.0].iter().any(|&first| model[&entry.name].values().all(|value| value == first))
+        };
+        match frozen.clone().next().filter(|_| frozen.clone().all(is_fresh)) {
+            Some(Entry { name, .. }) => bail!(
+                Options,
+                "option `freeze`: batch-norm statistics such as {name:?} have never seen data, and would stay so; use GroupNorm in place of batch norm, or first compute them on public data"
+            ),
+            None => Ok(()),
+        }
+    }
+
     /// The frozen tensors as the `model`'s file has them, since a device keeps quantized ones as they are.
     fn frozen(&self, model: &Source) -> Result<Frozen> {
         let mut frozen = Frozen::default();
@@ -162,8 +188,33 @@ impl TaskOptions {
     pub fn most_devices(&self) -> u32 {
         let is_compact = (*BITS.start()..32).contains(&self.bits);
         self.max_devices.unwrap_or_else(|| {
-            if is_compact { Step { bits: self.bits.into() }.most_devices(1000) } else { 1000 }
+            let usual = self.per_round.unwrap_or(0).max(1000);
+            if is_compact { Step { bits: self.bits.into() }.most_devices(usual) } else { usual }
         })
+    }
+
+    /// `None` unless each device is to have a budget of its own.
+    fn fleet(&self) -> Result<Option<Fleet>> {
+        let is_asked = self.per_round.or(self.questions).is_some();
+        ensure!(
+            Options,
+            self.noise.is_some() || !is_asked,
+            "option `per_round` and option `questions` need option `epsilon`"
+        );
+        ensure!(
+            Options,
+            self.fleet != 0 || self.per_round.is_none(),
+            "option `per_round` needs option `fleet`, the number of devices in all"
+        );
+        let devices = if self.fleet == 0 { self.most_devices() } else { self.fleet };
+        let per_round = self.per_round.unwrap_or(devices.min(self.most_devices()));
+        let is_needed =
+            self.noise.is_some() && (self.norm_bound.is_none() || !self.metric.is_empty());
+        Ok((is_asked || is_needed).then_some(Fleet {
+            devices,
+            per_round,
+            questions: self.questions.unwrap_or(2),
+        }))
     }
 
     /// Whether they ask for a norm bound or noise.
@@ -177,7 +228,14 @@ pub fn new_task(model: &Source, keys: Keys, options: &TaskOptions) -> Result<(Ta
     let TaskOptions { ref sample, bits, max_weight, update, clip, buffer_clip, norm_bound, .. } =
         *options;
     keys.check()?;
-    let max_devices = options.most_devices();
+    let (max_devices, fleet) = (options.most_devices(), options.fleet()?);
+    let finds_bound = options.noise.is_some() && norm_bound.is_none();
+    let norm_bound = norm_bound.or(finds_bound.then_some(if sample.is_empty() {
+        NormBound::Given(1.0)
+    } else {
+        NormBound::Auto
+    }));
+    let own_metric = finds_bound.then(|| (OVER_BOUND.to_string(), Some(1.0)));
     ensure!(
         Options,
         bits == 32 || update != UpdateKind::Weights,
@@ -185,7 +243,9 @@ pub fn new_task(model: &Source, keys: Keys, options: &TaskOptions) -> Result<(Ta
     );
     let (file, mut quantized) = model.read_model()?;
     let layout = options.roles.layout(&file.tensors).at(model)?;
-    let fewest = options.min_devices.unwrap_or(max_devices.min(10));
+    norm_bound.map_or(Ok(()), |_| options.roles.check_statistics(&file.tensors)).at(model)?;
+    let fewest =
+        options.min_devices.unwrap_or(fleet.map_or(max_devices, |fleet| fleet.per_round).min(10));
     ensure!(
         Options,
         fewest <= max_devices,
@@ -226,7 +286,8 @@ pub fn new_task(model: &Source, keys: Keys, options: &TaskOptions) -> Result<(Ta
         }),
         rounding: options.rounding,
         clip,
-        metrics: options.metric.iter().map(metric).collect::<Result<_>>()?,
+        metrics: options.metric.iter().chain(&own_metric).map(metric).collect::<Result<_>>()?,
+        fleet,
         ..Plan::new(fewest, max_devices)
     };
     options
@@ -268,7 +329,7 @@ pub fn new_task(model: &Source, keys: Keys, options: &TaskOptions) -> Result<(Ta
         .flatten();
     let warnings = warnings
         .chain(samples::warnings(&task, sample)?)
-        .chain(task.noise_warnings(fewest))
+        .chain(task.noise_warnings(task.usual_devices()))
         .collect();
     Ok((task, warnings))
 }
@@ -276,7 +337,7 @@ pub fn new_task(model: &Source, keys: Keys, options: &TaskOptions) -> Result<(Ta
 /// A [renewed](Task::renewed) task.
 pub fn renew_task(task: &Task) -> (Task, Vec<Warning>) {
     let of_workers = task.paillier_key().map(|_| Warning::WorkersNeedKeys);
-    let warnings = of_workers.into_iter().chain(task.noise_warnings(task.fields().min_devices));
+    let warnings = of_workers.into_iter().chain(task.noise_warnings(task.usual_devices()));
     (task.renewed(&mut rand::rng()), warnings.collect())
 }
 

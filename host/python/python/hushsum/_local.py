@@ -30,6 +30,8 @@ class Options(TypedDict, total=False):
     epsilon: float
     delta: float
     max_rounds: int
+    per_round: int
+    questions: int
     bits: int
 
 
@@ -156,15 +158,19 @@ def local(
 
     Args:
         model: What will be trained. Without it, the fleet can only sum.
-        metrics: The names of those that clients report with each update.
+        metrics: The names of those that clients report with each update. Under a norm bound or
+            noise each needs its bound, as in "loss=10".
         folder: A new or empty one for all keys and stores. By default a temporary one.
         min_devices: No sum over fewer clients is released. By default 3.
         buffer: Patterns for the names of further tensors that no optimizer may step.
         update: What clients send: by default the change to the model, or else "gradient".
         scheme: "paillier" to encrypt for one aggregator, under a new key of `key_bits` bits.
         norm_bound: The Euclidean norm to which longer updates are scaled down.
-        epsilon: With `norm_bound` and `max_rounds`, adds noise for differential privacy at this
-            epsilon and `delta`.
+        epsilon: With `max_rounds`, adds noise for differential privacy at this epsilon and
+            `delta`. Without a `norm_bound`, the training finds that by itself.
+        per_round: The most clients in a round. Each then pays only for its own turns, which takes
+            far less noise.
+        questions: How many evaluations and sums each client may answer under noise. By default 2.
         bits: How many a client sends of each trained value, from 4 to 32. By default 32.
     """
     return LocalFleet(model, folder, {**options, "clients": clients, "metrics": names(metrics)})

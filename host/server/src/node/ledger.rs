@@ -1,6 +1,6 @@
 //! The folder beside an aggregator's key, which a restore of its store does not touch. For each lineage of
 //! tasks it has the latest mark, and at the leader who was in the latest sums, and in every
-//! evaluation and named sum.
+//! evaluation and named sum. With turns it also has their prices, and what lost releases have cost.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use hushsum_client::mark::Mark;
 use hushsum_core::keys::{DeviceId, PublicKey};
 use hushsum_core::wire::Digest;
+use hushsum_engine::round::budget::Prices;
 use hushsum_engine::round::{Kind, Round};
 use hushsum_engine::tensor::OutputFile;
 use serde::{Deserialize, Serialize};
@@ -80,6 +81,43 @@ impl Ledger {
     ) -> Self {
         let name = format!("{}-{}", hex::encode(lineage.prefix()), hex::encode(&key[..4]));
         Self { folder: folder.join(name), is_writable }
+    }
+
+    /// Each that the `folder` has for any of these `keys`, with the start of its lineage.
+    pub fn all(folder: &Path, keys: &[PublicKey]) -> io::Result<Vec<([u8; 8], Self)>> {
+        let own = |folder: PathBuf| {
+            let (lineage, key) = folder.file_name()?.to_str()?.split_once('-')?;
+            keys.iter().find(|own| hex::encode(&own.0[..4]) == key)?;
+            Some((hex::FromHex::from_hex(lineage).ok()?, Self { folder, is_writable: true }))
+        };
+        folder
+            .read_dir()?
+            .filter_map(|entry| entry.map(|entry| own(entry.path())).transpose())
+            .collect()
+    }
+
+    pub fn note_prices(&self, prices: Prices) -> io::Result<()> {
+        self.write("prices", "prices.json", &serde_json::to_vec(&prices)?).map(drop)
+    }
+
+    /// `None` unless the lineage has turns.
+    pub fn prices(&self) -> io::Result<Option<Prices>> {
+        Ok(self
+            .read_all("prices")?
+            .pop()
+            .map(|(_, bytes)| serde_json::from_slice(&bytes))
+            .transpose()?)
+    }
+
+    /// Notes the `rho` that every device has paid for some lost releases, of so many in all.
+    pub fn note_debt(&self, releases: u32, rho: f64) -> io::Result<()> {
+        self.write("debts", &format!("{releases}-{rho:e}.json"), &serde_json::to_vec(&rho)?)
+            .map(drop)
+    }
+
+    pub fn debts(&self) -> io::Result<f64> {
+        let debts = self.read_all("debts")?.into_iter();
+        debts.map(|(_, bytes)| Ok(serde_json::from_slice::<f64>(&bytes)?)).sum()
     }
 
     /// Mostly one. `None` stands for a file that is no mark.

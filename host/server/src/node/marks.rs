@@ -37,11 +37,9 @@ impl Node {
 
     /// Takes over the mark of a key that this one has replaced. Nobody else can show it one that it could check.
     pub(super) fn inherit_mark(&self, served: &Served) -> Result<(), Error> {
-        let first =
-            served.aggregator.task().first_aggregators()[usize::from(served.aggregator.index())];
         let kept = Vec::from_iter(self.in_ledger(served, Ledger::marks)?.into_iter().flatten());
         let is_own = |mark: &Mark| mark.verify(served.lineage, &self.key).is_some();
-        if first == self.key.public() || kept.iter().any(is_own) {
+        if served.first_key() == self.key.public() || kept.iter().any(is_own) {
             return Ok(());
         }
         if kept.is_empty() {
@@ -213,15 +211,14 @@ impl Node {
         })
     }
 
-    fn in_ledger<T>(
+    pub(super) fn in_ledger<T>(
         &self,
         served: &Served,
         work: impl FnOnce(&Ledger) -> std::io::Result<T>,
     ) -> Result<T, Error> {
         let (folder, is_writable) = (&self.settings.marks, self.settings.marks_trouble.is_none());
-        let key =
-            served.aggregator.task().first_aggregators()[usize::from(served.aggregator.index())];
-        work(&Ledger::new(folder, is_writable, key, served.lineage))
+
+        work(&Ledger::new(folder, is_writable, served.first_key(), served.lineage))
             .map_err(|error| Error::Store(format!("its marks in {}: {error}", folder.display())))
     }
 }

@@ -1,6 +1,7 @@
 //! An aggregator on a store: it loads records, takes a step of `round` and commits the writes.
 //! There are no sockets here, so that seeded simulations can drive it.
 
+mod budget;
 mod check;
 mod closing;
 mod damage;
@@ -25,7 +26,7 @@ use std::time::Duration;
 
 use hushsum_client::mark::{Counts, Marks};
 use hushsum_client::{IdentityKey, Refusal, Unknown};
-use hushsum_core::keys::{DeviceId, SecretKey};
+use hushsum_core::keys::{DeviceId, PublicKey, SecretKey};
 use hushsum_core::report::Nonce;
 use hushsum_core::wire::Digest;
 use hushsum_engine::kernel::Kernels;
@@ -248,6 +249,11 @@ impl Served {
     fn expect_room(&self, records: &dyn Records, more: u64) -> Result<(), Error> {
         let vector = more.max(self.aggregator.task().plain_shape().sum_len() as u64);
         records.has_room(more, 2 * vector)?.then_some(()).ok_or(Error::Busy(Limit::DiskSpace))
+    }
+
+    /// Its key in the first task of the lineage.
+    fn first_key(&self) -> PublicKey {
+        self.aggregator.task().first_aggregators()[usize::from(self.aggregator.index())]
     }
 
     /// Returns whether that is news.

@@ -8,6 +8,7 @@ use hushsum_core::keys::DeviceId;
 use hushsum_core::link::{Answer, Frame, Request};
 use hushsum_core::report::{Header, Reply};
 use hushsum_core::wire::Digest;
+use hushsum_engine::round::budget::Turn;
 use hushsum_engine::round::record::{DeviceRecord, PartialReport, Phase, ReportRecord, Standing};
 use hushsum_engine::round::{self, Call, Kind, Round, Schedule, cut};
 
@@ -91,10 +92,11 @@ impl Node {
             .pop()
             .map(|round| Loaded::new(records, &served, round, &device.id))
             .transpose()?;
-        let (clock, mut seconds_left, mut model_len) = ((self.clock)(), 0, 0);
+        let (clock, mut seconds_left, mut model_len, mut turn) = ((self.clock)(), 0, 0, Turn::Now);
         if let Some(Loaded { round, .. }) = &newest {
             seconds_left = round.seconds_left(clock);
             let round = &round.record.round;
+            turn = served.turns(records, round.kind(), [device.id].into_iter())?(&device.id);
             model_len = round
                 .model_len(records.blob_len(served.id, round.number(), Blob::Model)?.unwrap_or(0));
         }
@@ -103,7 +105,7 @@ impl Node {
         Ok(leader.poll(
             &call,
             &task,
-            newest.as_ref().map(|loaded| (loaded.standing(), model_len)),
+            newest.as_ref().map(|loaded| (loaded.standing(), model_len, turn)),
             notice.as_ref().map(|(notice, len)| (notice, *len)),
             schedule,
         )?)

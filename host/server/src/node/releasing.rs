@@ -9,7 +9,7 @@ use hushsum_engine::round::{self, Release, Sealed, Shape};
 
 use super::{GLANCE, Node, Served, ids};
 use crate::Error;
-use crate::store::{Blob, Board, Damage, JobId, Progress, Scope};
+use crate::store::{Blob, Board, Damage, JobId, OF_TASK, Progress, Scope};
 
 /// A list is cut into this many parts, unless they would be too small to be worth a vector in the store,
 /// or too large for one message.
@@ -33,7 +33,9 @@ impl Node {
         {
             return Ok(());
         }
-        match self.finish_release(served, release, list, batches) {
+        let finish =
+            |spending| self.finish_release(served, release.spending(spending), list, batches);
+        match self.spending(served, round()?.round.kind()).and_then(finish) {
             // Another replica has been faster, and has dropped what this one still needed.
             Err(_) if round().is_ok_and(|round| round.phase == Phase::Released(list)) => Ok(()),
             outcome => self.unless_damaged(served, list.round, outcome),
@@ -58,11 +60,14 @@ impl Node {
             }
         };
         let shape = served.shape(&served.round(&*self.store.read()?, list.round)?)?;
-        let Sealed { share, tallies } =
+        let Sealed { share, tallies, mut charge } =
             release.seal(&self.merge_lanes(served, list.round, &shape)?, &mut rand::rng())?;
         let stage =
             |sealed: SealedShare| self.store.set_aside(self.store.stage(&{ sealed }.to_bytes())?);
         let (share, tallies) = (stage(share)?, tallies.map(stage).transpose()?);
+        let state = charge.as_mut().and_then(|charge| charge.state.take());
+        let state =
+            state.map(|state| self.store.set_aside(self.store.stage(&state)?)).transpose()?;
         self.remember(served)?;
         let is_first = self.transact(Scope::All, |transaction| {
             let (task, round) =
@@ -71,6 +76,12 @@ impl Node {
             else {
                 return Ok(false);
             };
+            charge.iter().try_for_each(|charge| {
+                served.charge(transaction, round.record.round.kind(), charge)
+            })?;
+            state.map_or(Ok(()), |state| {
+                transaction.attach(served.id, OF_TASK, Blob::Noise, state)
+            })?;
             transaction.apply(served.id, writes)?;
             transaction.attach(served.id, list.round, Blob::Share, share)?;
             tallies.map_or(Ok(()), |tallies| {

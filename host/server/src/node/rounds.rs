@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use hushsum_core::wire::Hasher;
+use hushsum_engine::round::budget::Turn;
 use hushsum_engine::round::message::{Members, Verdicts};
 use hushsum_engine::round::record::{Phase, Step};
 use hushsum_engine::round::{self, Kind, Round};
@@ -27,6 +28,11 @@ impl Node {
             .transpose()?;
         let number = round.number();
         self.trade_marks(served)?;
+        if served.aggregator.task().turns().is_some()
+            && self.store.read()?.task(served.id)?.record.open_rounds == 0
+        {
+            self.check_opening(served, round.kind())?;
+        }
         let is_new = self.transact(Scope::All, |transaction| {
             let (task, known) =
                 (transaction.task(served.id)?, transaction.round(served.id, number)?);
@@ -124,7 +130,10 @@ impl Node {
         let records = &*self.store.read()?;
         let (round, devices) =
             (served.round(records, batch.round)?, served.devices(records, ids(batch))?);
-        Ok(served.aggregator.vet(&round.record, batch, |id| devices.get(id))?)
+        let turn = served.turns(records, round.record.round.kind(), ids(batch))?;
+        Ok(served
+            .aggregator
+            .vet(&round.record, batch, |id| devices.get(id).filter(|_| turn(id) == Turn::Now))?)
     }
 
     /// The sealed share of the sum or of the tallies, as a message.

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use hushsum_core::keys::DeviceId;
 use hushsum_core::report::Header;
 use hushsum_engine::round;
+use hushsum_engine::round::budget::Turn;
 use hushsum_engine::round::record::{Phase, ReportRecord, Stage, Write};
 
 use super::{Node, PAGE, Served};
@@ -150,6 +151,16 @@ impl Node {
             };
             refusals.extend(refused.map(|(report, _)| (report.device, reason())));
             verdicts.push(answer);
+        }
+        let ids = stored.iter().map(|report| report.device);
+        let turn = served.turns(&*self.store.read()?, round.record.round.kind(), ids.clone())?;
+        for (at, device) in ids.enumerate().filter(|(_, device)| turn(device) != Turn::Now) {
+            verdicts
+                .iter_mut()
+                .filter_map(|it| it.0.get_mut(at))
+                .for_each(|verdict| *verdict = false);
+            refusals.retain(|(refused, _)| *refused != device);
+            refusals.push((device, "it was not its turn".into()));
         }
         writes.extend(leader.admit(&round.record, &reports, &verdicts)?.writes);
         Ok(refusals)

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use hushsum_client::{Absence, Absent, Budget, Phase, RoundStatus, Status};
 use hushsum_core::keys::DeviceId;
+use hushsum_engine::round::budget::Accounts;
 use hushsum_engine::round::record::{self, Stage};
 
 use super::{Node, PAGE, Served};
@@ -46,11 +47,21 @@ impl Node {
                     )
                 }),
         ];
+        let accounts = served.accounts(&*records)?;
+        let used = accounts.as_ref().map_or(task.record.releases, Accounts::rounds);
+        let budget = Budget::after(served.aggregator.task(), used).map(|budget| match accounts {
+            // Nobody knows who was in the releases that were lost.
+            Some(accounts) if accounts.has_debts() => {
+                Budget { epsilon: budget.max_epsilon, ..budget }
+            }
+            _ => budget,
+        });
         Ok(Status {
             aggregator: served.aggregator.index(),
             roster: task.devices,
             last_round: task.record.last_round,
-            budget: Budget::after(served.aggregator.task(), task.record.releases),
+            budget,
+            statement: served.aggregator.task().statement(),
             notice: served.notice(&*records)?,
             rounds: rounds.iter().map(|round| self.describe(&task, round)).collect(),
             refusals: served.refusals.lock().iter().cloned().collect(),

@@ -62,6 +62,7 @@ impl Node {
                 self.settings.left_behind.iter().filter(|(task, _)| *task == lineage);
             left_behind.try_for_each(|&(_, counts)| self.catch_up(&served, counts))?;
             self.inherit_mark(&served)?;
+            self.note_prices(&served)?;
             self.remember(&served)?;
             self.set_roster(&served, &roster)?;
             if known.is_none() {

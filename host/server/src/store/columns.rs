@@ -52,6 +52,7 @@ pub fn blob_kind(blob: Blob) -> i16 {
         Blob::Tallies => 4,
         Blob::Notice => 5,
         Blob::Latest => 6,
+        Blob::Noise => 7,
     }
 }
 

@@ -23,6 +23,8 @@ pub enum Damage {
     Share,
     #[error("the stored notice is damaged")]
     Notice,
+    #[error("the stored state of the noise is damaged")]
+    Noise,
     #[error("a stored file is missing")]
     Missing,
 }

@@ -127,6 +127,8 @@ pub enum Blob {
     Notice,
     /// So is the model of that notice, after its digest.
     Latest,
+    /// And the secret state of its correlated noise.
+    Noise,
 }
 
 /// The round under which a task's own blobs are kept. They outlast any real round of that number.
@@ -218,6 +220,9 @@ pub trait Records {
     fn task(&self, task: TaskId) -> Result<StoredTask>;
     /// What another aggregator of the task's lineage has left here.
     fn mark(&self, task: TaskId, aggregator: u8) -> Result<Option<Vec<u8>>>;
+    /// Rows of the privacy budgets, which all tasks share.
+    fn accounts_of(&self, ids: &[DeviceId]) -> Result<Vec<(DeviceId, Vec<u8>)>>;
+
     fn device(&self, task: TaskId, id: &DeviceId) -> Result<Option<DeviceRecord>>;
     fn devices_of(&self, task: TaskId, ids: &[DeviceId]) -> Result<Vec<DeviceRecord>>;
     fn devices(

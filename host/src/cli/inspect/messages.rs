@@ -46,7 +46,7 @@ impl Kind {
                 json!({
                     "task": task(file.core()),
                     "paillier_key": explain::key_to_json(&file),
-                    "safeguards": explain::safeguards_to_json(&file, file.fields().min_devices),
+                    "safeguards": explain::safeguards_to_json(&file, file.usual_devices()),
                     "task_bytes": hex::encode(file.bytes()),
                     "layout": layout::describe(file.layout()),
                 })

@@ -65,7 +65,7 @@ format!("scales follow the updates: about {bits:.0} bits for a tensor's peak, an
     if !metrics.is_empty() {
         console.row("metrics", metrics.join(", "));
     }
-    let safeguards = explain::safeguards(task, fields.min_devices, console);
+    let safeguards = explain::safeguards(task, task.usual_devices(), console);
     let rows = task.ranges().map(|Range { entry, clip, step }| {
         let [clip, step] = if clip.is_finite() {
             [format!("{clip:.3e}"), format!("{step:.1e}")]

@@ -121,7 +121,8 @@ pub struct Choices {
     #[arg(long, value_name = "NAME[=CLIP]", value_delimiter = ',', value_parser = metric)]
     metric: Vec<(String, Option<f32>)>,
     /// Have devices scale a longer update down to this Euclidean norm, and the aggregators check that with
-    /// a dealer, unless there is noise; `auto` takes the median of the samples
+    /// a dealer, unless there is noise; `auto` takes the median of the samples. With --epsilon, it otherwise
+    /// finds itself
     #[arg(long, value_name = "auto|B", value_parser = options::norm_bound_or_auto, allow_negative_numbers = true, conflicts_with_all = ["clip", "max_weight", "buffer_clip"])]
     norm_bound: Option<NormBound>,
     /// Leave the norm bound to the devices, so that no dealer is needed
@@ -129,6 +130,15 @@ pub struct Choices {
     unchecked: bool,
     #[command(flatten)]
     noise: NoiseArgs,
+    /// With --epsilon: how many devices take part in all. For `init` that is --devices
+    #[arg(long, value_name = "N", requires = "per_round", value_parser = options::at_least_one())]
+    fleet: Option<u32>,
+    /// With --epsilon: the most devices in a round. Each then pays only for its own turns, so the noise is far less
+    #[arg(long, value_name = "N", requires = "epsilon", value_parser = options::at_least_one())]
+    per_round: Option<u32>,
+    /// With --epsilon: how many evaluations and sums a device may answer, for 5% of its budget [default: 2]
+    #[arg(long, value_name = "N", requires = "epsilon")]
+    questions: Option<u32>,
     /// Let no aggregator release more than this many rounds
     #[arg(long, value_name = "R", value_parser = options::at_least_one())]
     max_rounds: Option<u32>,
@@ -187,10 +197,12 @@ impl Choices {
             unchecked,
             max_rounds,
             bits: self.bits,
+            fleet: self.fleet.unwrap_or(0),
+            per_round: self.per_round,
+            questions: self.questions,
             fixed_scales: self.fixed_scales,
             noise: self.noise.noise(),
             roles: self.roles.roles(),
-            ..TaskOptions::default()
         }
     }
 }

@@ -34,16 +34,49 @@ fn a_paillier_round_goes_on_from_a_copy() {
     freeze("paillier", Site::new(40, &format!("{OPTIONS} --scheme paillier --key-bits 2048")));
 }
 
+#[test]
+fn a_round_whose_scales_follow_goes_on_from_a_copy() {
+    freeze_format_2("following", "");
+}
+
+#[test]
+fn a_round_with_turns_goes_on_from_a_copy() {
+    let name = if std::env::var_os("HUSHSUM_DATABASE").is_some() { "replicas" } else { "turns" };
+    freeze_format_2(name, "--norm-bound 1.5 --epsilon 1e6 --per-round 2");
+}
+
 fn freeze(name: &str, site: Site) {
     fs::create_dir(site.path("sent")).unwrap();
     stop_in_mid_round(&site);
-    site.aggregators().iter().for_each(|host| pack_store(&site, host));
-    move_ports(&site, site.port, PORT);
+    keep(&format!("v1/{name}"), &site, v1::goes_on);
+}
+
+/// Leaves things as [`v2::goes_on`] expects them.
+fn freeze_format_2(name: &str, options: &str) {
+    let options = format!("--devices 4 --min-devices 2 --metric loss=10 --max-rounds 6 {options}");
+    let site = Site::with_model(vector(vec![0.0; 40]), &options);
+    let (servers, training) =
+        (site.servers(), site.train("--rounds 2 --close-at 2 --model-bits 4"));
+    for device in 0..3 {
+        until(|| (site.status("leader")["last_round"] == 1 + device / 2).then_some(()));
+        site.take_part(device, site.one_hot(device), "--metric loss=0.5");
+    }
+    drop(training);
+    for mut server in servers {
+        server.signal("TERM");
+        assert!(server.wait().success());
+    }
+    keep(&format!("v2/{name}"), &site, v2::goes_on);
+}
+
+fn keep(name: &str, site: &Site, goes_on: fn(&Path)) {
+    site.aggregators().iter().for_each(|host| pack_store(site, host));
+    move_ports(site, site.port, PORT);
 
     let scratch = tempfile::tempdir().unwrap();
     let kept = std::env::var_os("HUSHSUM_FREEZE").map_or(scratch.path().into(), PathBuf::from);
     copy(&site.path(""), &kept.join(name));
-    v1::goes_on(&kept.join(name));
+    goes_on(&kept.join(name));
 }
 
 /// Leaves things as [`v1::goes_on`] expects them.

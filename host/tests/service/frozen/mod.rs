@@ -2,6 +2,7 @@
 
 mod freezing;
 mod v1;
+mod v2;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -12,6 +12,7 @@ use hushsum_core::report::Reply;
 use hushsum_core::wire::Digest;
 
 use self::server::Server;
+use super::budget::Turn;
 use super::message::{BATCH, MemberList, Message};
 use super::record::{Phase, Stage};
 use super::{
@@ -213,6 +214,11 @@ impl Simulation {
         Ok(round)
     }
 
+    /// When the leader would let `device` take part in a round like this.
+    pub fn turn(&self, device: &DeviceId, round: &Round) -> Result<Turn, Error> {
+        Ok(self.servers[0].turns(round.kind())?(device))
+    }
+
     /// Has `device` report `update`, and the leader take it. With a weight of 0 it abstains, and sends
     /// nothing.
     pub fn send(
@@ -350,7 +356,14 @@ impl Simulation {
                 let batch = role.members(&stored.record, &unvetted, other.aggregator.index())?;
                 self.wire.pass(&other.vet(&self.wire.pass(&batch)?)?)
             };
-            let verdicts = others.iter().map(ask).collect::<Result<Vec<_>, _>>()?;
+            let mut verdicts = others.iter().map(ask).collect::<Result<Vec<_>, _>>()?;
+            let turn = leader.turns(round.kind())?;
+            for (verdict, report) in
+                verdicts.iter_mut().flat_map(|it| it.0.iter_mut().zip(&unvetted))
+            {
+                *verdict &= turn(&report.device) == Turn::Now;
+            }
+            drop(turn);
             leader.commit(role.admit(&stored.record, &unvetted, &verdicts)?)?;
         }
         if self.task.shape(round)?.is_checked() {

@@ -67,10 +67,17 @@ impl Server {
         schedule: Schedule,
     ) -> Result<Vec<u8>, Error> {
         let newest = self.rounds.values().rfind(|stored| stored.record.phase == Phase::Open);
-        let newest = newest.map(|stored| {
-            let model = self.models.get(&stored.record.round.number());
-            (stored.standing(device), model.map_or(0, |model| model.bytes().len() as u64))
-        });
+        let newest = newest
+            .map(|stored| {
+                let model = self.models.get(&stored.record.round.number());
+                let turn = self.turns(stored.record.round.kind())?(device);
+                Ok::<_, Error>((
+                    stored.standing(device),
+                    model.map_or(0, |model| model.bytes().len() as u64),
+                    turn,
+                ))
+            })
+            .transpose()?;
         self.leader()?.poll(call, &self.task, newest, None, schedule)
     }
 }

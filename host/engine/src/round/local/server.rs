@@ -6,13 +6,14 @@ use hushsum_core::keys::{DeviceId, PublicKey};
 use hushsum_core::link::Handle;
 use hushsum_core::report::{Header, Reply};
 
-use crate::kernel::Kernels;
+use crate::kernel::{Kernels, SecretBytes};
+use crate::round::budget::{Accounts, BOOK, Spending, Turn};
 use crate::round::message::{MemberList, Members, SealedShare, Verdicts};
 use crate::round::record::{
     DeviceRecord, PartialReport, PartialSum, ReportRecord, RoundRecord, Stage, Standing, Step,
     TaskRecord, VerdictShare, Write,
 };
-use crate::round::{Aggregator, Error, Leader, Published, Round};
+use crate::round::{Aggregator, Error, Kind, Leader, Published, Round};
 
 pub struct Server {
     pub aggregator: Aggregator,
@@ -22,6 +23,9 @@ pub struct Server {
     /// By the number of their round.
     pub models: HashMap<u32, Published>,
     pub handles: HashMap<Handle, (u32, DeviceId)>,
+    /// Each device's account, and the book.
+    rows: HashMap<DeviceId, Vec<u8>>,
+    noise: Option<SecretBytes>,
 }
 
 pub struct StoredRound {
@@ -84,7 +88,25 @@ impl Server {
             rounds: BTreeMap::new(),
             models: HashMap::new(),
             handles: HashMap::new(),
+            rows: HashMap::new(),
+            noise: None,
         }
+    }
+
+    fn accounts(&self) -> Result<Option<Accounts>, Error> {
+        Accounts::read(self.aggregator.task(), &self.task, self.row(&BOOK))
+    }
+
+    fn row(&self, id: &DeviceId) -> Option<&[u8]> {
+        self.rows.get(id).map(Vec::as_slice)
+    }
+
+    /// Says when each device can take part in a round of this `kind`.
+    pub fn turns(&self, kind: Kind) -> Result<impl Fn(&DeviceId) -> Turn, Error> {
+        let accounts = self.accounts()?;
+        Ok(move |id: &DeviceId| {
+            accounts.as_ref().map_or(Turn::Now, |accounts| accounts.turn(kind, self.row(id)))
+        })
     }
 
     pub fn leader(&self) -> Result<Leader<'_>, Error> {
@@ -106,7 +128,12 @@ impl Server {
     pub fn open(&mut self, round: &Round) -> Result<(), Error> {
         let record = |number| self.rounds.get(&number).map(|stored| &stored.record);
         let (known, previous) = (record(round.number()), record(round.number().wrapping_sub(1)));
-        self.commit(self.aggregator.open(&self.task, round, known, previous)?)
+        let step = self.aggregator.open(&self.task, round, known, previous)?;
+        if let Some(accounts) = self.accounts()? {
+            let roster = self.devices.keys().map(|id| Ok::<_, Error>(self.rows.get(id).cloned()));
+            accounts.check_opening(round.kind(), roster)?;
+        }
+        self.commit(step)
     }
 
     pub fn accept(&mut self, number: u32) -> Result<(), Error> {
@@ -161,7 +188,10 @@ impl Server {
     }
 
     pub fn vet(&self, batch: &Members) -> Result<Verdicts, Error> {
-        self.aggregator.vet(&self.round(batch.round)?.record, batch, |id| self.devices.get(id))
+        let round = &self.round(batch.round)?.record;
+        let turn = self.turns(round.round.kind())?;
+        self.aggregator
+            .vet(round, batch, |id| self.devices.get(id).filter(|_| turn(id) == Turn::Now))
     }
 
     /// The step that releases the share over `list`, whose members come in `batches`.
@@ -172,13 +202,30 @@ impl Server {
         kernels: &Kernels,
     ) -> Result<Step, Error> {
         let stored = self.round(list.round)?;
-        let Some(mut release) = self.aggregator.release(&stored.record, list)? else {
+        let Some(release) = self.aggregator.release(&stored.record, list)? else {
             return Ok(Step::unchanged(()));
         };
+        let (kind, accounts) = (stored.record.round.kind(), self.accounts()?);
+        let spend = |accounts| Spending::new(accounts, kind, self.noise.as_deref());
+        let mut release = release.spending(accounts.clone().map(spend).transpose()?);
         for batch in batches {
             release = release.add(&batch?, |id| self.devices.get(id), kernels)?;
         }
-        release.finish(&self.task, &stored.record, &stored.sum, &mut rand::rng())
+        let Step { mut writes, output } =
+            release.finish(&self.task, &stored.record, &stored.sum, &mut rand::rng())?;
+        if let Some((charge, accounts)) = output.zip(accounts) {
+            let charged = |&id| {
+                Ok((id, accounts.charged(kind, self.row(&id)).ok_or(Error::NotAdmitted(id))?))
+            };
+            let rows = charge
+                .members
+                .iter()
+                .map(charged)
+                .chain([charge.book(&accounts).map(|book| (BOOK, book))]);
+            writes.push(Write::Accounts(rows.collect::<Result<_, _>>()?));
+            writes.extend(charge.state.map(Write::Noise));
+        }
+        Ok(Step { writes, output: () })
     }
 
     pub fn commit<T>(&mut self, step: Step<T>) -> Result<T, Error> {
@@ -214,6 +261,8 @@ impl Server {
                 partial.ok_or(Error::UnknownHandle)?.1.insert(index, bytes);
             }
             Write::RepeatedNonce(..) => (),
+            Write::Accounts(rows) => self.rows.extend(rows),
+            Write::Noise(state) => self.noise = Some(state),
             Write::DropPartial(round, device) => {
                 if let Some((partial, _)) = self.round_mut(round)?.partials.remove(&device) {
                     self.handles.remove(&partial.handle);

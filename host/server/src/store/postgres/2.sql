@@ -24,3 +24,9 @@ CREATE TABLE marks (
 );
 
 ALTER TABLE partials ADD COLUMN nonces bytea NOT NULL DEFAULT ''; -- 16 bytes each
+
+-- What each device has spent of its privacy budget, in all tasks. No row is ever deleted.
+CREATE TABLE accounts (
+    device bytea PRIMARY KEY,
+    account bytea NOT NULL
+);

@@ -57,6 +57,13 @@ impl Records for Open<'_> {
         Ok(self.all(sql, &[&task.0, &i16::from(aggregator)], |row| Ok(row.try_get(0)?))?.pop())
     }
 
+    fn accounts_of(&self, ids: &[DeviceId]) -> Result<Vec<(DeviceId, Vec<u8>)>> {
+        let sql = "SELECT device, account FROM accounts WHERE device = ANY ($1)";
+        self.all(sql, &[&rows::ids(ids)], |row| {
+            Ok((DeviceId(rows::array(row, "device")?), row.try_get("account")?))
+        })
+    }
+
     fn device(&self, task: TaskId, id: &DeviceId) -> Result<Option<DeviceRecord>> {
         let Some(senders) = self.senders_with(id) else {
             return Ok(self.devices_of(task, &[*id])?.pop());

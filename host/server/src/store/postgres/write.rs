@@ -191,6 +191,12 @@ impl Open<'_> {
                 self.pending.get_mut().rows((task, round)).segments.push((device, index, bytes));
             }
             Write::RepeatedNonce(..) => (),
+            Write::Accounts(accounts) => {
+                let (ids, accounts): (Vec<_>, Vec<_>) = accounts.into_iter().unzip();
+                let sql = "INSERT INTO accounts SELECT * FROM unnest($1::bytea[], $2::bytea[])
+                           ON CONFLICT (device) DO UPDATE SET account = excluded.account";
+                self.run(sql, &[&rows::ids(&ids), &accounts])?;
+            }
             Write::DropPartial(round, device) => {
                 if self.sender(&device)?.partials.remove(&((task, round), device)).is_some() {
                     self.drop_partial((task, round), device);
@@ -213,6 +219,7 @@ impl Open<'_> {
             | Write::Device(_)
             | Write::Sum(..)
             | Write::Share(_)
+            | Write::Noise(_)
             | Write::Tallies(_) => {
                 return Err(misuse("a vector that was not staged"));
             }

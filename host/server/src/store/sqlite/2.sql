@@ -20,3 +20,9 @@ CREATE TABLE marks (
 ) STRICT, WITHOUT ROWID;
 
 ALTER TABLE partials ADD COLUMN nonces BLOB NOT NULL DEFAULT x''; -- 16 bytes each
+
+-- What each device has spent of its privacy budget, in all tasks. No row is ever deleted.
+CREATE TABLE accounts (
+    device BLOB PRIMARY KEY,
+    account BLOB NOT NULL
+) STRICT, WITHOUT ROWID;

@@ -92,6 +92,13 @@ impl<C: Deref<Target = Connection>> Records for Open<'_, C> {
         self.first(sql, (task, aggregator), |row| row.get(0))
     }
 
+    fn accounts_of(&self, ids: &[DeviceId]) -> Result<Vec<(DeviceId, Vec<u8>)>> {
+        let sql = "SELECT account FROM accounts WHERE device = ?";
+        ids.iter()
+            .filter_map(|id| self.first(sql, [id.0], |row| Ok((*id, row.get(0)?))).transpose())
+            .collect()
+    }
+
     fn device(&self, TaskId(task): TaskId, id: &DeviceId) -> Result<Option<DeviceRecord>> {
         self.first(select!(device "WHERE task = ? AND id = ?"), (task, id.0), device)
     }

@@ -156,7 +156,10 @@ impl Writer<'_> {
                 (index, bytes, task, round, device.0),
             ),
             Write::RepeatedNonce(..) => Ok(()),
-Write::DropPartial(round, device) => {
+            Write::Accounts(rows) => {
+                rows.iter().try_for_each(|(id, row)| self.run("REPLACE INTO accounts VALUES (?, ?)", (id.0, row)))
+            }
+            Write::DropPartial(round, device) => {
                 self.run("DELETE FROM partials WHERE task = ? AND round = ? AND device = ?", (task, round, device.0))
             }
             Write::Verdict(verdict @ VerdictShare { round, device, check, share, is_revealed }) => self.run(
@@ -176,7 +179,9 @@ Write::DropPartial(round, device) => {
             Write::DropShares(round) => {
                 [Blob::Share, Blob::Tallies].into_iter().try_for_each(|blob| self.drop_blob(task, round, blob_key(blob)))
             }
-            Write::Sum(..) | Write::Share(_) | Write::Tallies(_) => Err(misuse("a vector that was not staged")),
+            Write::Sum(..) | Write::Share(_) | Write::Tallies(_) | Write::Noise(_) => {
+                Err(misuse("a vector that was not staged"))
+            }
         }
     }
 
