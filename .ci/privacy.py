@@ -43,7 +43,10 @@ def factors(buffers: list[list[float]], rounds: int, spacing: int, turns: int) -
     decays, weights = zip(*buffers, strict=True)
     column = buffered_toeplitz.BufferedToeplitz.build(decays, weights).toeplitz_coefs(rounds)
     errors = toeplitz.per_query_error(strategy_coef=column)
-    return [toeplitz.minsep_sensitivity_squared(column, spacing, turns).item(), errors.mean().item()]
+    return [
+        toeplitz.minsep_sensitivity_squared(column, spacing, turns).item(),
+        errors.mean().item(),
+    ]
 
 
 def main() -> None:
@@ -52,7 +55,11 @@ def main() -> None:
     fleets = ["", *(f"--fleet {fleet} --per-round 100" for fleet in (100, 1000, 6000, 1_000_000))]
     worst, worst_error = 1.0, 0.0
     for rounds, fleet in itertools.product((1, 20, 300), fleets):
-        for epsilon, delta, metric in [(0.5, 1e-9, ""), (2, 1e-5, ""), (8, 1e-6, "--metric loss=5")]:
+        for epsilon, delta, metric in [
+            (0.5, 1e-9, ""),
+            (2, 1e-5, ""),
+            (8, 1e-6, "--metric loss=5"),
+        ]:
             promise = f"--epsilon {epsilon} --delta {delta} --max-rounds {rounds}"
             own = statement(f"--norm-bound 1 {promise} {fleet} {metric}")
             pattern = own["rounds"], own["spacing"], own["turns"]
@@ -69,7 +76,9 @@ def main() -> None:
         if fleet:
             best = min(math.prod(factors(buffers, *pattern)) for buffers in (PUBLISHED, []))
             worst_error = max(worst_error, math.sqrt(squared * error / best))
-    print(f"epsilon is 1 to {worst:.4f} times theirs, and the noise at most {worst_error:.3f} times")
+    print(
+        f"epsilon is 1 to {worst:.4f} times theirs, and the noise at most {worst_error:.3f} times"
+    )
     if worst_error > 1.03:
         sys.exit("the noise is not well chosen")
 

@@ -97,7 +97,9 @@ def simulated(hushsum: Path, setting: Setting, bound: float) -> Protocol:
 @contextmanager
 def real(program: Path, setting: Setting, bound: float, seed: int) -> Iterator[Protocol]:
     numbers = [VALUES, setting.devices, PER_ROUND, setting.rounds, bound, seed]
-    flags = [f"--epsilon={setting.epsilon}"] * bool(setting.epsilon) + ["--turns"] * setting.has_turns
+    flags = [f"--epsilon={setting.epsilon}"] * bool(setting.epsilon) + [
+        "--turns"
+    ] * setting.has_turns
     command = [str(program), *map(str, numbers), *flags]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         sent, received = process.stdin, process.stdout
@@ -113,18 +115,18 @@ def real(program: Path, setting: Setting, bound: float, seed: int) -> Iterator[P
 
 
 def tune(hushsum: Path, setting: Setting) -> tuple[float, float]:
-    """The bound and the rate, by a climb over powers of two until no neighbour is better."""
+    """The bound and the rate, as powers of two: all rates, and then a climb in both."""
 
     @cache
     def accuracy(point: tuple[int, int]) -> float:
         bound, step = 2.0 ** point[0], 2.0 ** point[1]
         return train(simulated(hushsum, setting, bound), setting.rounds, step / bound, "train")
 
-    point, last = (2, -3), None
+    point, last = max(((2, step) for step in range(-14, 2)), key=accuracy), None
     while point != last:
         last, (bound, step) = point, point
         near = [(bound - 1, step), (bound + 1, step), (bound, step - 1), (bound, step + 1)]
-        point = max([point, *near], key=lambda it: round(accuracy(it), 1))
+        point = max([point, *near], key=accuracy)
     return 2.0 ** point[0], 2.0 ** (point[1] - point[0])
 
 

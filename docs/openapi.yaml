@@ -132,7 +132,7 @@ paths:
       requestBody: { $ref: "#/components/requestBodies/Bytes" }
       responses:
         "200": { description: It is open. }
-        "409": { $ref: "#/components/responses/Problem", description: "round-conflict, not-open, too-many-rounds, budget-spent, too-many-abandoned, not-repeatable or needs-noise" }
+        "409": { $ref: "#/components/responses/Problem", description: "round-conflict, not-open, too-many-rounds, budget-spent, too-few-turns, too-many-abandoned, not-repeatable or needs-noise" }
         default: { $ref: "#/components/responses/Problem" }
   /v1/tasks/{task}/rounds/{round}/absent:
     parameters: [$ref: "#/components/parameters/Task", $ref: "#/components/parameters/Round"]
@@ -345,11 +345,15 @@ components:
           type: [object, "null"]
           required: [rounds, max_rounds, epsilon, max_epsilon, delta]
           properties:
-            rounds: { type: integer, description: Those that it has released. }
+            rounds: { type: integer, description: "Those that it has released; with turns, the training's rounds that are used." }
             max_rounds: { type: integer }
             epsilon: { type: [number, "null"] }
             max_epsilon: { type: [number, "null"] }
             delta: { type: [number, "null"] }
+        statement:
+          description: What the task's noise promises, with the numbers that docs/privacy.md works it out from.
+          type: [object, "null"]
+          required: [unit, neighbours, holds_against, rho, epsilon, delta, bound, values, rounds, turns, spacing, sigma, buffers, rho_of_metrics, rho_of_questions]
         rounds:
           description: Those that have not ended, and the last ten that have.
           type: array

@@ -60,7 +60,7 @@ pub struct Brief<'a> {
     /// How many values a sum has; else 0.
     #[serde(with = "postcard::fixint::le")]
     pub values: u32,
-    /// Whether a sum's values are integers.
+    /// Whether a sum's values are integers; or whether an evaluation is *bounded*, as under noise.
     pub integers: bool,
     /// A sum's name; or an evaluation's metrics, written as in a task.
     pub names: &'a [u8],
@@ -83,7 +83,7 @@ impl<'a> Brief<'a> {
         };
         let Self { kind, values, integers, names, prescales, .. } = *self;
         reader.require(prescales_are_valid(prescales) && kind.is_sum() == (values != 0));
-        reader.require(kind == Kind::Sum || !integers);
+        reader.require(matches!(kind, Kind::Evaluate | Kind::Sum) || !integers);
         reader.require(match kind {
             Kind::Train => names.is_empty() && !prescales.is_empty(),
             Kind::Evaluate => check_metrics(names)

@@ -1,7 +1,7 @@
 //! What a device insists on, whichever task a server shows it.
 
 use crate::task::Task;
-use crate::wire::Reader;
+use crate::wire::{Reader, TURNS};
 
 /// The id of the extension that holds a task's noise.
 const SAFEGUARDS: u32 = 1;
@@ -22,6 +22,8 @@ pub struct Floor {
     pub max_rounds: u32,
     /// Whether the servers check norms, in which one that cheats can learn what no noise hides.
     pub is_checked: bool,
+    /// Whether the device has one budget for all tasks.
+    pub has_turns: bool,
 }
 
 /// How a task falls short of a [`Floor`].
@@ -35,6 +37,8 @@ pub enum Shortfall {
     Noise,
     #[error("it adds a norm check, which epsilon does not cover")]
     Check,
+    #[error("it has no turns, and so a new budget")]
+    Turns,
 }
 
 impl Floor {
@@ -47,6 +51,7 @@ impl Floor {
                 (extensions.int(2), extensions.flag(), Reader::new(extensions.list(1)));
             let (sigma, _delta, max_rounds, is_checked) =
                 (own.int(4), own.u64(), own.int(4), !own.flag());
+            floor.has_turns |= id == TURNS.into();
             if id == SAFEGUARDS
                 && own.end().is_ok()
                 && ![sigma, max_rounds, fields.norm_bound].contains(&0)
@@ -66,6 +71,7 @@ impl Floor {
             0 => Ok(()),
             _ if offered.sigma == 0 || offered.gives_more_away_than(self) => Err(Shortfall::Noise),
             _ if offered.is_checked && !self.is_checked => Err(Shortfall::Check),
+            _ if self.has_turns && !offered.has_turns => Err(Shortfall::Turns),
             _ => Ok(()),
         }
     }

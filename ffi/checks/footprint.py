@@ -40,7 +40,7 @@ FIXED_LIMITS: Limits = {
 FOLLOWING_LIMITS: Limits = {
     INSTRUCTIONS: [666, 244, 364],
     DIFFERENCE: [1000, 400, 550],
-    CLIENT_FLASH: [41 << 10, 38 << 10, 48 << 10],
+    CLIENT_FLASH: [42 << 10, 39 << 10, 49 << 10],
     CLIENT_RAM: [5376] * 3,
     FLASH: [16 << 10, 15 << 10, 18 << 10],
     RAM: [2 << 10] * 3,

@@ -81,6 +81,7 @@
 #endif
 
 // Sleep for `millis`. Unless `result` is `HUSHSUM_OK`, it says what has gone wrong; the client then tries again.
+// If `round` is not 0, the device sits out until that round to save its privacy budget.
 #define HUSHSUM_SLEEP 0
 
 // Send the `size` bytes of `data` to the leader, as one packet.
@@ -205,6 +206,8 @@ typedef struct {
   uint32_t max_rounds;
   // Whether the servers may check norms beside the noise.
   uint32_t checked;
+  // 1 if the device has one privacy budget for all tasks.
+  uint32_t turns;
 } hushsum_floor;
 
 // A tensor that no round trains, with its bytes as the model's file has them.

@@ -59,6 +59,8 @@ pub struct hushsum_floor {
     pub max_rounds: u32,
     /// Whether the servers may check norms beside the noise.
     pub checked: u32,
+    /// 1 if the device has one privacy budget for all tasks.
+    pub turns: u32,
 }
 
 /// A tensor that no round trains, with its bytes as the model's file has them.
@@ -138,9 +140,16 @@ pub unsafe extern "C" fn hushsum_task_check_floor(
 ) -> hushsum_result {
     // SAFETY: the caller vouches for its pointers.
     run(|| unsafe {
-        let &hushsum_floor { min_devices, sigma, norm_bound, max_rounds, checked: check } =
+        let &hushsum_floor { min_devices, sigma, norm_bound, max_rounds, checked: check, turns } =
             pointer::one(floor)?;
-        let floor = Floor { min_devices, sigma, norm_bound, max_rounds, is_checked: check != 0 };
+        let floor = Floor {
+            min_devices,
+            sigma,
+            norm_bound,
+            max_rounds,
+            is_checked: check != 0,
+            has_turns: turns != 0,
+        };
         if floor.check(&checked(task)?.task).is_ok() {
             return Ok(());
         }

@@ -43,6 +43,7 @@ VALID_BRIEFS = {
         SUM, values=2**32 - 1, names=b"n" * 64
     ),
     "a sum of one integer, whose name is not UTF-8": Brief("sum", 0, 1, True, b"\xff", [0]),
+    "a bounded evaluation": replace(EVALUATE, integers=True),
     "a noisy sum": NOISY_SUM,
     **{f"the notice {kind}": Brief(kind) for kind in NOTICES},
 }
@@ -55,7 +56,6 @@ MALFORMED_BRIEFS = {
     "prescale 4097 in a brief": replace(TRAIN, prescales=[0, 4097]),
     "prescale -4097 in a brief": replace(SUM, prescales=[-4097]),
     "an evaluation with a value": replace(EVALUATE, values=1),
-    "an evaluation with integers": replace(EVALUATE, integers=True),
     "an evaluation of no metrics": named(),
     "an evaluation of 17 metrics": named(*"abcdefghijklmnopq"),
     "an evaluation of a metric twice": named("a", "b", "a"),

@@ -89,6 +89,7 @@ def add_sections(suite: Suite) -> None:
             8 + 4 + 8,
         ),
         ("an evaluation stays whole", "Brief", evaluating(STATED, 0, 3), 96 + 8),
+        ("so does a bounded one", "Brief", evaluating(UNCHECKED, 0, -3, is_bounded=True), 16),
         ("a sum stays whole", "Brief", summing(UNCHECKED, 3, 5), 24 + 40),
         ("a noisy sum is compact", "Brief", noisy_summing(replace(CHECKED, bits=21), 11), 29),
     ):

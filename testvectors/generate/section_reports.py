@@ -261,6 +261,7 @@ def add_questions(suite: Suite) -> None:
     stochastic = replace(MIXED_STATED, rounding="stochastic", shift=4)
     for comment, flags, plan in (
         ("an evaluation in format 1", "Metric Weight", evaluating(PLAIN, 15, 20)),
+        ("a bounded evaluation", "Metric", evaluating(BOUNDED, 3, -3, is_bounded=True)),
         (
             "an evaluation takes no shift, and rounds as its task",
             "Shift Stochastic",

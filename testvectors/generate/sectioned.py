@@ -38,10 +38,11 @@ def training(deployment: Deployment, *prescales: int) -> Deployment:
     return replace(deployment, brief=Brief("train", prescales=prescales))
 
 
-def evaluating(deployment: Deployment, *prescales: int) -> Deployment:
+def evaluating(deployment: Deployment, *prescales: int, is_bounded: bool = False) -> Deployment:
     """Of as many of METRICS as there are prescales."""
     names = metric_bytes(METRICS[: len(prescales)])
-    return replace(deployment, brief=Brief("evaluate", names=names, prescales=prescales))
+    brief = Brief("evaluate", integers=is_bounded, names=names, prescales=prescales)
+    return replace(deployment, brief=brief)
 
 
 def summing(deployment: Deployment, values: int, prescale: int | None = None) -> Deployment:
@@ -108,7 +109,8 @@ class Reporter(Device):
             names = [name for name, _ in plan.metrics]
         for name in names:
             metric = number(in_type("f32", self.given_metrics[name]), "f32")
-            parts.append(Part([metric], 64, next(prescales), "following"))
+            ring, encoding = (plan.ring, "stated") if brief.integers else (64, "following")
+            parts.append(Part([metric], ring, next(prescales), encoding))
         return parts
 
     def scale(self, part: Part) -> Scale:
@@ -137,8 +139,9 @@ class Reporter(Device):
         seed = self.rounding_seed if plan.rounding == "stochastic" else None
         dither = iter(dithers(seed, sum(len(part.numbers) for part in parts)))
         runs = [(p.ring, self.part_words(p, list(islice(dither, len(p.numbers))))) for p in parts]
-        kind = (plan.brief or Brief()).kind
-        if kind == "evaluate" or (kind == "train" and plan.max_weight):
+        brief = plan.brief or Brief()
+        is_weighted = {"evaluate": not brief.integers, "train": plan.max_weight}.get(brief.kind)
+        if is_weighted:
             runs.append((64, [self.weight]))
         data, before = b"", runs[0][0]
         for ring, words in runs:

@@ -48,7 +48,9 @@ class Brief:
         return self.kind, self.values, self.integers, self.names
 
     def fits_its_kind(self) -> bool:
-        if (self.values > 0) != (self.kind in SUMS) or (self.integers and self.kind != "sum"):
+        if (self.values > 0) != (self.kind in SUMS) or (
+            self.integers and self.kind not in ("sum", "evaluate")
+        ):
             return False
         if self.kind in SUMS:
             return 1 <= len(self.names) <= 64 and len(self.prescales) == 1

@@ -4,7 +4,7 @@ Format 1 is the case whose sections have no tallies and share one ring, with sca
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .brief import NOTICES
 from .layout import Layout
@@ -51,6 +51,9 @@ class Contents:
         require(brief.kind not in NOTICES, "wrong-round")
         if brief.kind == "train":
             return training(task, layout, round_)
+        if brief.kind == "evaluate" and brief.integers:
+            unbounded = metric_sections(brief.metrics, brief.prescales)
+            return Contents([replace(it, ring=task.ring, encoding="stated") for it in unbounded])
         if brief.kind == "evaluate":
             return Contents(metric_sections(brief.metrics, brief.prescales), max_weight=2**32 - 1)
         (prescale,) = brief.prescales

@@ -5,7 +5,7 @@ use crate::layout::{Layout, Role, Span};
 use crate::mask::BLOCK;
 use crate::ring::Ring;
 use crate::task::{Metric, Metrics, Scales, Task, TaskFields, prescales_are_valid};
-use crate::wire::{self, Reader, TURNS};
+use crate::wire::Reader;
 use crate::{Error, SELF_SCALING};
 
 /// A run of values at one scale: a tensor, a sum, or in format 2 a metric.
@@ -92,8 +92,7 @@ impl<'a> Contents<'a> {
         (asked.kind, asked.prescales) = (Some(brief.kind), brief.prescales);
         if brief.kind != Kind::Train {
             (self.spans, self.values) = (&[], brief.values);
-            asked.is_bounded = brief.kind == Kind::Evaluate
-                && wire::extension(self.task.fields().extensions, TURNS).is_some();
+            asked.is_bounded = brief.kind == Kind::Evaluate && brief.integers;
             asked.metrics = if brief.kind == Kind::Evaluate { brief.names } else { &[] };
         }
         Ok(())

@@ -106,12 +106,17 @@ fn safeguards_that_cannot_hold_are_refused_with_their_cause() {
             ["w", "a.running_var", "b.running_var"].map(|name| (name, vector(&[1f32]))),
         );
     let new = "task new --model m.npz";
+    let frozen = "task new --model norms.npz --norm-bound 1 --freeze *.running_var";
     for (line, cause) in [
-        (format!("{new} --epsilon 1 --max-rounds 5"), "--norm-bound"),
+        (format!("{new} --epsilon 1 --max-rounds 5 --per-round 20"), "needs --fleet"),
+        (
+            format!("{new} --epsilon 1 --max-rounds 5 --per-round 20 --fleet 19"),
+            "at most the maximum and the fleet",
+        ),
         (format!("{new} --epsilon 1 --norm-bound 1"), "--max-rounds"),
         (format!("{new} --epsilon 0 --norm-bound 1 --max-rounds 5"), "--epsilon"),
         (format!("{new} --epsilon 1 --delta 1 --norm-bound 1 --max-rounds 5"), "below 1"),
-        (format!("{new} --epsilon 1 --norm-bound 1 --max-rounds 5 --metric loss=1"), "no metrics"),
+        (format!("{new} --epsilon 1 --norm-bound 1 --max-rounds 5 --metric loss"), "give its clip"),
         (
             format!("{new} --epsilon 0.000001 --delta 1e-30 --norm-bound 1 --max-rounds 1000000"),
             "a larger epsilon",
@@ -120,7 +125,11 @@ fn safeguards_that_cannot_hold_are_refused_with_their_cause() {
         (format!("{new} --norm-bound -1"), "positive"),
         (format!("{new} --norm-bound 1 --ring 64"), "32-bit ring"),
         (format!("{new} --norm-bound 1 --max-weight 5"), "--max-weight"),
-        ("task new --model counted.npz --norm-bound 1".into(), "no buffers, so freeze \"steps\""),
+        ("task new --model counted.npz --norm-bound 1".into(), "public data and freeze \"steps\""),
+        (
+            "task new --model norms.npz --norm-bound 1 --freeze *.running_var".into(),
+            "never seen data, and would stay so; use GroupNorm",
+        ),
         ("task new --model norms.npz --norm-bound 1".into(), "freeze \"*.running_var\"\n"),
         ("simulate counted.npz -o out.npz --norm-bound 1".into(), "\"steps\" holds integers"),
         ("simulate m.npz -o out.npz --norm-bound 1 --hostile 1".into(), "one honest file"),
@@ -130,6 +139,8 @@ fn safeguards_that_cannot_hold_are_refused_with_their_cause() {
     ] {
         folder.refuses(&line, &[cause]);
     }
+    folder.write("norms.npz", [("w", vector(&[1f32])), ("a.running_var", vector(&[0.7f32]))]);
+    folder.json(frozen);
 }
 
 #[test]

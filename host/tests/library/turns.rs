@@ -1,7 +1,8 @@
 //! A budget for each device, and correlated noise, through the real protocol.
 
 use hushsum::kernel::Kernels;
-use hushsum::round::budget::{Fleet, OVER_BOUND, Statement, Turn, find_shift};
+use hushsum::round::budget::{Accounts, Fleet, OVER_BOUND, Statement, Turn, find_shift};
+use hushsum::round::record::TaskRecord;
 use hushsum::round::{
     Aggregate, Device, Digest, Error, Layout, Plan, Privacy, Question, Reply, Round, Simulation,
     Summands, Update,
@@ -393,4 +394,25 @@ fn firmware_is_told_to_sit_out_before_it_trains_counts_itself_and_is_evaluated_u
         let [a, b] = ["a", "b"].map(|name| sum.as_ref().unwrap().mean_metric(name).unwrap());
         assert!((a + 0.5).abs() < 0.3 && (b - 6.0).abs() < 2.4, "{a} {b}");
     }
+}
+
+#[test]
+fn a_second_loss_is_charged_for_all_that_was_counted_afresh_and_a_second_try_only_once() {
+    let task = simulation(&plan(1, 1, 1000, 8.0), 4).task().clone();
+    let debt = |releases, debts: &[(u32, f64)]| {
+        let record = TaskRecord { releases, ..TaskRecord::default() };
+        Accounts::recover(None, [0; _], &record, task.prices().unwrap(), debts).unwrap().unwrap()
+    };
+    let question = task.statement().unwrap().rho_of_questions / 2.0;
+    assert!((debt(4, &[(2, 0.0)]).1 - debt(4, &[]).1 - 2.0 * question).abs() < 1e-12);
+    assert_eq!(debt(4, &[(4, 0.5)]), debt(4, &[]));
+}
+
+#[test]
+fn a_device_with_turns_takes_no_task_without() {
+    let with = plan(4, 2, 4, 8.0);
+    let [with, without] = [with.clone(), Plan { fleet: None, ..with }]
+        .map(|plan| simulation(&plan, 4).task().clone());
+    assert!(without.check_floor(&with).is_ok());
+    assert!(with.check_floor(&without).unwrap_err().to_string().contains("no turns"));
 }

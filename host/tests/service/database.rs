@@ -68,6 +68,13 @@ impl Site {
         ask(format!("CREATE DATABASE {name}{to} TEMPLATE {name}{from}")).unwrap();
     }
 
+    pub fn empty_store(&self, host: &str) {
+        match self.database() {
+            Some(_) => self.change_store(host, "DROP SCHEMA hushsum CASCADE"),
+            None => std::fs::remove_dir_all(self.path(&format!("{host}-data"))).unwrap(),
+        }
+    }
+
     pub fn copy_folder(&self, name: &str, ends: [&str; 2]) {
         let [from, to] = ends.map(|end| self.path(&format!("{name}{end}")));
         _ = std::fs::remove_dir_all(&to);

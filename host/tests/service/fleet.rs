@@ -137,8 +137,8 @@ fn both_keys_are_replaced_in_turn_and_devices_and_the_budget_go_on() {
             site.edit("leader.toml", old, new);
 
             // It starts on an empty store, and at first without the old key's marks.
-            std::fs::remove_dir_all(site.path(&format!("{host}-data"))).unwrap();
-            let marks = site.path(&format!("keys/{host}.marks"));
+            site.empty_store(host);
+            let marks = site.path(&format!("{host}-marks"));
             std::fs::rename(&marks, site.path("away")).unwrap();
             site.refuses(&format!("serve {host}.toml"), "set `marks` to the old key's folder");
             std::fs::remove_dir_all(&marks).unwrap();

@@ -37,12 +37,7 @@ fn a_budget_stays_spent_when_both_stores_are_restored_or_emptied() {
     spend_the_budget(&site);
     copy_stores(&site, RESTORE);
     assert_is_spent(&site);
-    for host in site.aggregators() {
-        match site.database() {
-            Some(_) => site.change_store(host, "DROP SCHEMA hushsum CASCADE"),
-            None => std::fs::remove_dir_all(site.path(&format!("{host}-data"))).unwrap(),
-        }
-    }
+    site.aggregators().iter().for_each(|host| site.empty_store(host));
     assert_is_spent(&site);
 }
 

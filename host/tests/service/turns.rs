@@ -6,7 +6,7 @@ use hushsum::round::{Error as RoundError, Round, Update};
 use hushsum::service::{Error, read_task};
 use hushsum::tensor::Tensor;
 
-use crate::site::{Site, code, keys_file, vector};
+use crate::site::{Site, code, keys_file, until, vector};
 
 const VALUES: usize = 3000;
 const TASK: &str = "--norm-bound 1 --epsilon 8 --max-rounds 6 --per-round 2 --min-devices 2";
@@ -65,6 +65,9 @@ fn turns_and_the_noise_outlast_a_kill_and_a_later_task_gets_only_what_is_left() 
     );
     // It reports all the same.
     _ = site.submit(0, &round);
+    until(|| {
+        (site.status("leader")["refusals"][0]["reason"] == "it was not its turn").then_some(())
+    });
     let second = run(&site, 2, [2, 3]);
     assert!(correlation(&first, &second) < -0.15, "{}", correlation(&first, &second));
     let again = site.collector().close(&round).unwrap();
@@ -112,7 +115,15 @@ fn after_a_store_is_lost_every_device_pays_for_its_releases_also_in_another_task
     assert_eq!(code(try_to_open(&site, 5)), "budget-spent");
     drop(servers);
 
-    empty(&site);
+    // Nor does a new key forget that.
+    std::fs::rename(site.path("keys/helper.pem"), site.path("old.pem")).unwrap();
+    site.json("keygen --x25519 -o keys/helper.pem");
+    site.json("task renew task.bin --replace old.pem --with keys/helper.pem -o next.bin");
+    std::fs::rename(site.path("next.bin"), site.path("task.bin")).unwrap();
+    drop(site.servers());
+    std::fs::remove_dir_all(site.path("leader-marks")).unwrap();
+    site.copy_store("leader", ["-empty", ""]);
+    site.empty_store("helper");
     let keys =
         "--aggregator keys/leader.pem --aggregator keys/helper.pem --collector keys/collector.pem";
     std::fs::remove_file(site.path("task.bin")).unwrap();
@@ -154,7 +165,7 @@ fn a_training_finds_its_bound_goes_on_without_half_of_its_fleet_and_is_evaluated
         hushsum::tensor::TensorFile::read(site.path("run/checkpoint.safetensors")).unwrap();
     let progress = checkpoint.metadata.values().find(|text| text.contains("history")).unwrap();
     let progress: serde_json::Value = serde_json::from_str(progress).unwrap();
-    let history = progress["history"].as_array().unwrap();
+    let history = progress["content"]["history"].as_array().unwrap();
     let bounds = Vec::from_iter(history.iter().map(|round| round["norm_bound"].as_f64().unwrap()));
     assert_eq!(bounds, [1.0, 0.5, 0.25, 0.125]);
     let [loss, accuracy] = [&history[3]["metrics"]["loss"], &history[3]["evaluation"]["accuracy"]]

@@ -60,8 +60,9 @@ impl Trial {
             Some(model) => Source::Memory(model.to_string(), model.read()?),
             None => line(&mut choices)?,
         };
-        choices.min_devices =
-            choices.min_devices.or(Some(devices.min(3).min(choices.most_devices())));
+        choices.min_devices = choices
+            .min_devices
+            .or(Some(devices.min(3).min(choices.per_round.unwrap_or(choices.most_devices()))));
         choices.fleet = choices.fleet.max(devices);
         let (task, warnings) = workflow::new_task(&model, deployment.public_keys(), &choices)?;
         let minimum = task.fields().min_devices;

@@ -43,7 +43,7 @@ pub enum Error {
     )]
     IntegerOverflow(String),
     #[error(
-        "nothing in a task with noise may go without: a sum needs a bound, and an evaluation needs a task with option `questions`"
+        "nothing may go without noise in this task: a sum needs a bound, and an evaluation needs a task with option `questions`"
     )]
     NeedsNoise,
     #[error("tensor {0:?}: the task scales these integers, so their mean could not be exact")]
@@ -53,7 +53,8 @@ pub enum Error {
     Safeguards(&'static str),
     #[error("{0}")]
     Plan(&'static str),
-    #[error("a task with a norm bound can have no buffers: use GroupNorm in place of batch norm, or compute them on public data and freeze {}", patterns(.0))]
+    #[error("a task with a norm bound can have no buffers: use GroupNorm in place of batch norm, \
+         or compute them on public data and freeze {}", patterns(.0))]
     BufferUnderBound(Vec<String>),
     #[error(
         "the 32-bit ring cannot hold {devices} devices{} and keep the norm bound well above the \
@@ -116,7 +117,7 @@ pub enum Error {
     #[error("only {able} devices have privacy budget left for such a round, which needs {minimum}")]
     DevicesSpent { able: u32, minimum: u32 },
     #[error(
-        "only {able} devices have their turn while {resting} sit out, and a round needs {minimum}; add devices to the roster, which is smaller than the task's fleet"
+        "only {able} devices have their turn while {resting} sit out, and a round needs {minimum}; add devices to the roster"
     )]
     TooFewTurns { able: u32, resting: u32, minimum: u32 },
     #[error("{0} rounds were abandoned, which is all that this task allows; go on under a new one")]

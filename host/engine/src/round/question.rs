@@ -115,8 +115,15 @@ impl Question {
             .into_iter()
             .map(|exponent| prescale(exponent, task.fields().frac_bits))
             .collect();
-        Self { kind: Kind::Evaluate, attempt: 0, values: 0, integers: false, names, prescales }
-            .checked(task)
+        Self {
+            kind: Kind::Evaluate,
+            attempt: 0,
+            values: 0,
+            integers: task.turns().is_some(),
+            names,
+            prescales,
+        }
+        .checked(task)
     }
 
     /// A sum of so many `values` from about so many `devices`. They know by its `name` what to send.
@@ -300,7 +307,7 @@ impl Task {
             {
                 Err(Error::NeedsNoise)
             }
-            Kind::Evaluate if self.turns().is_some() => Ok(()),
+            Kind::Evaluate if self.turns().is_some() && round.brief().integers => Ok(()),
             Kind::Evaluate | Kind::Sum if self.safeguards().sigma != 0 => Err(Error::NeedsNoise),
             _ => Ok(()),
         }

@@ -93,11 +93,13 @@ pub fn c_header(layout: &Layout, task: Option<&Task>, prefix: &str) -> Result<St
 }
 
 fn floor(task: &Task, prefix: &str) -> String {
-    let Floor { min_devices, sigma, norm_bound, max_rounds, is_checked } = Floor::of(task.core());
+    let Floor { min_devices, sigma, norm_bound, max_rounds, is_checked, has_turns } =
+        Floor::of(task.core());
     format!(
         "/* For hushsum_task_check_floor: no later task may protect a device less than this one. */\n\
-         static const hushsum_floor {prefix}_floor = {{{min_devices}u, {sigma}u, {norm_bound}u, {max_rounds}u, {}u}};\n\n",
-        u8::from(is_checked)
+         static const hushsum_floor {prefix}_floor = {{{min_devices}u, {sigma}u, {norm_bound}u, {max_rounds}u, {}u, {}u}};\n\n",
+        u8::from(is_checked),
+        u8::from(has_turns)
     )
 }
 

@@ -151,7 +151,8 @@ impl Roles {
         match frozen.clone().next().filter(|_| frozen.clone().all(is_fresh)) {
             Some(Entry { name, .. }) => bail!(
                 Options,
-                "option `freeze`: batch-norm statistics such as {name:?} have never seen data, and would stay so; use GroupNorm in place of batch norm, or first compute them on public data"
+                "option `freeze`: batch-norm statistics such as {name:?} have never seen data, and would stay so; \
+                 use GroupNorm in place of batch norm, or first compute them on public data"
             ),
             None => Ok(()),
         }

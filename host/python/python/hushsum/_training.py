@@ -58,6 +58,7 @@ class Outcome:
         metrics: The weighted mean of each.
         repeats: How often it was asked again, at better scales.
         compact_error: With `bits`, the norm of the error in its mean, over that of the mean.
+        norm_bound: That of a round of training, if the task has one.
     """
 
     clients: int
@@ -66,11 +67,12 @@ class Outcome:
     repeats: int
     seconds: float
     compact_error: float | None = None
+    norm_bound: float | None = None
 
 
 def outcome(text: str) -> Outcome:
     it = json.loads(text)
-    fields = "counted", "weight", "metrics", "repeats", "seconds", "compact_error"
+    fields = "counted", "weight", "metrics", "repeats", "seconds", "compact_error", "norm_bound"
     return Outcome(*map(it.get, fields))
 
 

@@ -230,6 +230,29 @@ def test_noise_and_a_cap_are_a_few_options():
             run.round()
 
 
+def test_clients_take_turns_under_noise_and_are_evaluated():
+    start, turns = np.zeros(2), [[] for _ in range(6)]
+
+    def take_part(client, index):
+        for round in client.rounds():
+            if round.kind == "evaluate":
+                round.report({"accuracy": 0.75})
+            else:
+                assert round.metrics == ["loss"]
+                turns[index].append(round.number)
+                round.submit(round.model["arr_0"] + 0.25, metrics={"loss": 1.5})
+
+    options = {"epsilon": 1e6, "max_rounds": 2, "per_round": 3, "metrics": "loss=2"}
+    with hushsum.local(start, clients=6, **options) as fleet:
+        fleet.launch(take_part)
+        run = fleet.train(start)
+        outcomes = [run.round(), run.round()]
+        assert abs(run.evaluate("accuracy=1").metrics["accuracy"] - 0.75) < 0.1
+    assert all(it.counted == 3 and abs(it.metrics["loss"] - 1.5) < 0.1 for it in outcomes)
+    assert sum(2 in own for own in turns) == 3 and outcomes[1].norm_bound == 0.5
+    assert np.allclose(run.model, 0.5, atol=0.05)
+
+
 def command(*arguments, **options):
     return subprocess.Popen([sys.executable, "-m", "hushsum", *map(str, arguments)], **options)
 

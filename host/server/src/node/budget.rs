@@ -66,9 +66,18 @@ impl Served {
 }
 
 impl Node {
-    /// Leaves the task's prices with its marks, where they outlast the store.
+    /// Leaves the task's prices with its marks, where they outlast the store. A new key takes over those of
+    /// all the old one's tasks.
     pub(super) fn note_prices(&self, served: &Served) -> Result<(), Error> {
-        let Some(prices) = served.aggregator.task().prices() else { return Ok(()) };
+        let (task, index) = (served.aggregator.task(), usize::from(served.aggregator.index()));
+        if served.first_key() != self.key.public() && self.settings.marks_trouble.is_none() {
+            let earlier = Vec::from_iter(task.earlier_aggregators().map(|keys| keys[index]));
+            let leave = |(_, ledger): &(_, Ledger)| ledger.leave_to(&self.key.public());
+            self.in_ledger(served, |_| {
+                Ledger::all(&self.settings.marks, &earlier)?.iter().try_for_each(leave)
+            })?;
+        }
+        let Some(prices) = task.prices() else { return Ok(()) };
         match &self.settings.marks_trouble {
             Some(trouble) => {
                 Err(Error::Store(format!("a task with turns needs its marks, but {trouble}")))
@@ -82,12 +91,7 @@ impl Node {
         if served.aggregator.task().turns().is_none() {
             return Ok(());
         }
-        let keys = Vec::from_iter(
-            self.tasks()
-                .iter()
-                .map(|served| served.first_key())
-                .chain([served.first_key(), self.key.public()]),
-        );
+        let keys = [self.key.public()];
         let in_marks = |error| {
             Error::Store(format!("its marks in {}: {error}", self.settings.marks.display()))
         };
@@ -101,13 +105,13 @@ impl Node {
                 record = self.store.read()?.task(served.id)?.record;
             }
             let recover = |records: &dyn Records| {
-                let earlier = ledger.debts().map_err(in_marks)?;
+                let debts = ledger.debts().map_err(in_marks)?;
                 Ok::<_, Error>(Accounts::recover(
                     book(records)?.as_deref(),
                     lineage,
                     &record,
                     prices,
-                    earlier,
+                    &debts,
                 )?)
             };
             if recover(&*self.store.read()?)?.is_none() {

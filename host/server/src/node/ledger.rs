@@ -87,13 +87,31 @@ impl Ledger {
     pub fn all(folder: &Path, keys: &[PublicKey]) -> io::Result<Vec<([u8; 8], Self)>> {
         let own = |folder: PathBuf| {
             let (lineage, key) = folder.file_name()?.to_str()?.split_once('-')?;
-            keys.iter().find(|own| hex::encode(&own.0[..4]) == key)?;
+            let is_heir = |own: &PublicKey| folder.join("heirs").join(hex::encode(own.0)).exists();
+            keys.iter().find(|own| hex::encode(&own.0[..4]) == key || is_heir(own))?;
             Some((hex::FromHex::from_hex(lineage).ok()?, Self { folder, is_writable: true }))
         };
         folder
             .read_dir()?
             .filter_map(|entry| entry.map(|entry| own(entry.path())).transpose())
             .collect()
+    }
+
+    /// Makes it that of a later `key` too.
+    pub fn leave_to(&self, key: &PublicKey) -> io::Result<()> {
+        self.write("heirs", &hex::encode(key.0), &[]).map(drop)
+    }
+
+    /// Refuses the folder of another `lineage` that starts alike. Whoever makes tasks can find two such.
+    pub fn claim(&self, lineage: Digest) -> io::Result<()> {
+        let name = lineage.to_string();
+        match self.read_all("lineage")?.first() {
+            None => self.write("lineage", &name, &[]).map(drop),
+            Some((path, _)) if path.ends_with(name) => Ok(()),
+            Some(_) => {
+                Err(io::Error::other("another task has the folder for this one; make it anew"))
+            }
+        }
     }
 
     pub fn note_prices(&self, prices: Prices) -> io::Result<()> {
@@ -111,13 +129,13 @@ impl Ledger {
 
     /// Notes the `rho` that every device has paid for some lost releases, of so many in all.
     pub fn note_debt(&self, releases: u32, rho: f64) -> io::Result<()> {
-        self.write("debts", &format!("{releases}-{rho:e}.json"), &serde_json::to_vec(&rho)?)
+        self.write("debts", &format!("{releases}.json"), &serde_json::to_vec(&(releases, rho))?)
             .map(drop)
     }
 
-    pub fn debts(&self) -> io::Result<f64> {
+    pub fn debts(&self) -> io::Result<Vec<(u32, f64)>> {
         let debts = self.read_all("debts")?.into_iter();
-        debts.map(|(_, bytes)| Ok(serde_json::from_slice::<f64>(&bytes)?)).sum()
+        debts.map(|(_, bytes)| Ok(serde_json::from_slice(&bytes)?)).collect()
     }
 
     /// Mostly one. `None` stands for a file that is no mark.

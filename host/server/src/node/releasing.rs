@@ -69,6 +69,7 @@ impl Node {
         let state =
             state.map(|state| self.store.set_aside(self.store.stage(&state)?)).transpose()?;
         self.remember(served)?;
+        self.recover_accounts(served)?;
         let is_first = self.transact(Scope::All, |transaction| {
             let (task, round) =
                 (transaction.task(served.id)?, served.round(transaction, list.round)?);

@@ -90,8 +90,8 @@ impl Served {
     }
 
     fn expect_place(&self, transaction: &mut dyn Transaction, number: u32) -> Result<(), Error> {
-        let (round, most) =
-            (self.round(transaction, number)?, self.aggregator.task().fields().max_devices);
+        let round = self.round(transaction, number)?;
+        let most = self.aggregator.task().most_devices(round.record.round.kind());
         // Or a steady stream of reports would keep it from ever closing.
         if round.is_closing {
             return Err(Error::Interrupted("the round is closing"));

@@ -61,6 +61,7 @@ impl Node {
             let mut left_behind =
                 self.settings.left_behind.iter().filter(|(task, _)| *task == lineage);
             left_behind.try_for_each(|&(_, counts)| self.catch_up(&served, counts))?;
+            self.in_ledger(&served, |ledger| ledger.claim(lineage))?;
             self.inherit_mark(&served)?;
             self.note_prices(&served)?;
             self.remember(&served)?;

@@ -37,16 +37,26 @@ pub fn explain(task: &Task, out: Option<&Path>, console: &Console) -> Value {
     let errors =
         [fields.min_devices, fields.max_devices].map(|devices| task.compact_error(devices));
     let precision = match (task.core().bits(), errors) {
-(Some(bits), [Some(fewest), Some(most)]) => {
-let of = if scales == Some(Scales::Following) { "a device's largest value" } else { "the bound" };
-let [fewest, most] = [fewest, most].map(|error| explain::short(100.0 * error));
-Some(format!("{bits} bits a value: a mean is off by {fewest}% of {of} with the fewest devices, and {most}% with the most"))
-}
-_ => (scales == Some(Scales::Following)).then(|| {
-let bits = task.value_bits();
-format!("scales follow the updates: about {bits:.0} bits for a tensor's peak, and never under 12")
-}),
-};
+        (Some(bits), [Some(fewest), Some(most)]) => {
+            let of = if scales == Some(Scales::Following) {
+                "a device's largest value"
+            } else {
+                "the bound"
+            };
+            let [fewest, most] = [fewest, most].map(|error| explain::short(100.0 * error));
+            Some(format!(
+                "{bits} bits a value: a mean is off by {fewest}% of {of} with the fewest devices, \
+                 and {most}% with the most"
+            ))
+        }
+        _ => (scales == Some(Scales::Following)).then(|| {
+            let bits = task.value_bits();
+            format!(
+                "scales follow the updates: about {bits:.0} bits for a tensor's peak, \
+                 and never under 12"
+            )
+        }),
+    };
     match precision {
         Some(text) => console.row("precision", text),
         None => explain_bounds(task, console),

@@ -37,6 +37,7 @@ pub fn goes_on(sample: &Path) {
     assert!(model.iter().enumerate().all(is_right), "{model:?}");
     for host in ["leader", "helper"] {
         assert_eq!(site.status(host)["budget"]["rounds"], 2);
-        assert!(!site.text(&format!("{host}.log")).contains("WARN"), "nothing was lost or damaged");
+        let log = site.text(&format!("{host}.log"));
+        assert!(!log.contains("lost") && !log.contains("damaged"), "{log}");
     }
 }

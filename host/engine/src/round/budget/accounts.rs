@@ -112,22 +112,28 @@ impl Accounts {
 
     /// If a `lineage` has had more releases than the `book` knows of, nobody knows who was in them. This returns a
     /// book in which every device has paid for them, and that debt. `record` has the lineage's counts, and
-    /// `earlier` its debts so far, from outside the store.
+    /// `debts` those that were noted outside the store, each with the lineage's releases at the time.
     pub fn recover(
         book: Option<&[u8]>,
         lineage: [u8; 8],
         record: &TaskRecord,
         prices: Prices,
-        earlier: f64,
+        debts: &[(u32, f64)],
     ) -> Result<Option<(Vec<u8>, f64)>, Error> {
         let mut streams = streams(book)?;
         let known =
             streams.extract_if(.., |stream| stream.lineage == lineage).next().unwrap_or_default();
         let Some(lost @ 1..) = record.releases.checked_sub(known.releases) else { return Ok(None) };
         let places = lost.saturating_add(record.abandoned.saturating_sub(known.abandoned));
-        let turns = places.div_ceil(prices.spacing.max(1)).min(lost).min(prices.turns);
-        let debt = f64::from(turns) * prices.turn
-            + f64::from(lost.min(prices.questions)) * prices.question;
+        // Each earlier loss among them had turns and questions counted afresh.
+        let earlier = debts.iter().filter(|(releases, _)| *releases < record.releases);
+        let streams_lost =
+            1 + earlier.clone().filter(|(releases, _)| *releases > known.releases).count() as u32;
+        let most = |in_one: u32| lost.min(in_one.saturating_mul(streams_lost));
+        let turns = most(prices.turns)
+            .min(places.div_ceil(prices.spacing.max(1)).saturating_add(streams_lost - 1));
+        let debt =
+            f64::from(turns) * prices.turn + f64::from(most(prices.questions)) * prices.question;
         let TaskRecord { releases, abandoned, .. } = *record;
         let place = known.place.saturating_add(lost);
         streams.push(Stream {
@@ -136,7 +142,7 @@ impl Accounts {
             releases,
             place,
             abandoned,
-            debt: known.debt.max(earlier) + debt,
+            debt: known.debt.max(earlier.map(|(_, rho)| rho).sum()) + debt,
         });
         Ok(Some((encode(&streams), debt)))
     }
@@ -196,9 +202,9 @@ impl Accounts {
                 return Ok(());
             }
         }
-        Err(match spent {
-            1.. => Error::DevicesSpent { able, minimum },
-            0 => Error::TooFewTurns { able, resting, minimum },
+        Err(match spent != 0 && able + resting < minimum {
+            true => Error::DevicesSpent { able: able + resting, minimum },
+            false => Error::TooFewTurns { able, resting, minimum },
         }
         .into())
     }

@@ -72,7 +72,7 @@ impl Task {
         let Some(terms) = self.terms() else { return Some(plain) };
         let turns = terms.turns;
         Some(Statement {
-            unit: "one device's key, in all of this aggregator's tasks with turns so far".into(),
+            unit: "one device's key, in all of this aggregator's tasks with turns, unless one of them promises less".into(),
             turns: turns.turns,
             spacing: turns.spacing,
             sigma: terms.sigma(),

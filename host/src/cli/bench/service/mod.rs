@@ -9,7 +9,8 @@ use std::time::Instant;
 
 use anyhow::ensure;
 use cpu_time::ProcessTime;
-use hushsum::round::{Device, Layout, Round};
+use hushsum::round::budget::Fleet;
+use hushsum::round::{Device, Layout, Plan, Privacy, Round};
 use hushsum::service::{Collector, Deployment, read_config};
 use hushsum::tensor::{Tensor, Tensors};
 use hushsum_console::options::{self, KernelArgs};
@@ -58,8 +59,26 @@ pub struct Args {
     /// Have the scale follow the update, with weights, as in a default task
     #[arg(long)]
     following: bool,
+    /// Give each device a privacy budget, and add a little correlated noise
+    #[arg(long, conflicts_with = "following")]
+    turns: bool,
     #[command(flatten)]
     kernels: KernelArgs,
+}
+
+/// No update is scaled.
+fn plan_with_turns(devices: u32, values: u32) -> Plan {
+    Plan {
+        norm_bound: Some(1.1 * f64::from(values).sqrt()),
+        max_rounds: Some(100),
+        privacy: Some(Privacy::for_fleet(1e6, devices)),
+        fleet: Some(Fleet {
+            devices: devices.saturating_mul(20),
+            per_round: devices,
+            questions: 0,
+        }),
+        ..Plan::new(devices, devices)
+    }
 }
 
 pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
@@ -76,12 +95,12 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
         tempfile::Builder::new().prefix("hushsum-bench").tempdir_in(&args.data)?,
     );
     let keys = deployment.public_keys();
-    let task = super::plan(devices, args.following).task(
-        Layout::of(&tensors)?,
-        &keys.aggregators,
-        keys.collector,
-        &mut rand::rng(),
-    )?;
+    let plan = match args.turns {
+        true => plan_with_turns(devices, values),
+        false => super::plan(devices, args.following),
+    };
+    let task =
+        plan.task(Layout::of(&tensors)?, &keys.aggregators, keys.collector, &mut rand::rng())?;
     deployment.write(folder.path(), &task)?;
     for (index, host) in Deployment::servers(&task).enumerate() {
         let path = folder.path().join(format!("{host}.toml"));
@@ -130,13 +149,14 @@ pub fn run(args: Args, console: &Console) -> anyhow::Result<Value> {
     drop(servers);
 
     let (mean, unit) = (aggregate.mean()?, task.units(0).map(|(_, unit)| unit).sum::<f64>());
+    let noise = task.noise(devices).map_or(0.0, |noise| 15.0 * noise.sigma / f64::from(devices));
     let max_error = mean["update"]
         .values()
         .zip(tensors["update"].values())
         .map(|(found, sent)| (found - sent).abs())
         .fold(0.0, f64::max);
     ensure!(
-        aggregate.devices() == devices && max_error <= unit + f64::from(f32::EPSILON),
+        aggregate.devices() == devices && max_error <= noise + unit + f64::from(f32::EPSILON),
         "the mean is off by {max_error:e}"
     );
 
