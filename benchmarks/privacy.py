@@ -1,7 +1,8 @@
 """Accuracy under noise: a linear model on Fashion-MNIST, with 6,000 devices of 10 images.
 
-Each setting is tuned in a simulation, by its accuracy on the training images. It then runs through the
-real protocol, and is tested on the test images. It fails if epsilon 8 loses over 3.5 points, or epsilon 2 over 9.
+Each setting is tuned in a simulation, by its accuracy on the training images. It then runs through
+the real protocol, and is tested on the test images. It fails if epsilon 8 loses over 3.5 points, or
+epsilon 2 over 9.
 """
 
 import argparse

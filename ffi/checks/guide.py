@@ -74,7 +74,9 @@ def train(files: dict[str, str], options: str) -> None:
             output("cc", *flags, *Path().glob("*.c"), *port_files, library, "-o", device)
             link = stack.enter_context(socket.create_connection(("127.0.0.1", relay)))
             start(f"./{device}", link=link.fileno())
-        output(HUSHSUM, "train", "collector.toml", f"--rounds={ROUNDS}", "--close-at=3")
+        output(
+            HUSHSUM, "train", "collector.toml", "--model=model.safetensors", f"--rounds={ROUNDS}"
+        )
     model = struct.unpack(f"<{VALUES}f", Path("run/model.safetensors").read_bytes()[-4 * VALUES :])
     if any(abs(found - 1 - ROUNDS * step) > 1e-4 for found, step in zip(model, STEP, strict=True)):
         raise SystemExit(f"the model is {model}")

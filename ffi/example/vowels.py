@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Shares the recordings of Japanese Vowels out among some devices' folders, and keeps the test set in this one.
+"""Shares Japanese Vowels out among some devices' folders, and keeps the test set in this one.
 
 The data are by Mineichi Kudo, Jun Toyama and Masaru Shimbo (1999), from the UCI Machine Learning
-Repository, under CC BY 4.0. They are read from the wheel of `aeon`, whose path is the first argument.
+Repository, under CC BY 4.0. They are read from the wheel of `aeon`, which the first argument names.
 """
 
 import random

@@ -58,7 +58,7 @@ def encode_update(context: Context, update: Update, seed: bytes | None) -> tuple
             prescaled = [each.x * power_of_two(section.prescale) for each in readings]
             count = encoder.count_clipped(prescaled)
             encoded = encoder.encode(prescaled, dither) + [int(count > 0)] * section.tallies
-            clipped += count
+            clipped += count if section.metric is None else 0
         words[placed.values.start : placed.tallies.stop] = encoded
 
     if contents.norm_bound:

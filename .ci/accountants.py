@@ -1,7 +1,7 @@
 """Work each task's privacy statement out again with jax-privacy and dp-accounting.
 
-It fails if hushsum's epsilon is below theirs or over 2% above, or if its correlated noise leaves over
-3% more than the published constants do. Usage: privacy.py HUSHSUM
+It fails if hushsum's epsilon is below theirs or over 2% above, or if its correlated noise leaves
+over 3% more than the published constants do. Usage: accountants.py HUSHSUM
 """
 
 import itertools
@@ -30,8 +30,8 @@ PUBLISHED = [
 ]
 
 
-def statement(options: str) -> Any:  # noqa: ANN401
-    command = [HUSHSUM, "task", "new", "--model", "model.npz", "--json", *options.split()]
+def statement(options: str) -> Any:
+    command = [str(HUSHSUM), "task", "new", "--model", "model.npz", "--json", *options.split()]
     made = subprocess.run(command, capture_output=True, check=True)
     return json.loads(made.stdout)["safeguards"]["statement"]
 
