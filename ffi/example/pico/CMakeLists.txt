@@ -11,7 +11,7 @@ add_subdirectory(../.. hushsum)
 
 add_executable(firmware main.c ../learner.c ../network.c ../slip.c)
 target_include_directories(firmware PRIVATE .. ../boards ${DEVICE})
-target_link_libraries(firmware PRIVATE hushsum::hushsum hardware_uart pico_rand pico_stdlib)
+target_link_libraries(firmware PRIVATE hushsum::hushsum hardware_uart pico_rand pico_stdlib m)
 # It is all C, so it needs no libstdc++.
 set_target_properties(firmware PROPERTIES LINKER_LANGUAGE C)
 pico_add_extra_outputs(firmware)
