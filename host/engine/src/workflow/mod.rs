@@ -15,6 +15,7 @@
 
 mod average;
 mod c_header;
+#[cfg(feature = "config")]
 mod handover;
 #[cfg(feature = "onnx")]
 pub mod inference;
@@ -31,6 +32,7 @@ mod task;
 
 pub use self::average::{Average, AverageOptions, Finding, Of, average};
 pub use self::c_header::{DEFAULT_PREFIX, c_header, check_prefix, write_layout};
+#[cfg(feature = "config")]
 pub use self::handover::{replace_key, write_consent, write_tickets};
 pub use self::progress::{Progress, Step};
 pub use self::provision::{
