@@ -118,7 +118,18 @@ impl Work {
             let prepared = client.prepare(submission)?;
             *model.lock() = None;
             caller.warn(&prepared.warnings);
+            let has_turns = prepared.task.turns().is_some();
             match client.send(&prepared) {
+                // With turns, most rounds fill up.
+                Err(full)
+                    if has_turns
+                        && matches!(
+                            full.downcast_ref(),
+                            Some(service::Error::Reply(Reply::Full))
+                        ) =>
+                {
+                    ()
+                }
                 // The next round is no worse off.
                 Err(missed)
                     if matches!(

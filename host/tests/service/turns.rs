@@ -97,9 +97,9 @@ fn turns_and_the_noise_outlast_a_kill_and_a_later_task_gets_only_what_is_left() 
 fn after_a_store_is_lost_every_device_pays_for_its_releases_also_in_another_task() {
     let mut site = site();
     drop(site.servers());
-    ["leader", "helper"].iter().for_each(|host| site.copy_store(host, ["", "-empty"]));
+    ["leader", "helper"].iter().for_each(|host| site.copy_store(host, ["", "_empty"]));
     let empty = |site: &Site| {
-        ["leader", "helper"].iter().for_each(|host| site.copy_store(host, ["-empty", ""]))
+        ["leader", "helper"].iter().for_each(|host| site.copy_store(host, ["_empty", ""]))
     };
     let servers = site.servers();
     let first = run(&site, 1, [0, 1]);
@@ -122,7 +122,7 @@ fn after_a_store_is_lost_every_device_pays_for_its_releases_also_in_another_task
     std::fs::rename(site.path("next.bin"), site.path("task.bin")).unwrap();
     drop(site.servers());
     std::fs::remove_dir_all(site.path("leader-marks")).unwrap();
-    site.copy_store("leader", ["-empty", ""]);
+    site.copy_store("leader", ["_empty", ""]);
     site.empty_store("helper");
     let keys =
         "--aggregator keys/leader.pem --aggregator keys/helper.pem --collector keys/collector.pem";
