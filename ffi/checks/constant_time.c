@@ -211,9 +211,14 @@ static void give_secrets(const hushsum_event *event) {
     }
 }
 
+static uint8_t arena[ARENA(sizeof device.task)];
+
+/* It is public, though it travels under a secret keystream. It lies after the packet. */
+static void publish_round(void) { mark_public(&arena[PACKET], device.round_size); }
+
 /* A report, another after the round has changed, and a ticket. */
 static void client_turns(bool has_engines) {
-    static uint8_t arena[ARENA(sizeof device.task)];
+    after_chunk = publish_round;
     device.tensors[0].len = N;
     hushsum_config config = prepare_client(&device);
     if (has_engines) config.aes = probe_aes, config.sha256 = sha256_engine;

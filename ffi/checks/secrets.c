@@ -6,6 +6,7 @@
 #include <valgrind/memcheck.h>
 #else
 #define VALGRIND_MAKE_MEM_UNDEFINED(memory, size) ((void)(memory), (size))
+#define VALGRIND_MAKE_MEM_DEFINED VALGRIND_MAKE_MEM_UNDEFINED
 #define VALGRIND_COUNT_ERRORS 0
 #endif
 
@@ -17,6 +18,7 @@ static uint64_t next(void) {
     return state ^ state >> 33;
 }
 
+void mark_public(void *memory, size_t size) { (void)VALGRIND_MAKE_MEM_DEFINED(memory, size); }
 void mark_secret(void *memory, size_t size) { (void)VALGRIND_MAKE_MEM_UNDEFINED(memory, size); }
 
 uint32_t valgrind_errors(void) { return (uint32_t)VALGRIND_COUNT_ERRORS; }

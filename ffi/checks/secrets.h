@@ -10,6 +10,7 @@ enum { ZEROS, SUBNORMALS, TIES, CLIPPED, SMALL, ANY, KINDS };
 extern int secret_kind;
 
 void mark_secret(void *memory, size_t size);
+void mark_public(void *memory, size_t size);
 
 /* All zeros, all ones, or random, by the kind. */
 void secret_bytes(void *bytes, size_t size);

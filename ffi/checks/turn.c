@@ -11,6 +11,7 @@ static void nothing(void) {}
 hushsum_client client;
 leader the_leader;
 void (*before_call)(void) = nothing, (*after_call)(void) = nothing;
+void (*after_chunk)(void) = nothing;
 
 int sha256_engine(const uint8_t *bytes, size_t size, uint8_t *digest) {
     static hushsum_hash hash;
@@ -52,6 +53,7 @@ hushsum_event run_turn(void (*handle)(const hushsum_event *)) {
             before_call();
             hushsum_client_receive(&client, &packets[at], size, now);
             after_call();
+            if (size && packets[at] == 0x30) after_chunk();
             at += size, now += size ? 1 : event.millis;
         } else {
             before_call();

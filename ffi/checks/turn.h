@@ -33,4 +33,7 @@ hushsum_event run_turn(void (*handle)(const hushsum_event *));
 /* If set, these are called just before and after each of its calls of the client. */
 extern void (*before_call)(void), (*after_call)(void);
 
+/* Runs once the client has taken a chunk of a download. */
+extern void (*after_chunk)(void);
+
 #endif

@@ -6,7 +6,7 @@ use crate::keys::{Credentials, DeviceId, PublicKey, Replacement, Ticket};
 use crate::link::Exchange;
 use crate::report::{Nonce, Reply};
 use crate::wire::Reader;
-use crate::{Error, wire};
+use crate::{Error, ct, wire};
 
 const ASKS_FOR_TICKET: u8 = 0x26;
 const STRANGER: u8 = 0x33;
@@ -36,8 +36,7 @@ impl Stranger {
     }
 
     pub(super) fn read(packet: &[u8], asked: &[u8; TAG], keys: &Credentials) -> Option<Self> {
-        let leader: &[u8; 8] =
-            packet.strip_prefix(&[STRANGER])?.strip_prefix(asked)?.try_into().ok()?;
+        let leader: &[u8; 8] = after(asked, packet.strip_prefix(&[STRANGER])?)?.try_into().ok()?;
         let is_own = keys.aggregator_keys().next()?.0.starts_with(leader);
         Some(if is_own { Self::NotOnRoster } else { Self::OtherLeader })
     }
@@ -116,7 +115,7 @@ impl Exchange for TicketFetch {
             [SECOND_HALF, bytes @ ..] => (&mut self.has[1], second, bytes),
             _ => return Err(Error::Stray),
         };
-        let bytes = bytes.strip_prefix(&self.request.challenge).ok_or(Error::Stray)?;
+        let bytes = after(&self.request.challenge, bytes).ok_or(Error::Stray)?;
         if *has || bytes.len() != place.len() {
             return Err(Error::Stray);
         }
@@ -133,4 +132,10 @@ impl Exchange for TicketFetch {
     fn outcome(&self) -> Option<Result<(), Reply>> {
         (self.has == [true; 2]).then_some(Ok(()))
     }
+}
+
+/// The rest of `bytes`, if they start with this `tag`.
+fn after<'b>(tag: &[u8; TAG], bytes: &'b [u8]) -> Option<&'b [u8]> {
+    let (start, rest) = bytes.split_first_chunk::<TAG>()?;
+    (!ct::declassify(ct::differ(start, tag))).then_some(rest)
 }
