@@ -126,10 +126,7 @@ impl Work {
                         && matches!(
                             full.downcast_ref(),
                             Some(service::Error::Reply(Reply::Full))
-                        ) =>
-                {
-                    ()
-                }
+                        ) => {}
                 // The next round is no worse off.
                 Err(missed)
                     if matches!(

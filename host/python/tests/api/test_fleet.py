@@ -248,7 +248,7 @@ def test_clients_take_turns_under_noise_and_are_evaluated():
         run = fleet.train(start)
         outcomes = [run.round(), run.round()]
         assert abs(run.evaluate("accuracy=1").metrics["accuracy"] - 0.75) < 0.1
-    assert all(it.counted == 3 and abs(it.metrics["loss"] - 1.5) < 0.1 for it in outcomes)
+    assert all(it.clients == 3 and abs(it.metrics["loss"] - 1.5) < 0.1 for it in outcomes)
     assert sum(2 in own for own in turns) == 3 and outcomes[1].norm_bound == 0.5
     assert np.allclose(run.model, 0.5, atol=0.05)
 
