@@ -1,4 +1,4 @@
-/* The C client's own calls. host/tests/library/client.rs has the client against real aggregators.
+/* The C client's own calls. host/tests/library/client has the client against real aggregators.
  */
 #include <string.h>
 
