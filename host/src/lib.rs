@@ -79,7 +79,7 @@ pub mod service {
         read_task, x25519,
     };
     #[cfg(feature = "onnx")]
-    pub use hushsum_client::{accept_clients, call_parties, session};
+    pub use hushsum_client::{accept_clients, accept_trainers, call_parties, session};
     #[cfg(feature = "service")]
     pub use hushsum_server::{Listening, Server};
 }

@@ -33,7 +33,7 @@ pub use self::identity::Identity;
 pub use self::remote::Remote;
 pub use self::session::{Peer, Peers, connect};
 #[cfg(feature = "onnx")]
-pub use self::session::{accept_clients, call_parties};
+pub use self::session::{accept_clients, accept_trainers, call_parties};
 pub use self::status::{
     Absence, Absent, Budget, Notice, Phase, Refusal, RoundStatus, Status, Unknown,
 };

@@ -12,6 +12,7 @@ mod options;
 mod paillier;
 mod secrets;
 mod tensors;
+mod trainer;
 
 #[pyo3::pymodule]
 mod _native {
@@ -30,6 +31,7 @@ mod _native {
         paillier::{EncryptedNumber, PrivateKey, PublicKey},
         secrets::{Session, deal, reveal, shape_of, write_session},
         tensors::Tensors,
+        trainer::{Graph, Ticket, Trainer},
     };
 
     #[pymodule_export]

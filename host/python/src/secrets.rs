@@ -100,8 +100,13 @@ pub fn reveal(
 
 /// Returns the config, and then the key of each party and of the dealer.
 #[pyfunction]
-pub fn write_session(py: Python<'_>, folder: PathBuf, parties: usize) -> PyResult<Vec<PathBuf>> {
-    call(py, "writing", move |_| Deployment::write_session(&folder, parties))
+pub fn write_session(
+    py: Python<'_>,
+    folder: PathBuf,
+    parties: usize,
+    trains: bool,
+) -> PyResult<Vec<PathBuf>> {
+    call(py, "writing", move |_| Deployment::write_session(&folder, parties, trains))
 }
 
 #[pyfunction]
@@ -166,7 +171,7 @@ impl Session {
             ensure!(
                 Options,
                 is_for_programs,
-                "{}: its operation must be \"program\"",
+                "{}: its operation must be \"program\" or \"train\"",
                 config.display()
             );
             let Host::Party(party) = member.me else {

@@ -1,4 +1,4 @@
-//! The links between the parties that run a model and their clients, on the parties' own ports.
+//! The links between the parties that run or train a model and their clients, on the parties' own ports.
 
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
@@ -7,13 +7,13 @@ use std::{io, thread};
 
 use backon::{BlockingRetryable, ConstantBuilder};
 use hushsum_engine::mpc::{Channel, Host, Patience};
-use hushsum_engine::onnx::{Error, Server};
+use hushsum_engine::onnx::{Error, Server, training};
 use parking_lot::Mutex;
 use rustls::{ServerConfig, ServerConnection};
 
 use super::channel::TlsChannel;
-use super::handshake;
 use super::pending::Pending;
+use super::{Client, handshake};
 use crate::{Identity, IdentityKey, Peers, tls};
 
 const PROTOCOL: &[u8] = b"hushsum/1 client";
@@ -32,6 +32,38 @@ pub fn accept_clients(
     timeout: Duration,
     server: Arc<Server>,
 ) -> io::Result<()> {
+    accept(listener, identity, clients, timeout, Arc::new(move |link, _| server.attend(link)))
+}
+
+/// The same for a training.
+pub fn accept_trainers(
+    listener: TcpListener,
+    identity: &Identity,
+    clients: &[Client],
+    timeout: Duration,
+    server: Arc<training::Server>,
+) -> io::Result<()> {
+    let (keys, clients) =
+        (Vec::from_iter(clients.iter().map(|client| client.identity)), clients.to_vec());
+    let may_see = move |key| clients.iter().any(|client| client.identity == key && client.may_see);
+    accept(
+        listener,
+        identity,
+        &keys,
+        timeout,
+        Arc::new(move |link, key| server.attend(link, may_see(key))),
+    )
+}
+
+type Attend = dyn Fn(&dyn Channel, IdentityKey) + Send + Sync;
+
+fn accept(
+    listener: TcpListener,
+    identity: &Identity,
+    clients: &[IdentityKey],
+    timeout: Duration,
+    attend: Arc<Attend>,
+) -> io::Result<()> {
     let listed = clients.to_vec();
     let config = tls::server_for(identity, move |key| listed.contains(&key), &[PROTOCOL]);
     let callers = Arc::new(Mutex::new(Pending::default()));
@@ -48,13 +80,13 @@ pub fn accept_clients(
                 thread::sleep(REDIAL);
                 continue;
             };
-            let (config, callers, server, tokens) =
-                (config.clone(), callers.clone(), server.clone(), tokens.clone());
+            let (config, callers, attend, tokens) =
+                (config.clone(), callers.clone(), attend.clone(), tokens.clone());
             thread::spawn(move || {
                 let client = welcome(socket, config, timeout);
                 callers.lock().remove(call);
                 let Ok(client) = client else { return };
-                let Some((_, token)) = tokens.iter().find(|(key, _)| Some(*key) == client.peer())
+                let Some((key, token)) = tokens.iter().find(|(key, _)| Some(*key) == client.peer())
                 else {
                     return;
                 };
@@ -66,7 +98,7 @@ pub fn accept_clients(
                     // Closing with bytes unread would reset the connection, and lose the refusal.
                     return (0..2).for_each(|_| _ = client.receive());
                 }
-                server.attend(&client);
+                attend(&client, *key);
                 while client.receive().is_ok() {}
             });
         }

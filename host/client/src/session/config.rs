@@ -6,7 +6,7 @@ use std::time::Duration;
 use hushsum_core::{MAX_PARTIES, MIN_PARTIES};
 use hushsum_engine::config::{Address, TextError, from_toml, parse_duration};
 use hushsum_engine::mpc::{Host, MAX_FRAC_BITS, Patience};
-use hushsum_engine::onnx::Settings;
+use hushsum_engine::onnx::{Settings, training};
 use hushsum_engine::tensor::bound_at_least;
 use hushsum_engine::text::from_name;
 use hushsum_engine::workflow::shares::{
@@ -43,6 +43,18 @@ pub enum Work {
     Inference(Settings, Vec<IdentityKey>),
     /// Whatever the parties' own programs compute.
     Program,
+    /// Training a network, for these clients.
+    Training(training::Settings, Vec<Client>),
+}
+
+/// A client of a training.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Client {
+    /// Its identity.
+    pub identity: IdentityKey,
+    /// Whether the parties show it the weights.
+    pub may_see: bool,
 }
 
 type Time = Option<Spanned<toml::Value>>;
@@ -61,6 +73,20 @@ struct InferenceFile {
     weights: Option<Spanned<toml::Value>>,
     bound: Option<Spanned<f64>>,
     frac_bits: Option<Spanned<i64>>,
+    wait: Time,
+    timeout: Time,
+    dealer: Spanned<HostTable>,
+    party: Vec<Spanned<HostTable>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TrainingFile {
+    #[serde(rename = "operation")]
+    _operation: IgnoredAny,
+    clients: Spanned<Vec<IdentityKey>>,
+    reveal: Spanned<Vec<IdentityKey>>,
+    bound: Option<Spanned<f64>>,
     wait: Time,
     timeout: Time,
     dealer: Spanned<HostTable>,
@@ -121,15 +147,15 @@ impl Config {
         match from_name(name) {
             Some(known) => lines.operation(known, from_toml(text)?),
             None if name.eq_ignore_ascii_case("infer") => lines.inference(from_toml(text)?),
+            None if name.eq_ignore_ascii_case("train") => lines.training(from_toml(text)?),
             None if name.eq_ignore_ascii_case("program") => {
                 let ProgramFile { wait, timeout, dealer, party, .. } = from_toml(text)?;
                 let (peers, patience) =
                     (lines.peers(&party, &dealer, false)?, lines.patience(&wait, &timeout)?);
                 Ok(Self { peers, patience, work: Work::Program })
             }
-            None => {
-                Err(lines.error(&operation, "the operation is program, matmul, mul, relu or infer"))
-            }
+            None => Err(lines
+                .error(&operation, "the operation is train, program, matmul, mul, relu or infer")),
         }
     }
 }
@@ -177,15 +203,34 @@ impl Lines<'_> {
         let settings =
             settings.check().map_err(|error| self.error_at(blamed.start, &error.to_string()))?;
 
-        let clients = file.clients.get_ref().clone();
-        if clients.is_empty() {
-            return Err(self.error(
-                &file.clients,
-                "this lists the identity of each client, from `hushsum keygen`",
-            ));
-        }
-        let patience = self.patience(&file.wait, &file.timeout)?;
+        let (clients, patience) =
+            (self.clients(&file.clients)?.into(), self.patience(&file.wait, &file.timeout)?);
         Ok(Config { peers, patience, work: Work::Inference(settings, clients) })
+    }
+
+    fn training(&self, file: TrainingFile) -> Result<Config> {
+        let peers = self.peers(&file.party, &file.dealer, true)?;
+        let mut settings = training::Settings::new(peers.parties.len());
+        if let Some(bound) = &file.bound {
+            settings.bound = *bound.get_ref();
+            settings.check().map_err(|error| self.error(bound, &error.to_string()))?;
+        }
+        let (clients, named) = (self.clients(&file.clients)?, file.reveal.get_ref());
+        if let Some(stranger) = named.iter().find(|identity| !clients.contains(identity)) {
+            return Err(self.error(&file.reveal, &format!("{stranger} is not among `clients`")));
+        }
+        let clients =
+            clients.iter().map(|&identity| Client { identity, may_see: named.contains(&identity) });
+        let patience = self.patience(&file.wait, &file.timeout)?;
+        Ok(Config { peers, patience, work: Work::Training(settings, clients.collect()) })
+    }
+
+    fn clients<'c>(&self, clients: &'c Spanned<Vec<IdentityKey>>) -> Result<&'c [IdentityKey]> {
+        match &clients.get_ref()[..] {
+            [] => Err(self
+                .error(clients, "this lists the identity of each client, from `hushsum keygen`")),
+            all => Ok(all),
+        }
     }
 
     fn peers(

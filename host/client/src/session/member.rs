@@ -1,14 +1,15 @@
 //! A host or a client that has read its session's config and its key.
 
 use std::net::{SocketAddr, TcpListener};
-use std::path::Path;
+use std::path::{Display, Path};
 
 use hushsum_engine::config::read_text;
 use hushsum_engine::mpc::{self, Failure, Fault, Host, Network};
 use hushsum_engine::onnx::Settings;
+use hushsum_engine::onnx::training::Trainer;
 use hushsum_engine::{Context, Error, Result, bail, ensure};
 
-use super::{Config, Work, connect};
+use super::{Config, Work, call_parties, connect};
 use crate::{Identity, files};
 
 /// A party or the dealer of a session.
@@ -33,13 +34,29 @@ pub fn read_as_client(path: &Path, key: &Path) -> Result<(Config, Settings, Iden
     let Work::Inference(settings, ref clients) = config.work else {
         bail!(Options, "{path}: this session runs no model; its operation must be \"infer\"");
     };
-    let public = identity.public();
-    ensure!(
-        Input,
-        clients.contains(&public),
-        "{key}: this is the wrong key; `clients` in {path} lacks {public}"
-    );
+    check_listed(clients.contains(&identity.public()), &identity, path, key)?;
     Ok((config, settings, identity))
+}
+
+/// The client that has this `key`, and whether it may see the weights. `None` unless the session is a training.
+pub fn trainer(path: &Path, key: &Path) -> Result<Option<(Trainer, bool)>> {
+    let (Config { peers, patience, work }, identity) = read(path, key)?;
+    let Work::Training(settings, clients) = work else { return Ok(None) };
+    let mut own = clients.iter().filter(|client| client.identity == identity.public()).peekable();
+    check_listed(own.peek().is_some(), &identity, path.display(), key.display())?;
+    let may_see = own.any(|client| client.may_see);
+    Ok(Some((Trainer::new(settings, move || call_parties(&peers, &identity, patience))?, may_see)))
+}
+
+fn check_listed(
+    is_listed: bool,
+    identity: &Identity,
+    path: Display<'_>,
+    key: Display<'_>,
+) -> Result<()> {
+    let public = identity.public();
+    ensure!(Input, is_listed, "{key}: this is the wrong key; `clients` in {path} lacks {public}");
+    Ok(())
 }
 
 impl Member {
@@ -62,7 +79,7 @@ impl Member {
     /// Opens its port; `None` if nobody calls this host.
     pub fn listen(&self) -> Result<Option<TcpListener>> {
         let Self { config: Config { peers, work, .. }, address, .. } = self;
-        let is_called = matches!(work, Work::Inference(..))
+        let is_called = matches!(work, Work::Inference(..) | Work::Training(..))
             || self.me != Host::Party(peers.parties.len() as u8 - 1);
         let listener = is_called.then(|| TcpListener::bind(address)).transpose();
         listener

@@ -14,7 +14,7 @@ mod pending;
 pub use self::mesh::{Peer, Peers, connect};
 #[cfg(feature = "onnx")]
 pub use self::{
-    clients::{accept_clients, call_parties},
-    config::{Config, Work},
-    member::{Member, read_as_client},
+    clients::{accept_clients, accept_trainers, call_parties},
+    config::{Client, Config, Work},
+    member::{Member, read_as_client, trainer},
 };

@@ -64,6 +64,14 @@ pub enum Error {
         "{what} is too small for the step of {step:.1e}; scale its operands up, or state a smaller bound with `Program::checked_within`"
     )]
     Vanished { what: String, step: f64 },
+    #[error(
+        "{what} is not defined for a value that it is given, such as a divisor of 0 or an index beyond the end"
+    )]
+    Undefined { what: String },
+    #[error("{0}")]
+    Setting(String),
+    #[error("the checkpoint {path}: {cause}")]
+    Checkpoint { path: std::path::PathBuf, cause: String },
     #[error("it comes from a run in which a value overflowed or vanished")]
     Unsound,
     #[error("the result is too large or too small for its type, {0}")]
@@ -88,12 +96,16 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::InTensor(_, error) => error.kind(),
-            Self::Range { .. } | Self::FracBits | Self::Bound | Self::Role(_) => ErrorKind::Options,
+            Self::Range { .. }
+            | Self::FracBits
+            | Self::Bound
+            | Self::Role(_)
+            | Self::Setting(_) => ErrorKind::Options,
             Self::Session(Failure {
                 fault: Fault::Lost | Fault::Stalled | Fault::Absent, ..
             }) => ErrorKind::Unavailable,
             Self::Session(_) => ErrorKind::Refused,
-            Self::Gpu(_) => ErrorKind::Machine,
+            Self::Gpu(_) | Self::Checkpoint { .. } => ErrorKind::Machine,
             _ => ErrorKind::Input,
         }
     }
@@ -103,7 +115,13 @@ impl Error {
     pub fn is_verdict(&self) -> bool {
         match self {
             Self::InTensor(_, error) => error.is_verdict(),
-            _ => matches!(self, Self::Overflow { .. } | Self::Vanished { .. } | Self::Unsound),
+            _ => matches!(
+                self,
+                Self::Overflow { .. }
+                    | Self::Vanished { .. }
+                    | Self::Undefined { .. }
+                    | Self::Unsound
+            ),
         }
     }
 

@@ -1,6 +1,7 @@
 //! A party's way through a program. Every operation starts in the first round that it can, and
 //! all that are under way open their values together.
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use hushsum_core::mask::Seed;
@@ -46,6 +47,9 @@ impl Tapes {
     }
 }
 
+/// The shares that a program leaves with a party for the next one, which was [split](super::Program::split) from it.
+pub type Saved = HashMap<usize, Rc<SecretWords>>;
+
 pub struct Evaluation<'a> {
     nodes: &'a [Node],
     frac_bits: u8,
@@ -56,20 +60,27 @@ pub struct Evaluation<'a> {
     uses: Vec<usize>,
     shares: Vec<Option<Rc<SecretWords>>>,
     outputs: Values,
+    saved: &'a mut Saved,
 }
 
 impl<'a> Evaluation<'a> {
-    pub fn new(nodes: &'a [Node], frac_bits: u8, seat: Seat, multiplier: Multiplier<'a>) -> Self {
+    pub fn new(
+        nodes: &'a [Node],
+        frac_bits: u8,
+        seat: Seat,
+        multiplier: Multiplier<'a>,
+        saved: &'a mut Saved,
+    ) -> Self {
         let (mut uses, mut schedule) = (vec![0; nodes.len()], Vec::new());
         for (index, node) in nodes.iter().enumerate().rev() {
-            if uses[index] > 0 || matches!(node.op, Op::Output { .. }) {
+            if uses[index] > 0 || node.is_result() {
                 node.operands.iter().for_each(|&operand| uses[operand] += 1);
                 schedule.push(index);
             }
         }
         schedule.sort_unstable_by_key(|&index| (nodes[index].start, index));
         let (supply, shares) = (Supply::new(seat, multiplier), vec![None; nodes.len()]);
-        Self { nodes, frac_bits, supply, schedule, uses, shares, outputs: Values::new() }
+        Self { nodes, frac_bits, supply, schedule, uses, shares, outputs: Values::new(), saved }
     }
 
     pub fn needs(&self, node: usize) -> bool {
@@ -145,13 +156,18 @@ impl<'a> Evaluation<'a> {
         let mut shares: Vec<_> = operands.iter().map(|&operand| self.take(operand)).collect();
         match op {
             Op::Input { .. } | Op::Public(_) | Op::Numbers(_) => {}
+            Op::Save(number) => _ = self.saved.insert(*number, shares.remove(0)),
+            Op::Saved(number) => {
+                self.shares[index] = Some(self.saved.get(number).ok_or(Error::Missing)?.clone())
+            }
             Op::Local(local) => {
                 let result = self.apply(local, index, shares, tapes);
                 self.set(index, result);
             }
             Op::Linear(linear) => {
                 let shapes = operands.iter().map(|&operand| nodes[operand].shape.as_slice());
-                self.shares[index] = Some(linear.apply(shapes.zip(shares).collect(), shape));
+                self.shares[index] =
+                    Some(linear.apply(shapes.zip(shares).collect(), shape, *is_wide));
             }
             Op::Scale { product, factor, factor_first, rounded, noise, in_pieces } => {
                 if let Some(bits) = *in_pieces {
@@ -235,6 +251,20 @@ impl<'a> Evaluation<'a> {
                     multiplier.kernels,
                 );
                 if node.is_wide { sums } else { wide::shift(&sums, 0, false) }
+            }
+            Local::Toss(chance) => {
+                let mut words = SecretWords::zeros(node.values());
+                multiplier.kernels.add_masks_from(&[tapes.common(index, 0)], 0, &mut words);
+                words.iter_mut().for_each(|word| *word = u64::from(*word >> 32 < chance));
+                words
+            }
+            Local::Keep => {
+                let mut words = Rc::unwrap_or_clone(shares.remove(0));
+                words
+                    .iter_mut()
+                    .zip(shares[0].iter())
+                    .for_each(|(word, toss)| *word &= toss.wrapping_neg());
+                words
             }
             Local::Jitter { noise, by_flag } => {
                 let mut words = Rc::unwrap_or_clone(shares.remove(0));

@@ -29,6 +29,8 @@
 //! # Ok::<(), mpc::Error>(())
 //! ```
 //!
+//! A [`Program::training`] also has gradients, with which [`Weights`] take their steps.
+//!
 //! `service::connect` makes a [`Network`] over TLS, and any other [`Channel`] will do. The inputs
 //! stay secret while all hosts follow the protocol, one party is honest, and the dealer colludes
 //! with none.
@@ -50,6 +52,7 @@ mod program;
 mod protocol;
 mod record;
 mod share;
+mod training;
 pub(crate) mod transcript;
 mod value;
 mod verdict;
@@ -64,6 +67,8 @@ pub use self::cost::Cost;
 pub use self::dealer::deal;
 pub(crate) use self::dealer::read_orders;
 pub use self::error::{Error, Failure};
+#[cfg(feature = "onnx")]
+pub(crate) use self::evaluate::Saved;
 pub(crate) use self::fixed::SHARE_BITS;
 pub use self::fixed::{Fixed, MAX_FRAC_BITS};
 pub use self::local::in_memory;
@@ -75,5 +80,6 @@ pub(crate) use self::program::{Floating, Limbs, Trust, Window};
 pub use self::program::{Operand, Program, Shared};
 pub use self::record::{Record, RecordFile};
 pub use self::share::Share;
+pub use self::training::{Checkpoints, Optimizer, Weights};
 pub use self::value::{Value, Values};
 pub(crate) use self::verdict::{Concern, Finding};

@@ -7,7 +7,7 @@ use rand::RngExt;
 
 use super::algebra::Multiplier;
 
-use super::evaluate::{Evaluation, Tapes};
+use super::evaluate::{Evaluation, Saved, Tapes};
 
 use super::{
     Cost, Error, Failure, Fault, Host, Network, Program, Seat, Traffic, Value, Values, dealer,
@@ -47,20 +47,23 @@ impl<'k> Party<'k> {
     ///
     /// `inputs` has the tensors that this party owns, and its shares of the shared ones; any other
     /// is ignored. A wrong input is refused before any message goes, and the session stays sound.
-    /// So it does after a [verdict](Error::is_verdict), which only a party that is revealed something gets.
+    /// So it does after a [verdict](Error::is_verdict), which only a party that is revealed something gets,
+    /// or in a [training](Program::training) every party.
     pub fn run(
         &mut self,
         program: &Program,
         inputs: impl IntoIterator<Item = (impl Into<String>, impl Into<Value>)>,
     ) -> Result<Values, Error> {
-        self.run_observed(program, inputs, &mut |_, _| ())
+        self.run_observed(program, inputs, &mut Saved::new(), &mut |_, _| ())
     }
 
-    /// The same, and tells `observer` the cost of each section of the program as soon as that is done.
+    /// The same with what is `saved`, and tells `observer` the cost of each section of the program as soon as that
+    /// is done.
     pub(crate) fn run_observed(
         &mut self,
         program: &Program,
         inputs: impl IntoIterator<Item = (impl Into<String>, impl Into<Value>)>,
+        saved: &mut Saved,
         observer: &mut dyn FnMut(usize, Cost),
     ) -> Result<Values, Error> {
         if program.parties() != self.seat.parties() {
@@ -70,7 +73,8 @@ impl<'k> Party<'k> {
             inputs.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
         let ((nodes, digest), network) = (program.complete(&inputs)?, &self.network);
         let multiplier = Multiplier { kernels: self.kernels, network };
-        let mut evaluation = Evaluation::new(&nodes, program.frac_bits(), self.seat, multiplier);
+        let mut evaluation =
+            Evaluation::new(&nodes, program.frac_bits(), self.seat, multiplier, saved);
 
         let sharings = inputs::admit(&nodes, inputs, (self.seat, self.kernels), &mut evaluation)?;
         let nonce = rand::rng().random();
@@ -91,7 +95,10 @@ impl<'k> Party<'k> {
             let fixed = fixed.check_plausible().map_err(|error| error.in_tensor(&name))?;
             Ok((name, fixed.into()))
         };
-        outputs.into_iter().map(plausible).collect()
+        let mut outputs: Values =
+            outputs.into_iter().map(plausible).collect::<Result<_, Error>>()?;
+        outputs.remove(Program::VERDICT);
+        Ok(outputs)
     }
 
     /// Between runs, tells every party a few public bytes, and returns those of each, in order. It waits for

@@ -5,6 +5,8 @@ use serde::Serialize;
 /// What a check is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Concern {
+    /// A function is given a value for which it is not defined.
+    Domain = 0,
     Overflow = 1,
     Precision = 2,
     /// An input comes from a run that failed.
@@ -27,6 +29,7 @@ impl Finding {
     /// `None` if all checks have held.
     pub fn of(verdict: u64) -> Option<Self> {
         let concern = match verdict % 4 {
+            0 => Concern::Domain,
             1 => Concern::Overflow,
             2 => Concern::Precision,
             _ => Concern::Inherited,

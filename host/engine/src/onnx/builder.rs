@@ -31,6 +31,11 @@ type Product<'a, 'p> =
     &'a dyn Fn(Shared<'p>, Shared<'p>) -> std::result::Result<Shared<'p>, mpc::Error>;
 
 impl<'p> Builder<'p> {
+    /// For a program without private weights.
+    pub fn public(program: &'p Program, bound: f64) -> Self {
+        Self { program, bound, owner: None, weights: Default::default(), has_weights: false }
+    }
+
     pub fn secret(&self, value: &Value<'p>) -> Result<Shared<'p>> {
         self.operand(value, (self.program.frac_bits(), self.bound))
     }

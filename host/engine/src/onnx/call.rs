@@ -6,8 +6,10 @@ use std::ops::Deref;
 use super::MAX_VALUES;
 use super::builder::Builder;
 use super::error::{Result, invalid, require};
+use super::operators::{self, Role};
 use super::proto::Node;
 use super::value::{Known, Value};
+use crate::mpc::Shared;
 use crate::tensor::DType;
 
 pub struct Call<'a, 'p> {
@@ -22,6 +24,10 @@ pub struct Call<'a, 'p> {
     /// A *mask* is a public term that is too negative for shares, so it travels beside them. This is that of
     /// an input at first, and the operator must take it. It may leave that of its result.
     pub mask: Cell<Option<Known>>,
+    /// The same where a secret decides: 1 for each value that is masked, and else 0.
+    pub masked: Cell<Option<Shared<'p>>>,
+    /// Whether its result is only ever added to the input of a Softmax.
+    pub is_softmax_term: bool,
 }
 
 impl<'p> Deref for Call<'_, 'p> {
@@ -53,6 +59,8 @@ impl<'a, 'p> Call<'a, 'p> {
             inputs,
             folded: None,
             mask: Cell::new(None),
+            masked: Cell::new(None),
+            is_softmax_term: false,
         }
     }
 
@@ -63,6 +71,9 @@ impl<'a, 'p> Call<'a, 'p> {
             "Cast" => super::proto::dtype(self.int("to", 0)),
             "CastLike" | "Where" => of(1),
             "ArgMax" | "ArgMin" => Some(DType::I64),
+            _ if operators::find(self.node).is_some_and(|found| found.role == Role::Logical) => {
+                Some(DType::Bool)
+            }
             _ => of(0),
         };
         dtype.unwrap_or(DType::F64)

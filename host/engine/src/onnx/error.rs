@@ -48,6 +48,10 @@ pub enum Error {
          finer step by stating a smaller bound with option `bound`, or in a session's config"
     )]
     Vanished { place: String, step: f64 },
+    #[error(
+        "{place} is not defined for a value that it is given, such as a divisor of 0, an index beyond the end or a row that is all masked"
+    )]
+    Undefined { place: String },
     #[error("{place} overflows its type, or the {limit:.1e} that shares hold")]
     Wraps { place: String, limit: f64 },
     #[error(

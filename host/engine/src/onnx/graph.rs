@@ -29,6 +29,10 @@ pub struct Graph {
     pub outputs: Vec<Port>,
     /// What depends on the values of an input.
     pub secrets: HashSet<String>,
+    /// The curves that the parties must work out, since something follows which the client cannot apply.
+    pub inner_curves: BTreeSet<usize>,
+    /// What is only ever added to the input of a Softmax.
+    pub softmax_terms: HashSet<String>,
     /// The nodes, with batch normalisations folded in.
     pub steps: Vec<Step>,
 }
@@ -67,11 +71,24 @@ impl Graph {
         constants.retain(|name, _| needed.contains(name));
 
         optional.retain(|input| needed.contains(&input.name));
-        let (weights, secrets, steps) = Default::default();
-        let mut graph =
-            Self { opset, nodes, constants, weights, inputs, optional, outputs, secrets, steps };
+        let (weights, secrets, inner_curves, softmax_terms, steps) = Default::default();
+        let mut graph = Self {
+            opset,
+            nodes,
+            constants,
+            weights,
+            inputs,
+            optional,
+            outputs,
+            secrets,
+            inner_curves,
+            softmax_terms,
+            steps,
+        };
         let producers = graph.producers()?;
         graph.secrets = graph.find_secrets();
+        (graph.inner_curves, graph.softmax_terms) =
+            (graph.find_inner_curves(), graph.find_softmax_terms());
         graph.steps = graph.find_steps(&producers);
         graph.vet(&needed)?;
         Ok(graph)
@@ -84,6 +101,11 @@ impl Graph {
                 .attribute("to")
                 .and_then(|to| proto::dtype(to.int?))
                 .is_none_or(DType::is_float),
+            // A secret can pick floats.
+            "Gather" => node.inputs.get(1).is_some_and(|indices| self.secrets.contains(indices)),
+            "Where" => {
+                node.inputs.first().is_some_and(|condition| self.secrets.contains(condition))
+            }
             operator => operator == "CastLike",
         };
         let is_secret = |node: &&Node| node.outputs.iter().any(|name| self.secrets.contains(name));
@@ -141,8 +163,25 @@ impl Graph {
         secrets
     }
 
-    /// The curves of secrets that are followed by something which the client cannot apply.
-    fn inner_curves(&self) -> BTreeSet<usize> {
+    fn find_softmax_terms(&self) -> HashSet<String> {
+        let mut others =
+            HashSet::<&str>::from_iter(self.outputs.iter().map(|output| &*output.name));
+        let mut terms = HashSet::new();
+        for node in self.nodes.iter().rev() {
+            let is_term = named(&node.outputs).all(|(_, name)| !others.contains(name));
+            let moves = operators::find(node)
+                .is_some_and(|operator| matches!(operator.role, Role::Reshaping | Role::Picking));
+            if node.operator != "Softmax"
+                && !(is_term && (moves || ["Add", "Cast"].contains(&&*node.operator)))
+            {
+                others.extend(values_read(node).map(|(_, name)| name));
+            }
+            terms.extend(node.outputs.iter().filter(|_| is_term).cloned());
+        }
+        terms
+    }
+
+    fn find_inner_curves(&self) -> BTreeSet<usize> {
         let (mut after, mut inner) = (HashMap::<&str, Vec<usize>>::new(), BTreeSet::new());
         let role = |index: usize| operators::find(&self.nodes[index]).map(|operator| operator.role);
         for (index, node) in self.nodes.iter().enumerate() {
@@ -184,11 +223,11 @@ impl Graph {
             let node = &self.nodes[*producers.get(input)?];
             let suits = ["Conv", "ConvTranspose", "Gemm"].contains(&&*node.operator)
                 && uses[&**input] == 1
-                && node
-                    .inputs
+                && norm.attribute("training_mode").is_none_or(|mode| mode.int.unwrap_or(0) == 0)
+                && [node, norm]
                     .iter()
-                    .skip(1)
-                    .all(|name| name.is_empty() || !secrets.contains(name));
+                    .flat_map(|node| node.inputs.iter().skip(1))
+                    .all(|name| !secrets.contains(name));
             suits.then_some(producers[input])
         };
         // A folded pair runs in the place of its second node, where all that it needs is there.
@@ -219,8 +258,7 @@ impl Graph {
                 constant.outline().err().map(|error| format!("constant {name:?}: {error}")),
             );
         }
-        let inner = self.inner_curves();
-        for (index, node) in self.nodes.iter().enumerate() {
+        for node in &self.nodes {
             let is_secret = |(_, name): &(usize, &str)| self.secrets.contains(*name);
             let secret =
                 Vec::from_iter(values_read(node).filter(is_secret).map(|(place, _)| place));
@@ -229,9 +267,6 @@ impl Graph {
                 .map(|(place, _)| place)
                 .max();
             let found = match operators::find(node) {
-                Some(_) if inner.contains(&index) => vec![
-                    "only the client can apply it, so nothing but reshaping may follow it".into(),
-                ],
                 Some(operator) => operator.faults((node, self.opset), &secret, used.unwrap_or(0)),
                 None if proto::is_standard(&node.domain) => {
                     vec!["the operator is not supported".into()]
@@ -252,7 +287,9 @@ impl Graph {
             let is_public = named(&node.outputs).any(|(_, name)| public.contains(name));
             public.extend(
                 values_read(node)
-                    .filter(|(place, _)| is_public || settings.contains(place))
+                    .filter(|(place, name)| {
+                        (is_public || settings.contains(place)) && !self.secrets.contains(*name)
+                    })
                     .map(|(_, name)| name),
             );
         }

@@ -6,7 +6,7 @@ use super::builder::Builder;
 use super::call::Call;
 use super::error::{Result, in_node, invalid, require};
 use super::graph::{Graph, Step, named};
-use super::operators::{self, Role, normalisation, within_type};
+use super::operators::{self, Role, within_type};
 use super::proto::Node;
 use super::value::{Known, Value, sized};
 use crate::mpc::{Shared, Tolerance};
@@ -19,6 +19,7 @@ pub struct Slot<'p> {
     pub value: Value<'p>,
     pub dtype: DType,
     mask: Option<Known>,
+    masked: Option<Shared<'p>>,
     /// After a curve: what the client is sent, and what it does to that.
     pub last: Option<(Shared<'p>, Ending)>,
 }
@@ -41,12 +42,13 @@ impl<'p> Slot<'p> {
             dtype: value.known().map_or(dtype, |known| known.dtype),
             value,
             mask: None,
+            masked: None,
             last: None,
         }
     }
 
     pub fn is_masked(&self) -> bool {
-        self.mask.is_some()
+        self.mask.is_some() || self.masked.is_some()
     }
 }
 
@@ -71,7 +73,8 @@ impl Ending {
     }
 }
 
-const NO_MASK: &str = "a constant that is too negative for the bound may come only just before MaxPool or a final Softmax";
+const NO_MASK: &str =
+    "a constant that is too negative for the bound may come only just before MaxPool or Softmax";
 
 fn operator(node: &Node) -> &'static operators::Operator {
     operators::find(node).expect("a model has only operators that are supported")
@@ -120,12 +123,19 @@ pub fn lower<'p>(
         };
         let (node, norm) = (&graph.nodes[step.node], step.folded.map(|index| &graph.nodes[index]));
         let fold = |index| {
-            in_node(&graph.nodes[index], call(index).and_then(|(call, _)| normalisation(&call)))
+            in_node(&graph.nodes[index], call(index).and_then(|(call, _)| operators::folded(&call)))
         };
         let (folded, outputs) = (step.folded.map(fold).transpose()?, &norm.unwrap_or(node).outputs);
         let is_read = outputs.iter().any(|name| read.contains_key(&**name));
         let results = call(step.node).and_then(|(call, inputs)| {
-            take_step(Call { folded, ..call }, step.node, &inputs, is_read)
+            let is_softmax_term = outputs.iter().all(|name| graph.softmax_terms.contains(name));
+            let is_inner = builder.program.is_training() || graph.inner_curves.contains(&step.node);
+            take_step(
+                Call { folded, is_softmax_term, ..call },
+                step.node,
+                &inputs,
+                [is_read, is_inner],
+            )
         });
         let results = outputs.iter().map(String::as_str).zip(in_node(node, results)?);
         let results = Vec::from_iter(results.filter(|(name, _)| last_uses.contains_key(name)));
@@ -140,25 +150,25 @@ pub fn lower<'p>(
     }
     let output = |name: &str| {
         let slot = find(&slots, name)?.ok_or_else(|| invalid!("nothing makes {name:?}"))?;
-        require!(slot.mask.is_none(), "output {name:?}: {NO_MASK}");
+        require!(!slot.is_masked(), "output {name:?}: {NO_MASK}");
         Ok(slot)
     };
     graph.outputs.iter().map(|port| output(&port.name)).collect()
 }
 
-/// A result that no other node reads is only an output.
+/// A result that no other node reads is only an output. A curve that `is_inner` is not left to the client.
 fn take_step<'p>(
     call: Call<'_, 'p>,
     index: usize,
     inputs: &[Option<Slot<'p>>],
-    is_read: bool,
+    [is_read, is_inner]: [bool; 2],
 ) -> Result<Vec<Slot<'p>>> {
     let (name, operator, dtype) = (&*call.node.operator, operator(call.node), call.dtype());
     let is_cast = name.starts_with("Cast");
     let first = inputs.first().cloned().flatten().filter(|_| !["Shape", "Size"].contains(&name));
-    if let Some(Slot { value: value @ Value::Secret(shared), mask, last, .. }) = &first {
+    if let Some(Slot { value: value @ Value::Secret(shared), mask, masked, last, .. }) = &first {
         let ending = match (last.clone(), operator.role) {
-            (None, Role::Curve(tolerance)) => {
+            (None, Role::Curve(tolerance)) if !is_inner && masked.is_none() => {
                 let source =
                     mask.as_ref().map_or(Ok(*shared), |mask| without_masked(&call, value, mask))?;
                 Some((
@@ -191,26 +201,39 @@ fn take_step<'p>(
                 ending.nodes.push((index, further.collect()));
                 ending.is_elementwise &= !name.ends_with("Softmax");
             }
-            return Ok(vec![Slot { value, dtype, mask: None, last: Some((source, ending)) }]);
+            return Ok(vec![Slot {
+                value,
+                dtype,
+                mask: None,
+                masked: None,
+                last: Some((source, ending)),
+            }]);
         }
         // The client rounds an output to its type anyway.
         if ["Identity", "Dropout"].contains(&name)
             || is_cast && dtype.is_float() && (!is_read || dtype.bytes() >= 4)
         {
-            if !is_cast {
-                operator.lower(&call)?;
-            }
-            return Ok(vec![Slot { value: value.clone(), dtype, mask: mask.clone(), last: None }]);
+            let value = if is_cast { value.clone() } else { operator.lower(&call)?.remove(0) };
+            return Ok(vec![Slot {
+                value,
+                dtype,
+                mask: mask.clone(),
+                masked: *masked,
+                last: None,
+            }]);
         }
     }
     let mut masks =
         inputs.iter().flatten().filter_map(|slot| slot.mask.clone()).filter(|_| first.is_some());
     let mask = masks.next();
     require!(
-        masks.next().is_none() && (mask.is_none() || ["Add", "MaxPool"].contains(&name)),
+        masks.next().is_none() && (mask.is_none() || ["Add", "MaxPool", "Softmax"].contains(&name)),
         "{NO_MASK}"
     );
     call.mask.set(mask);
+    if first.is_some() {
+        call.masked.set(masked(&call, inputs)?);
+    }
     let finish = |value| {
         let Value::Secret(mut shared) = value else { return Ok(Slot::new(value, dtype)) };
         require!(
@@ -218,6 +241,8 @@ fn take_step<'p>(
             "on shares it is only for floats, and not for {dtype}"
         );
         match call.owner {
+            // A product checks its own operands.
+            None if call.program.is_training() => (),
             // The client's run in the clear shows if that is false.
             None => shared = shared.confined(),
             Some(_) if !dtype.is_float() && operator.role == Role::Arithmetic => {
@@ -225,9 +250,36 @@ fn take_step<'p>(
             }
             Some(_) => (),
         }
-        Ok(Slot { mask: call.mask.take(), ..Slot::new(Value::Secret(shared), dtype) })
+        Ok(Slot {
+            mask: call.mask.take(),
+            masked: call.masked.take(),
+            ..Slot::new(Value::Secret(shared), dtype)
+        })
     };
     operator.lower(&call)?.into_iter().map(finish).collect()
+}
+
+/// Where secrets have masked the values of the `inputs`, moved as the operator moves those.
+fn masked<'p>(call: &Call<'_, 'p>, inputs: &[Option<Slot<'p>>]) -> Result<Option<Shared<'p>>> {
+    let (all, operator) = (
+        Vec::from_iter(inputs.iter().flatten().filter_map(|slot| slot.masked)),
+        operator(call.node),
+    );
+    match (&all[..], &*call.node.operator, operator.role) {
+        ([], ..) => Ok(None),
+        (&[flags], "Add" | "Softmax", _) if call.opset >= 7 => Ok(Some(flags)),
+        (&[first, second], "Add", _) if call.opset >= 7 => Ok(Some(first.select(1, second)?)),
+        (&[flags], _, Role::Reshaping | Role::Picking)
+            if (1..inputs.len())
+                .all(|place| call.optional(place).is_none_or(|input| input.known().is_ok())) =>
+        {
+            let mut inputs = call.inputs.clone();
+            inputs[0] = Some(Value::Secret(flags.spread(&call.input(0)?.shape())?));
+            let moved = operator.lower(&Call::new(call.builder, call.opset, call.node, inputs))?;
+            call.secret(&moved[0]).map(Some)
+        }
+        _ => Err(invalid!("{NO_MASK}")),
+    }
 }
 
 /// The input of a curve, with zeros where the `mask` alone decides the result.

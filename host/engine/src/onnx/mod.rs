@@ -1,5 +1,5 @@
 //! ONNX graphs on shares: a client's inputs go through a network that 2 to 4 parties run without
-//! seeing them, and only the client gets the result. This is inference; there is no backward pass.
+//! seeing them, and only the client gets the result. [`training`] has the backward pass.
 //!
 //! Everyone makes the same [`Plan`] from the [`Model`] and the inputs' shapes. Each party runs a
 //! [`Server`], and the client calls [`ask`] over a [`Channel`](crate::mpc::Channel) to each.
@@ -33,6 +33,7 @@ mod proto;
 mod reference;
 mod remote;
 mod settings;
+pub mod training;
 mod value;
 
 pub use self::drift::Drift;

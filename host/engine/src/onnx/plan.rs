@@ -218,6 +218,7 @@ impl Plan {
     /// What a failed check means to the client.
     pub(super) fn blame(&self, concern: Concern, place: String, peak: Option<f64>) -> Error {
         match concern {
+            Concern::Domain => Error::Undefined { place },
             Concern::Precision => Error::Vanished { place, step: self.step() },
             _ if self.narrow.contains(&place) => {
                 Error::Wraps { place, limit: self.program.widest() }
@@ -232,13 +233,7 @@ impl Plan {
 
     /// For values that are all known, so that nothing joins the program.
     pub(super) fn clear_builder(&self) -> Builder<'_> {
-        Builder {
-            program: &self.program,
-            bound: self.window.bound,
-            owner: None,
-            weights: Default::default(),
-            has_weights: false,
-        }
+        Builder::public(&self.program, self.window.bound)
     }
 }
 

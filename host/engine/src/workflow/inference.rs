@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Source;
 use crate::mpc::Seat;
-use crate::onnx::{Drift, Layer, Model, Plan, Server, Settings};
+use crate::onnx::{Drift, Layer, Model, Plan, Server, Settings, training};
 use crate::tensor::{DType, Tensor, TensorFile, Tensors};
 use crate::{Context, Result, Warning, bail, ensure, files};
 
@@ -15,6 +15,16 @@ pub struct ServingOptions {
     pub max_requests: Option<u64>,
     /// A request that needs a larger tensor is refused. By default 2^26, which takes a few GiB.
     pub max_values: Option<usize>,
+}
+
+impl ServingOptions {
+    fn most_values(self) -> usize {
+        self.max_values.unwrap_or(1 << 26)
+    }
+
+    fn warning(self, seat: Seat) -> Option<Warning> {
+        (self.max_requests.is_some() && !seat.is_first()).then_some(Warning::NotFirstParty)
+    }
 }
 
 /// Some inputs of a model.
@@ -87,9 +97,25 @@ pub fn server(
 ) -> Result<(Server, Vec<Warning>)> {
     let (model, of_model) = read_model(path, settings, Runner::Party(seat.index()))?;
     let mut server = Server::new(model, settings, seat)?;
-    server.max_values = options.max_values.unwrap_or(1 << 26);
-    let is_unused = options.max_requests.is_some() && !seat.is_first();
-    Ok((server, is_unused.then_some(Warning::NotFirstParty).into_iter().chain(of_model).collect()))
+    server.max_values = options.most_values();
+    Ok((server, options.warning(seat).into_iter().chain(of_model).collect()))
+}
+
+/// The server of a training, and the folder of its checkpoints. By default that lies beside the party's `key`, and is
+/// called after the session's `config`.
+pub fn training_server(
+    settings: training::Settings,
+    seat: Seat,
+    checkpoints: Option<&Path>,
+    [config, key]: [&Path; 2],
+    options: ServingOptions,
+) -> Result<(training::Server, PathBuf, Option<Warning>)> {
+    let usual =
+        || key.with_file_name(config.with_extension("checkpoints").file_name().unwrap_or_default());
+    let folder = checkpoints.map_or_else(usual, PathBuf::from);
+    let mut server = training::Server::new(settings, seat, Some(&folder))?;
+    server.max_values = options.most_values();
+    Ok((server, folder, options.warning(seat)))
 }
 
 /// Copies a model without its weights. Returns their names, and the size of the copy.

@@ -3,7 +3,7 @@
 - `average` takes the mean of models through one real round, in this process.
 - `local` starts real servers on this machine, and `connect` uses those of a deployment.
   A `Client` takes part in either.
-- `secret`, `Session` and `infer` compute on shares.
+- `secret`, `Session` and `infer` compute on shares, and `Session.module` trains on them.
 - `load` and `save` read and write tensors.
 - `hushsum.flower` secures a Flower app, and `hushsum.paillier` encrypts single numbers.
 """

@@ -111,6 +111,13 @@ pub fn config(Config { peers, patience, work, .. }: &Config) -> Value {
     let mut fields = match work {
         Work::Operation(config) => operation(config),
         Work::Program => json!({ "kind": "session-config", "operation": "program" }),
+        Work::Training(settings, clients) => json!({
+        "kind": "session-config",
+        "operation": "train",
+        "bound": settings.bound,
+        "clients": clients.iter().map(|it| it.identity.to_string()).collect::<Value>(),
+        "reveal": clients.iter().filter(|it| it.may_see).map(|it| it.identity.to_string()).collect::<Value>(),
+        }),
         Work::Inference(settings, clients) => json!({
             "kind": "session-config",
             "operation": "infer",

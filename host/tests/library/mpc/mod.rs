@@ -2,12 +2,14 @@
 
 mod cases;
 mod checked;
+mod curves;
 mod firmware;
 mod privacy;
 mod random;
 mod records;
 mod refusals;
 mod sessions;
+mod training;
 mod wiring;
 
 use hushsum::kernel::Kernels;

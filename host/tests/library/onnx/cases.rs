@@ -147,10 +147,6 @@ fn what_would_change_a_node_s_meaning_is_refused() {
             .node("y = Relu h"),
         &["cannot be cast to bf16"],
     );
-    refuses(
-        &with_x(&[1.0]).node("s = Tanh x").node("y = Relu s"),
-        &["\"s\" (Tanh)", "only the client"],
-    );
 }
 
 #[test]
@@ -328,15 +324,16 @@ fn a_small_bound_leaves_room_for_the_weights_of_a_long_sum() {
 #[test]
 fn the_client_is_sent_only_the_values_that_a_curve_s_result_shows() {
     let graph = with_x(&[0.5; 100]).constant("at", integers(&[7]));
-    let picked = graph.clone().node("s = Sigmoid x").node("y = Gather s at");
-    let model = Model::from_bytes(picked.to_bytes(DType::F64)).unwrap();
-    assert_eq!(
-        onnx::in_memory(&model, &picked.inputs, Settings::new(2), &Kernels::default())
-            .unwrap()
-            .download_bytes,
-        16
-    );
-    refuses(&graph.node("s = Softmax x").node("y = Gather s at"), &["only the client"]);
+    for curve in ["s = Sigmoid x", "s = Softmax x"] {
+        let picked = graph.clone().node(curve).node("y = Gather s at");
+        let model = Model::from_bytes(picked.to_bytes(DType::F64)).unwrap();
+        assert_eq!(
+            onnx::in_memory(&model, &picked.inputs, Settings::new(2), &Kernels::default())
+                .unwrap()
+                .download_bytes,
+            16
+        );
+    }
 }
 
 #[test]

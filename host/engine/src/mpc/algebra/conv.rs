@@ -1,10 +1,10 @@
 //! Two-dimensional convolution, as matrix products with the image's patches.
 
-use ndarray::{ArrayView2, ArrayViewD, ArrayViewMutD, Axis, s};
+use ndarray::{ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD, Axis, s};
 use serde::{Deserialize, Serialize};
 
-use super::{CHECKED, Multiplier, Total};
-use crate::kernel::SecretWords;
+use super::{CHECKED, Multiplier, Total, view};
+use crate::kernel::{SecretVec, SecretWords};
 use crate::mpc::Error;
 use crate::mpc::error::ensure_shape;
 
@@ -14,6 +14,9 @@ const PATCH_WORDS: usize = 1 << 19;
 /// With fewer patches in a product, packing the filters would outweigh it. With fewer
 /// filters than this there is less to pack, and the patches need be no larger than they are.
 const MIN_PATCHES: usize = 64;
+
+/// Long patches are cut into bands of about so many taps.
+const BAND_TAPS: usize = 2048;
 
 /// The settings of a convolution, as in PyTorch and ONNX. Pairs are height and width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +81,12 @@ impl Conv2d {
         let (batch, inputs) = (images.len_of(Axis(0)), filters.len_of(Axis(1)));
         let outputs = filters.len_of(Axis(0)) / self.groups;
         let (taps, pixels) = (inputs * filter[0] * filter[1], output[0] * output[1]);
+        if pixels < MIN_PATCHES
+            && pixels < filter[0] * filter[1]
+            && batch * pixels >= MIN_PATCHES.min(outputs)
+        {
+            return self.add_by_rows(multiplier, images, filters, sum);
+        }
 
         let images = images.to_slice().expect(CHECKED).chunks_exact(inputs * image[0] * image[1]);
         let filters = filters.into_shape_with_order((self.groups, outputs, taps)).expect(CHECKED);
@@ -102,6 +111,70 @@ impl Conv2d {
                     sum.slice_mut(s![.., first..first + count]),
                 )?;
             }
+        }
+        Ok(())
+    }
+
+    /// The same for a filter that leaves few outputs, as in the gradient of a convolution's weights. Each output's
+    /// patch is then a long row, and all images share one product.
+    fn add_by_rows<T: Total>(
+        &self,
+        multiplier: Multiplier<'_>,
+        images: ArrayViewD<'_, u64>,
+        filters: ArrayViewD<'_, u64>,
+        mut sum: ArrayViewMutD<'_, T>,
+    ) -> Result<(), Error> {
+        let plane = |shape: &[usize]| [shape[2], shape[3]];
+        let (image, filter, output) =
+            (plane(images.shape()), plane(filters.shape()), plane(sum.shape()));
+        let (batch, inputs) = (images.len_of(Axis(0)), filters.len_of(Axis(1)));
+        let (outputs, pixels) = (filters.len_of(Axis(0)) / self.groups, output[0] * output[1]);
+        let (area, images) = (filter[0] * filter[1], images.to_slice().expect(CHECKED));
+        let filters =
+            filters.into_shape_with_order((self.groups, outputs, inputs * area)).expect(CHECKED);
+        // Taps and outputs change places.
+        let turned = Self { stride: self.dilation, dilation: self.stride, ..*self };
+        let band = (BAND_TAPS / area).clamp(1, inputs);
+        let stack = (PATCH_WORDS / (band * area * pixels)).clamp(1, batch);
+        let (mut patches, mut columns) = (
+            SecretWords::zeros(stack * pixels * band * area),
+            SecretWords::zeros(band * area * outputs),
+        );
+
+        for (group, filters) in filters.outer_iter().enumerate() {
+            let mut totals = SecretVec::<T>::zeros(batch * pixels * outputs);
+            for first in (0..inputs).step_by(band) {
+                let taps = band.min(inputs - first) * area;
+                let mut columns =
+                    ArrayViewMut2::from_shape((taps, outputs), &mut columns[..]).expect(CHECKED);
+                columns.assign(&filters.slice(s![.., first * area..first * area + taps]).t());
+                for (start, totals) in
+                    (0..).step_by(stack).zip(totals.chunks_mut(stack * pixels * outputs))
+                {
+                    let rows = totals.len() / outputs;
+                    for (row, patch) in patches.chunks_exact_mut(taps).take(rows).enumerate() {
+                        let (channel, pixel) =
+                            (((start + row / pixels) * self.groups + group) * inputs, row % pixels);
+                        for (channel, part) in (channel + first..).zip(patch.chunks_exact_mut(area))
+                        {
+                            let (channel, at) = (
+                                &images[channel * image[0] * image[1]..],
+                                [pixel / output[1], pixel % output[1]],
+                            );
+                            turned.gather(channel, image, at, filter[1], 0, part);
+                        }
+                    }
+                    let patches =
+                        ArrayView2::from_shape((rows, taps), &patches[..]).expect(CHECKED);
+                    let totals = ArrayViewMut2::from_shape((rows, outputs), totals).expect(CHECKED);
+                    T::add_matmul(multiplier, patches, columns.view(), totals)?;
+                }
+            }
+            let totals = view(&[batch, output[0], output[1], outputs], &totals)
+                .permuted_axes(&[0, 3, 1, 2][..]);
+            let mut own =
+                sum.slice_axis_mut(Axis(1), (group * outputs..(group + 1) * outputs).into());
+            own.zip_mut_with(&totals, |sum, &total| *sum = sum.added(total));
         }
         Ok(())
     }

@@ -29,7 +29,7 @@ pub fn broadcast(x: &[usize], y: &[usize]) -> Result<Vec<usize>, Error> {
 
 const CHECKED: &str = "shapes are checked when a program is built";
 
-fn view<'a>(shape: &[usize], words: &'a [u64]) -> ArrayViewD<'a, u64> {
+fn view<'a, T>(shape: &[usize], words: &'a [T]) -> ArrayViewD<'a, T> {
     ArrayViewD::from_shape(shape, words).expect(CHECKED)
 }
 

@@ -3,6 +3,7 @@
 use ndarray::{ArrayView2, ArrayViewMut2, Zip};
 use serde::{Deserialize, Serialize};
 
+use super::linear::Term;
 use super::{CHECKED, Conv2d, broadcast, view, view_mut};
 use crate::kernel::{Kernels, Wide};
 use crate::mpc::error::ensure_shape;
@@ -33,7 +34,7 @@ pub struct Multiplier<'a> {
 }
 
 /// What products of words are added up in: a word, or for exact products of signed words a wide value.
-pub trait Total: Copy {
+pub trait Total: Term {
     fn plus_product(self, x: u64, y: u64) -> Self;
 
     fn add_matmul(

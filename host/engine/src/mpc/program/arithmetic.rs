@@ -75,11 +75,30 @@ impl<'p> Shared<'p> {
                 .edit(|node| node.what = "a mean")
                 .checked()?
                 .divide_words(count as u64),
+            (_, Trust::Precision) => {
+                let (shape, stays) = (self.shape(), |axis: &usize| !axes.contains(axis));
+                self.mean_within(&axes)?.reshape(&Vec::from_iter(
+                    (0..shape.len()).filter(stays).map(|axis| shape[axis]),
+                ))
+            }
             (count, _) => self.weighted_sum("a mean", axes, 1.0 / count as f64),
         }
     }
 
-    fn terms(self, axes: &[usize]) -> usize {
+    /// The mean over `axes`, which stay with the size 1. Only the sums are multiplied.
+    pub(super) fn mean_within(self, axes: &[usize]) -> Result<Self, Error> {
+        let (count, program) = (self.terms(axes), self.program);
+        let terms =
+            if self.units() * (count as u128) < SAFE_RANGE { self } else { self.widened()? };
+        let weight = program.numbers(&[], vec![1.0 / count as f64].into())?;
+        let mean = terms
+            .summed(axes)?
+            .unconfined_product("a mean", ProductKind::Elementwise, weight)?
+            .tighten(self.units());
+        Ok(mean.detach()?.flowing_to(self, [], move |gradient, []| gradient * (1.0 / count as f64)))
+    }
+
+    pub(super) fn terms(self, axes: &[usize]) -> usize {
         let shape = self.shape();
         axes.iter().map(|&axis| shape[axis]).product()
     }
@@ -142,7 +161,7 @@ impl Div<i64> for Shared<'_> {
     type Output = Result<Self, Error>;
 
     fn div(self, divisor: i64) -> Self::Output {
-        if self.program.trust == Trust::Nothing && divisor != 0 {
+        if matches!(self.program.trust, Trust::Nothing | Trust::Precision) && divisor != 0 {
             return self * (1.0 / divisor as f64);
         }
         let dividend = if divisor < 0 { self.neg()? } else { self.checked()? };

@@ -4,15 +4,15 @@ use super::node::Op;
 use super::{Operand, Shared};
 
 use crate::mpc::Error;
-use crate::mpc::algebra::{Linear, ProductKind};
+use crate::mpc::algebra::Linear;
 use crate::mpc::error::ensure_shape;
-use crate::mpc::protocol::{Comparison, Order, Outcome};
+use crate::mpc::protocol::{Comparison, Order, Outcome, Purpose};
 
 impl<'p> Shared<'p> {
     /// 1 where `self < other`, and else 0.
     pub fn lt(self, other: impl Operand<'p>) -> Result<Self, Error> {
         let negative = (self - other)?.checked()?.is_negative()?;
-        negative.times(ProductKind::Elementwise, &[], [1 << self.program.frac_bits])
+        Ok(negative.scaled_by(1 << self.program.frac_bits)?.without_gradient())
     }
 
     /// 1 where `self > other`, and else 0.
@@ -40,26 +40,51 @@ impl<'p> Shared<'p> {
     /// Each value, or 0 if it is negative.
     pub fn relu(self) -> Result<Self, Error> {
         let x = self.checked()?.encoded()?;
-        let order = Order::Compare(Comparison::new(x.values(), x.units() as u64, Outcome::Relu));
+        if self.program.is_training() {
+            // By way of the negative, so that no gradient passes at 0.
+            let [deficit, is_positive] = self.program.word(0)?.minus(x)?.relu_and_sign()?;
+            let y = x.plus(deficit)?.tighten(x.units());
+            return Ok(y.flowing_to(x, [is_positive], |gradient, [flags]| gradient.only_if(flags)));
+        }
+        let order = Order::Compare(Comparison::new(
+            x.values(),
+            x.units() as u64,
+            Outcome::Relu,
+            Purpose::Result,
+        ));
         self.program.push("a comparison", Op::Joint(order), &[x], x.shape(), x.units())
     }
 
     /// The magnitude of each value.
     pub fn abs(self) -> Result<Self, Error> {
         let positive = self.relu()?;
+        if self.program.is_training() {
+            // Its gradient at 0 is 0.
+            return Ok(positive.plus((-self)?.relu()?)?.tighten(self.units()));
+        }
         Ok(positive.plus(positive)?.minus(self)?.tighten(self.units()))
     }
 
-    /// The larger of each two values.
+    /// The larger of each two values. In a tie, the gradient goes to this one.
     pub fn maximum(self, other: impl Operand<'p>) -> Result<Self, Error> {
         let [x, y] = self.and(other)?;
-        Ok(y.plus((x - y)?.relu()?)?.tighten(x.units().max(y.units())))
+        Ok(x.plus((y - x)?.relu()?)?.tighten(x.units().max(y.units())))
     }
 
     /// The smaller of each two values.
     pub fn minimum(self, other: impl Operand<'p>) -> Result<Self, Error> {
         let [x, y] = self.and(other)?;
         Ok(x.minus((x - y)?.relu()?)?.tighten(x.units().max(y.units())))
+    }
+
+    /// `yes` where this is 1, and `no` where it is 0. It must hold nothing else, as the result of a comparison does.
+    pub fn select(self, yes: impl Operand<'p>, no: impl Operand<'p>) -> Result<Self, Error> {
+        let ([_, yes], [condition, no]) = (self.and(yes)?, self.and(no)?);
+        let (flags, gap) = (condition.divide_words(1 << self.program.frac_bits)?, (yes - no)?);
+        let part = gap
+            .only_if(flags)?
+            .flowing_to(gap, [flags], |gradient, [flags]| gradient.only_if(flags));
+        Ok(no.plus(part)?.tighten(yes.units().max(no.units())))
     }
 
     /// The largest value over `axes`, which are dropped from the shape.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use hushsum_core::wire::Digest;
 
-use super::node::{Check, Local, Node, Op, Part};
+use super::node::{Audience, Check, Local, Node, Op, Part, Tolerance};
 use super::{Floating, Program, Shared, Trust};
 use crate::mpc::algebra::Linear;
 use crate::mpc::fixed::{SAFE_RANGE, units_of};
@@ -33,7 +33,7 @@ impl Program {
         let nodes = whole.graph().nodes.clone();
         let mut is_live = vec![false; nodes.len()];
         for (index, node) in nodes.iter().enumerate().rev() {
-            is_live[index] |= matches!(node.op, Op::Output { .. });
+            is_live[index] |= node.is_result();
             if is_live[index] {
                 node.needs().for_each(|needed| is_live[needed] = true);
             }
@@ -46,7 +46,7 @@ impl Program {
             tests.extend(whole.test_precision(&draft)?);
         }
         if !tests.is_empty() || self.trust == Trust::Nothing {
-            whole.pass_verdict(&draft, &tests)?;
+            whole.pass_verdict(&draft, &tests, self.is_training())?;
         }
         let mut nodes = whole.graph.into_inner().nodes;
         delay_copies(&mut nodes);
@@ -111,6 +111,7 @@ impl Program {
                         (Concern::Overflow, self.at(index).count_beyond(before, limit, is_exact)?)
                     }
                     Check::Zero { count, concern } => (concern, self.at(count)),
+                    Check::Like(_) => continue,
                 };
                 tests.push((Finding { concern, node: draft.origins[index] }, count));
             }
@@ -120,8 +121,14 @@ impl Program {
         Ok(tests)
     }
 
-    /// Gives each output the first of the `tests` that fails, and only zeros beside that.
-    fn pass_verdict(&self, draft: &Draft, tests: &[Test<'_>]) -> Result<(), Error> {
+    /// Gives each output the first of the `tests` that fails, and only zeros beside that. If that
+    /// `is_for_all`, what the parties keep is left alone, since they know to drop it.
+    fn pass_verdict(
+        &self,
+        draft: &Draft,
+        tests: &[Test<'_>],
+        is_for_all: bool,
+    ) -> Result<(), Error> {
         let mut sums = vec![self.word(0)?];
         for (_, count) in tests {
             sums.push(sums[sums.len() - 1].plus(*count)?);
@@ -136,7 +143,16 @@ impl Program {
         };
         let verdict = has_failed.dot((0..sums.len()).map(|place| word(place) - word(place + 1)))?;
         let is_sound = self.word(1)?.minus(has_failed.slice(0, tests.len()..)?.total()?)?;
-        for (index, node) in draft.live().filter(|(_, node)| matches!(node.op, Op::Output { .. })) {
+        if is_for_all {
+            let op = Op::Output {
+                name: Self::VERDICT.into(),
+                audience: Audience::All,
+                tolerance: Tolerance::Any,
+            };
+            _ = self.push("an output", op, &[self.word(0)?, verdict], Vec::new(), 0)?;
+        }
+        let is_wiped = |node: &Node| matches!(node.op, Op::Output { audience, .. } if !is_for_all || audience != Audience::Nobody);
+        for (index, node) in draft.live().filter(|(_, node)| is_wiped(node)) {
             let mut operands = vec![self.at(node.operands[0]).only_if(is_sound)?, verdict];
             operands.extend(
                 node.operands
@@ -161,8 +177,8 @@ impl Draft {
 fn moved(mut node: Node, place: impl Fn(usize) -> usize) -> Node {
     node.operands.iter_mut().chain(&mut node.rounded).for_each(|other| *other = place(*other));
     for check in &mut node.checks {
-        if let Check::Zero { count, .. } = check {
-            *count = place(*count);
+        if let Check::Zero { count: other, .. } | Check::Like(other) = check {
+            *other = place(*other);
         }
     }
     node

@@ -220,7 +220,7 @@ impl<'p> Shared<'p> {
 
     /// Reveals whole numbers as [`Limbs`], or keeps them as words if they fit.
     pub(crate) fn output_exactly(self, name: &str, audience: Audience) -> Result<(), Error> {
-        let words = match (self.read(|node| node.is_wide), audience) {
+        let words = match (self.is_wide(), audience) {
             (false, _) => self,
             (true, Audience::Nobody) => self.rescaled(0)?.held_to(self.program.limit, true),
             (true, _) => self.limbs(0)?,

@@ -3,16 +3,27 @@
 mod arithmetic;
 mod comparison;
 mod completion;
+mod curves;
+mod embedding;
+mod fitting;
 mod floating;
+mod gradient;
 mod half;
+mod magnitude;
 pub(super) mod node;
+mod normalisation;
 mod product;
+mod product_gradient;
 mod public;
 mod range;
+mod roots;
 mod shaping;
 mod shared;
+mod softmax;
+mod split;
 mod twins;
 mod units;
+mod widening;
 
 use std::collections::{HashMap, HashSet};
 
@@ -20,6 +31,7 @@ use hushsum_core::wire::{Digest, VERSION};
 use parking_lot::{Mutex, MutexGuard};
 
 pub use self::floating::{Floating, Limbs};
+use self::gradient::Edge;
 use self::node::{Node, Op, Part};
 pub use self::range::{Trust, Window};
 pub use self::shared::{Operand, Shared};
@@ -47,12 +59,17 @@ struct Graph {
     outputs: HashSet<String>,
     /// The wide copy of each node that has one.
     widened: HashMap<usize, usize>,
+    /// In a training, where the gradient of a node goes, unless the node is linear.
+    tape: HashMap<usize, Vec<Edge>>,
     /// What errors call the nodes before each of these.
     names: Vec<(usize, String)>,
     section: usize,
 }
 
 impl Program {
+    /// The output in which a training tells all parties whether its checks have held.
+    pub(super) const VERDICT: &str = "\0verdict";
+
     /// An empty program for 2 to 4 parties that needs no bounds, and checks itself as it runs. Its results
     /// are within 0.1% of their largest value, or else the run ends with a [verdict](Error::is_verdict).
     /// Values from about 1e-5 to 1e6 fit.
@@ -71,6 +88,22 @@ impl Program {
     /// The bounds of its inputs must show that every value stays under `2^(62 - frac_bits)`.
     pub fn new(parties: usize, frac_bits: u8) -> Result<Self, Error> {
         Self::with(parties, Window { frac_bits, bound: f64::INFINITY }, Trust::Bounds)
+    }
+
+    /// An empty program for 2 to 4 parties whose tensors have [gradients](Shared::gradients). Its step is 2^-32, and
+    /// values up to 8,192 fit. It checks their range as it runs, and every party gets the
+    /// [verdict](Error::is_verdict), so that none goes on with spoilt weights.
+    pub fn training(parties: usize) -> Result<Self, Error> {
+        Self::training_within(parties, Window::TRAINING_BOUND)
+    }
+
+    /// The same for values up to `bound`, from 1 to 1e7. The step grows with it.
+    pub fn training_within(parties: usize, bound: f64) -> Result<Self, Error> {
+        Self::with(parties, Window::for_training(bound)?, Trust::Precision)
+    }
+
+    pub(crate) fn is_training(&self) -> bool {
+        self.trust == Trust::Precision
     }
 
     pub(crate) fn with(parties: usize, window: Window, trust: Trust) -> Result<Self, Error> {
@@ -129,6 +162,14 @@ impl Program {
         names.push((nodes.len(), name));
     }
 
+    /// If `node` has a name, errors call the nodes since the last name its gradient.
+    fn name_gradient(&self, node: usize) {
+        let Graph { nodes, names, .. } = &mut *self.graph();
+        if let Some((_, name)) = names.get(names.partition_point(|(end, _)| *end <= node)) {
+            names.push((nodes.len(), format!("the gradient of {name}")));
+        }
+    }
+
     pub(crate) fn name_of(&self, node: usize) -> String {
         let graph = self.graph();
         let named = graph.names.iter().find(|(end, _)| node < *end);
@@ -182,6 +223,7 @@ impl Program {
         let Some(found) = self.graph().nodes.get(node).cloned() else { return Error::Implausible };
         match concern {
             Concern::Overflow => Error::Overflow { what, limit: real(found.bound, self.frac_bits) },
+            Concern::Domain => Error::Undefined { what },
             Concern::Precision => Error::Vanished { what, step: real(1, self.frac_bits) },
             Concern::Inherited => match &found.op {
                 Op::Input { name, .. } => Error::Unsound.in_tensor(name),
@@ -192,7 +234,9 @@ impl Program {
 
     /// The largest bound of an input that is within the limit.
     pub(crate) fn widest(&self) -> f64 {
-        (real(self.limit, self.frac_bits) as f32).next_down().into()
+        let limit = real(self.limit, self.frac_bits);
+        // A training's is a power of two, so what one run keeps fits the next.
+        if self.is_training() { limit } else { (limit as f32).next_down().into() }
     }
 
     /// An input may have other fractional bits than the program, if it is only a factor.
@@ -262,6 +306,7 @@ impl Program {
             owner: None,
             checks,
             rounded: None,
+            error: 0,
             start: 0,
             section,
             what,

@@ -28,6 +28,8 @@ pub struct Node {
     pub checks: Vec<Check>,
     /// An earlier node with what was rounded off each value before the program began.
     pub rounded: Option<usize>,
+    /// By about how many units it is off, if it only approximates what it stands for.
+    pub error: u64,
     /// The round in which its operands are ready.
     pub start: u32,
     #[serde(skip)]
@@ -55,10 +57,15 @@ impl Node {
         }
     }
 
+    /// Whether it is needed though no node uses it.
+    pub fn is_result(&self) -> bool {
+        matches!(self.op, Op::Output { .. } | Op::Save(_))
+    }
+
     /// Its operands, and what its checks are made of.
     pub fn needs(&self) -> impl Iterator<Item = usize> {
         let counts = self.checks.iter().filter_map(|check| match check {
-            Check::Zero { count, .. } => Some(*count),
+            Check::Zero { count: other, .. } | Check::Like(other) => Some(*other),
             Check::Range { .. } => None,
         });
         self.operands.iter().copied().chain(self.rounded).chain(counts)
@@ -96,6 +103,9 @@ pub enum Op {
         audience: Audience,
         tolerance: Tolerance,
     },
+    /// Each party keeps its share of the operand under this number, for a later program.
+    Save(usize),
+    Saved(usize),
 }
 
 /// What a program takes from an input.
@@ -134,6 +144,10 @@ pub enum Local {
     Project { block: usize, rows: usize, signed: bool },
     /// Moves the first operand. The second is a flag, or else what was rounded off each value.
     Jitter { noise: Noise, by_flag: bool },
+    /// No share, but the same words at each party: 1 with a chance of so many in 2^32, and else 0.
+    Toss(u64),
+    /// Multiplies the first operand by the second, which was tossed.
+    Keep,
 }
 
 /// The noise at one place in a twin. Twins come in pairs with opposite noise.
@@ -150,6 +164,8 @@ pub enum Check {
     Range { before: u128, limit: u128, is_exact: bool },
     /// The earlier node `count` is 0.
     Zero { count: usize, concern: Concern },
+    /// It has the values of this earlier node, and relies on its checks.
+    Like(usize),
 }
 
 /// Who learns an output.

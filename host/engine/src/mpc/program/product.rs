@@ -13,6 +13,8 @@ use crate::mpc::protocol::{MAX_SHIFT, Order, Side, WideProduct};
 
 /// From so many multiply-adds on, a product takes noticeable time.
 const LARGE: usize = 1 << 24;
+/// With fewer terms in each sum, a product's time goes into its messages.
+const LONG_SUM: usize = 8;
 
 impl<'p> Shared<'p> {
     pub(super) fn product(
@@ -21,23 +23,90 @@ impl<'p> Shared<'p> {
         kind: ProductKind,
         other: Self,
     ) -> Result<Self, Error> {
+        Ok(self.unconfined_product(what, kind, other)?.confined().as_product_of(self, kind, other))
+    }
+
+    /// For a caller who knows a bound of the result, and sees to its gradient.
+    pub(super) fn unconfined_product(
+        self,
+        what: &'static str,
+        kind: ProductKind,
+        other: Self,
+    ) -> Result<Self, Error> {
         let product = Product { kind, x: self.shape(), y: other.shape() };
         product.shape()?;
+        let bits = self.program.frac_bits.wrapping_add_signed(self.finer + other.finer);
         let (whole, bits) = match (self.is_public(), other.is_public()) {
             (_, true) => self.times_public(what, product, other, false)?,
             (true, false) => other.times_public(what, product, self, true)?,
-            (false, false) => {
-                let bits = self.program.frac_bits.wrapping_add_signed(self.finer + other.finer);
-                (self.times_secret(what, kind, other, bits)?, bits)
+            _ if self.suits_doubling(&product, other, bits) => {
+                let (shape, worst) = (product.shape()?, self.make_room(other, 2 * product.terms()));
+                let (op, operands) =
+                    (Op::Joint(Order::Doubled(product)), [self.widened()?, other.widened()?]);
+                (self.program.push(what, op, &operands, shape, worst)?.made_wide(), bits + 1)
             }
+            _ => (self.times_secret(what, kind, other, bits)?, bits),
         };
-        Ok(whole.rescaled(bits)?.confined())
+        whole.rescaled(bits)
+    }
+
+    /// Doubling saves multiplications, and takes one bit of the room.
+    fn suits_doubling(self, product: &Product, other: Self, bits: u8) -> bool {
+        self.program.parties == 2
+            && [self, other].iter().all(|operand| operand.read(|node| node.owner.is_none()))
+            && (1..MAX_SHIFT).contains(&bits)
+            && product.terms() >= LONG_SUM
+            && !self.fits_word(
+                (self.units() * other.units()).saturating_mul(product.terms() as u128),
+                bits,
+            )
+    }
+
+    /// Holds both factors so low that a sum of so many `terms` fits a wide value. Returns its worst case.
+    pub(super) fn make_room(self, other: Self, terms: usize) -> u128 {
+        let terms = terms.max(1) as u128;
+        let worst = || (self.units() * other.units()).saturating_mul(terms);
+        if worst() > WIDE_RANGE {
+            let (room, smaller) =
+                (WIDE_RANGE / terms, self.confined().units().min(other.confined().units()));
+            let limit = (room / smaller.clamp(1, room.isqrt())).min(self.program.limit);
+            let limit = if smaller > room.isqrt() { room.isqrt() } else { limit };
+            _ = [self, other].map(|operand| operand.lowered_to(limit));
+        }
+        worst()
+    }
+
+    /// The wide sums over `axes` of its products with `other`. Those axes stay with the size 1.
+    pub(super) fn wide_dot(
+        self,
+        what: &'static str,
+        other: Self,
+        axes: &[usize],
+    ) -> Result<Self, Error> {
+        let product = Product { kind: ProductKind::Elementwise, x: self.shape(), y: other.shape() };
+        let shape = product.shape()?;
+        self.make_room(other, axes.iter().map(|&axis| shape[axis]).product());
+        let (product, worst) = (WideProduct { product, owner: None }, self.units() * other.units());
+        self.widened()?.times_wide(what, product, other.widened()?, worst)?.summed(axes)
+    }
+
+    /// The product of the words, divided by `2^shift`. Its range is left to be checked.
+    pub(super) fn times_shifted(
+        self,
+        what: &'static str,
+        other: Self,
+        shift: i32,
+    ) -> Result<Self, Error> {
+        let (up, down) = ((-shift).max(0), shift.max(0) as u8);
+        let product = self.times_secret(what, ProductKind::Elementwise, other, down.max(1))?;
+        let raised = if up == 0 { product } else { product.widened()?.scaled_by(1 << up)? };
+        Ok(raised.rescaled(down)?.edit(|node| node.what = what))
     }
 
     /// Whether a product of up to `worst` units, which is then to lose so many `bits`, is taken in a word.
     fn fits_word(self, worst: u128, bits: u8) -> bool {
         match self.program.trust {
-            Trust::Bounds => worst < SAFE_RANGE,
+            Trust::Bounds | Trust::Precision => worst < SAFE_RANGE,
             Trust::Comparison => worst < SAFE_RANGE || bits == 0,
             // Twins know only how a wide value is rounded.
             Trust::Nothing => worst < SAFE_RANGE && bits == 0,
@@ -74,13 +143,7 @@ impl<'p> Shared<'p> {
                 ),
             };
         }
-        if worst() > WIDE_RANGE {
-            let (room, smaller) =
-                (WIDE_RANGE / terms, self.confined().units().min(other.confined().units()));
-            let limit = (room / smaller.clamp(1, room.isqrt())).min(self.program.limit);
-            let limit = if smaller > room.isqrt() { room.isqrt() } else { limit };
-            _ = [self, other].map(|operand| operand.lowered_to(limit));
-        }
+        self.make_room(other, product.terms());
         let owned = [(Side::Y, other), (Side::X, self)].into_iter();
         let owner = owned
             .filter_map(|(side, operand)| Some((side, operand.read(|node| node.owner)? as u8)))
@@ -178,35 +241,16 @@ impl<'p> Shared<'p> {
         factor_first: bool,
         rounded: Option<Public>,
     ) -> Result<Self, Error> {
-        let (shape, is_wide) = (product.shape()?, self.read(|node| node.is_wide));
+        let (shape, is_wide) = (product.shape()?, self.is_wide());
         let bound =
             self.units().saturating_mul(factor.peak()).saturating_mul(product.terms() as u128);
         let op = Op::Scale { product, factor, factor_first, rounded, noise: None, in_pieces: None };
         Ok(self.program.push(what, op, &[self], shape, bound)?.edit(|node| node.is_wide = is_wide))
     }
 
-    pub(super) fn widened(self) -> Result<Self, Error> {
-        if self.read(|node| node.is_wide) {
-            return Ok(self);
-        }
-        let earlier = self.program.graph().widened.get(&self.node).copied();
-        if let Some(wide) = earlier {
-            return Ok(self.program.at(wide).tighten(self.units()));
-        }
-        let op = Op::Joint(Order::Widen { len: self.values() });
-        let wide =
-            self.program.push(self.what(), op, &[self], self.shape(), self.units())?.made_wide();
-        self.program.graph().widened.insert(self.node, wide.node);
-        Ok(wide)
-    }
-
-    fn made_wide(self) -> Self {
-        self.edit(|node| node.is_wide = true)
-    }
-
     /// As words, divided by `2^bits`.
     pub(super) fn rescaled(self, bits: u8) -> Result<Self, Error> {
-        if !self.read(|node| node.is_wide) {
+        if !self.is_wide() {
             let quotient = self.divide_words(1 << bits);
             // The division is the product's last step.
             _ = self.edit(|node| node.what = if bits == 0 { node.what } else { "" });

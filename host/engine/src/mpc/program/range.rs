@@ -9,10 +9,11 @@ use serde::Serialize;
 
 use super::Shared;
 use super::node::{Check, Local, Op, Part};
-use crate::mpc::Error;
 use crate::mpc::algebra::Linear;
 use crate::mpc::algebra::checking::ROWS;
 use crate::mpc::fixed::{SAFE_RANGE, check_range, clip_at, real, units_of};
+use crate::mpc::verdict::Concern;
+use crate::mpc::{Error, Share};
 
 /// Two values within this many units add up in the safe range.
 pub const MAX_LIMIT: u128 = SAFE_RANGE / 2 - 1;
@@ -22,6 +23,8 @@ pub const WIDE_RANGE: u128 = (1 << 126) - (1 << 100);
 const BLOCK: usize = 512;
 /// A random sum of a block is hardly ever this many bits larger than its largest value.
 const HEADROOM_BITS: i32 = 7;
+/// The bits of a training's bound, in units.
+const TRAINING_BITS: u8 = 45;
 /// Comparing fewer values than this costs no less.
 const FEW: usize = 256;
 /// More units than a shift by each party alone can be off.
@@ -34,6 +37,8 @@ pub enum Trust {
     Bounds,
     /// That whoever gets its results compares them with a run in the clear.
     Comparison,
+    /// That its step is fine enough, as a training does. It checks the range as it runs.
+    Precision,
     /// It checks range and precision as it runs.
     Nothing,
 }
@@ -55,6 +60,29 @@ impl Window {
     pub fn up_to(bound: f64) -> Self {
         let frac_bits = 61 - HEADROOM_BITS - libm::frexp(bound).1;
         Self { frac_bits: frac_bits.clamp(0, Self::MAX_FRAC_BITS.into()) as u8, bound }
+    }
+
+    /// If none is stated for a training.
+    pub const TRAINING_BOUND: f64 = 8192.0;
+
+    /// It leaves room for a sum of two million products, such as the gradient of a filter is.
+    pub fn for_training(bound: f64) -> Result<Self, Error> {
+        if !(1.0..=1e7).contains(&bound) {
+            return Err(Error::Setting(format!(
+                "the bound of a training is 1 to 1e7, and not {bound}"
+            )));
+        }
+        Ok(Self::for_training_at(TRAINING_BITS - libm::frexp(bound.next_down()).1 as u8))
+    }
+
+    /// Whether a training at its precision can take the `share` as it is.
+    pub fn fits_training(share: &Share) -> bool {
+        share.frac_bits() <= TRAINING_BITS
+            && u128::from(share.units()) <= Self::for_training_at(share.frac_bits()).limit()
+    }
+
+    pub fn for_training_at(frac_bits: u8) -> Self {
+        Self { frac_bits, bound: libm::ldexp(1.0, i32::from(TRAINING_BITS) - i32::from(frac_bits)) }
     }
 
     pub(super) fn limit(self) -> u128 {
@@ -116,6 +144,27 @@ impl<'p> Shared<'p> {
         self.edit(|node| node.checks.extend(check)).tighten(limit)
     }
 
+    /// The run fails unless it has the same values as `other`.
+    pub(crate) fn equal_to(self, other: Self) -> Result<Self, Error> {
+        let gaps = (self - other)?;
+        self.defined_unless(gaps.outside(self.program.word(0)?, gaps.units() + 1)?)
+    }
+
+    /// A copy whose use fails the run, unless there are no `strays`: flags for the values that it is not defined for.
+    pub(super) fn defined_unless(self, strays: Self) -> Result<Self, Error> {
+        let check = Check::Zero { count: strays.total()?.node, concern: Concern::Domain };
+        let copy = self.program.push(
+            self.what(),
+            Op::Linear(Linear::Reshape),
+            &[self],
+            self.shape(),
+            self.units(),
+        )?;
+        Ok(copy.edit(|node| {
+            node.checks.extend((self.program.trust != Trust::Comparison).then_some(check))
+        }))
+    }
+
     /// Carries a [`Check::Range`] out: the result is 0 if it holds, and else positive.
     pub(super) fn count_beyond(
         self,
@@ -146,8 +195,7 @@ impl<'p> Shared<'p> {
         if is_exact || self.values() <= FEW {
             return Ok(Bounded(self, bound));
         }
-        let ring =
-            if self.read(|node| node.is_wide) { u128::MAX / 2 } else { u64::MAX as u128 / 2 };
+        let ring = if self.is_wide() { u128::MAX / 2 } else { u64::MAX as u128 / 2 };
         Ok(Bounded(self.project(BLOCK, true)?, bound.saturating_mul(BLOCK as u128).min(ring)))
     }
 
@@ -162,7 +210,7 @@ impl<'p> Shared<'p> {
         block: usize,
         signed: bool,
     ) -> Result<Self, Error> {
-        let (block, is_wide) = (block.min(self.values()).max(1), self.read(|node| node.is_wide));
+        let (block, is_wide) = (block.min(self.values()).max(1), self.is_wide());
         let shape = vec![self.values().div_ceil(block) * rows];
         Ok(self
             .local(Local::Project { block, rows, signed }, shape, 0)?
@@ -187,8 +235,7 @@ impl<'p> Bounded<'p> {
     fn count_outside(self, limit: u128) -> Result<Shared<'p>, Error> {
         let (Self(values, mut bound), mut counts) = (self, Vec::new());
         loop {
-            let (bits, is_wide) =
-                (128 - bound.leading_zeros() as u8, values.read(|node| node.is_wide));
+            let (bits, is_wide) = (128 - bound.leading_zeros() as u8, values.is_wide());
             let shift = bits.saturating_sub(62 - u8::from(is_wide)).min(65);
             let is_fine = is_wide && limit >> shift >= 1 << 23;
             let part = match (shift, is_fine) {

@@ -100,9 +100,11 @@ impl<'p> Shared<'p> {
             return Ok(self);
         }
         let moved = |words: &[u64]| {
-            Rc::unwrap_or_clone(
-                linear.apply(vec![(&old, Rc::new(SecretWords::copy_of(words)))], &shape),
-            )
+            Rc::unwrap_or_clone(linear.apply(
+                vec![(&old, Rc::new(SecretWords::copy_of(words)))],
+                &shape,
+                false,
+            ))
         };
         match self.op() {
             Op::Public(words) => {

@@ -81,6 +81,10 @@ impl<'p> Shared<'p> {
         real(self.units(), self.program.frac_bits)
     }
 
+    pub(in crate::mpc) fn step(self) -> f64 {
+        real(1, self.program.frac_bits)
+    }
+
     /// Gives it to all parties, as the output `name`.
     pub fn reveal(self, name: &str) -> Result<(), Error> {
         self.output(name, Audience::All, Tolerance::Peak)
@@ -156,6 +160,10 @@ impl<'p> Shared<'p> {
 
     pub(super) fn values(self) -> usize {
         self.read(Node::values)
+    }
+
+    pub(super) fn is_wide(self) -> bool {
+        self.read(|node| node.is_wide)
     }
 
     pub(super) fn units(self) -> u128 {

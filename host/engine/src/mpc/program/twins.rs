@@ -30,8 +30,7 @@ const PRODUCTS_PER_STEP: usize = 64;
 impl Program {
     pub(super) fn test_precision(&self, draft: &Draft) -> Result<Vec<Test<'_>>, Error> {
         // Noise in only one direction would miss half of the near ties.
-        let is_sign = |node: &Node| matches!(node.op, Op::Joint(Order::Compare(comparison)) if comparison.is_sign());
-        let least = if draft.live().any(|(_, node)| is_sign(node)) { 4 } else { 1 };
+        let least = if may_have_near_ties(draft) { 4 } else { 1 };
         let count = (BUDGET / draft.live().map(|(_, node)| work(node)).sum::<usize>().max(1))
             .clamp(least, MAX_TWINS);
         let ((twins, steps), parts) =
@@ -98,6 +97,7 @@ impl Program {
                             .node,
                     )
                 }
+                _ if real.error != 0 => Some(self.word(real.error as i64)?.node),
                 _ => real.rounded,
             };
             steps.extend(mask.filter(|_| real.values() != 0).map(|_| index));
@@ -155,10 +155,23 @@ fn have_drifted<'p>(pairs: &[(Shared<'p>, Shared<'p>)], parts: u64) -> Result<Sh
     size(&drifts)?.tighten(SAFE_RANGE / 16).sum([1])?.minus(allowed)?.is_positive()
 }
 
+/// Whether a comparison decides on a value that rounding may have reached.
+fn may_have_near_ties(draft: &Draft) -> bool {
+    let mut is_rounded = vec![false; draft.nodes.len()];
+    draft.live().any(|(index, node)| {
+        is_rounded[index] = node.narrowed_by().is_some_and(|bits| bits != 0)
+            || node.rounded.is_some()
+            || node.error != 0
+            || node.operands.iter().any(|&operand| is_rounded[operand]);
+        is_rounded[index]
+            && matches!(node.op, Op::Joint(Order::Compare(comparison)) if comparison.decides())
+    })
+}
+
 fn work(node: &Node) -> usize {
     let terms = match &node.op {
         Op::Joint(Order::WideProduct(wide)) => wide.product.terms(),
-        Op::Scale { product, .. } => product.terms(),
+        Op::Scale { product, .. } | Op::Joint(Order::Doubled(product)) => product.terms(),
         Op::Joint(_) | Op::Output { .. } => 0,
         _ => return 0,
     };

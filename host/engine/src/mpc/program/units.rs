@@ -6,7 +6,7 @@ use super::{Program, Shared};
 use crate::mpc::Error;
 use crate::mpc::algebra::{Linear, Product, ProductKind, broadcast};
 use crate::mpc::fixed::SAFE_RANGE;
-use crate::mpc::protocol::{Comparison, Order, Outcome};
+use crate::mpc::protocol::{Comparison, Order, Outcome, Purpose};
 
 const WHAT: &str = "a check";
 
@@ -39,22 +39,113 @@ impl<'p> Shared<'p> {
         other: Self,
         bound: u128,
     ) -> Result<Self, Error> {
-        let shape = broadcast(&self.shape(), &other.shape())?;
-        self.program.push(WHAT, Op::Linear(linear), &[self, other], shape, bound)
+        let (shape, is_wide) = (broadcast(&self.shape(), &other.shape())?, self.is_wide());
+        Ok(self
+            .program
+            .push(WHAT, Op::Linear(linear), &[self, other], shape, bound)?
+            .edit(|node| node.is_wide = is_wide))
     }
 
     /// The word 1 for each negative value, and else 0.
     pub(super) fn is_negative(self) -> Result<Self, Error> {
+        self.sign_for(Purpose::Result)
+    }
+
+    /// The word 1 for each value that is under its `limit`, where that only picks a piece of a curve.
+    pub(super) fn is_under(self, limit: Self) -> Result<Self, Error> {
+        self.combine_words(
+            Linear::Subtract,
+            limit,
+            (self.units() + limit.units()).min(SAFE_RANGE - 1),
+        )?
+        .sign_for(Purpose::Piece)
+    }
+
+    fn sign_for(self, purpose: Purpose) -> Result<Self, Error> {
         let order = Order::Compare(Comparison::new(
             self.values(),
             self.units() as u64,
             Outcome::IsNegative,
+            purpose,
         ));
-        self.program.push("a comparison", Op::Joint(order), &[self], self.shape(), 1)
+        Ok(self
+            .program
+            .push("a comparison", Op::Joint(order), &[self], self.shape(), 1)?
+            .without_gradient())
+    }
+
+    /// Its ReLU, and at no further cost the word 1 for each negative value.
+    pub(super) fn relu_and_sign(self) -> Result<[Self; 2], Error> {
+        let (len, order) = (
+            self.values(),
+            Comparison::new(self.values(), self.units() as u64, Outcome::Relu, Purpose::Piece),
+        );
+        let both = self
+            .program
+            .push(
+                "a comparison",
+                Op::Joint(Order::Compare(order)),
+                &[self],
+                vec![2 * len],
+                self.units(),
+            )?
+            .without_gradient();
+        let half = |start| both.slice(0, start..start + len)?.reshape(&self.shape());
+        Ok([half(0)?, half(len)?.bounded_by(1)])
+    }
+
+    /// Of flags along the first axis, which are 1 up to some place and 0 from there on: `value` of that place.
+    pub(super) fn pick(self, value: impl Fn(usize) -> i64) -> Result<Self, Error> {
+        let shape = self.shape();
+        let (len, rest) = (shape[0], &shape[1..]);
+        let rises = self.times(
+            ProductKind::Elementwise,
+            &[&[len], &vec![1; rest.len()][..]].concat(),
+            (0..len).map(|place| value(place + 1) - value(place)),
+        )?;
+        let sum = self.program.push(
+            WHAT,
+            Op::Linear(Linear::Sum { axis: 0 }),
+            &[rises],
+            rest.into(),
+            0,
+        )?;
+        let peak = (0..=len).map(|place| value(place).unsigned_abs()).max().unwrap_or(0);
+        Ok(sum.plus(self.program.word(value(0))?)?.bounded_by(peak.into()))
+    }
+
+    /// States its bound, which follows from more than the bounds of its operands.
+    pub(super) fn bounded_by(self, units: u128) -> Self {
+        self.edit(|node| node.bound = units)
+    }
+
+    /// The product with a public integer.
+    pub(super) fn scaled_by(self, integer: i64) -> Result<Self, Error> {
+        self.times(ProductKind::Elementwise, &[], [integer])
+    }
+
+    /// Divided by `2^bits`, in a way that twins know of.
+    pub(super) fn coarsened(self, bits: u8) -> Result<Self, Error> {
+        Ok(self
+            .divide_words(1 << bits)?
+            .edit(|node| node.error = node.error.max((bits != 0).into())))
     }
 
     pub(super) fn is_positive(self) -> Result<Self, Error> {
         self.program.word(0)?.minus(self)?.is_negative()
+    }
+
+    /// The sum over `axes`, which stay with the size 1. It may be wide.
+    pub(super) fn summed(self, axes: &[usize]) -> Result<Self, Error> {
+        let is_wide = self.is_wide();
+        self.falling_axes(axes.iter().copied())?.into_iter().rev().try_fold(self, |x, axis| {
+            let mut shape = x.shape();
+            let bound = x.units().saturating_mul(std::mem::replace(&mut shape[axis], 1) as u128);
+            Ok(self
+                .program
+                .push(self.what(), Op::Linear(Linear::Sum { axis }), &[x], shape, bound)?
+                .edit(|node| node.is_wide = is_wide))
+        })
     }
 
     /// The sum of all its values.

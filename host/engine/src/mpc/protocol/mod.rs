@@ -4,6 +4,7 @@ mod beaver;
 mod compare;
 mod divide;
 mod randomness;
+mod series;
 mod wide_product;
 mod width;
 
@@ -14,9 +15,10 @@ use hushsum_core::layout::MAX_VALUES;
 use hushsum_core::mpc::Divisor;
 use serde::{Deserialize, Serialize};
 
-pub use self::compare::{Comparison, Outcome};
+pub use self::compare::{Comparison, Outcome, Purpose};
 use self::randomness::CHUNK;
 pub use self::randomness::{Corrections, Randomness, Supply};
+pub use self::series::Series;
 pub use self::wide_product::{Side, WideProduct};
 use super::Error;
 use super::algebra::Product;
@@ -30,12 +32,25 @@ pub const MAX_SHIFT: u8 = 62;
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Order {
     Product(Product),
-    Square { len: usize },
-    Divide { len: usize, divisor: NonZeroU64 },
+    Square {
+        len: usize,
+    },
+    Divide {
+        len: usize,
+        divisor: NonZeroU64,
+    },
     Compare(Comparison),
-    Widen { len: usize },
-    Narrow { len: usize, bits: u8 },
+    Widen {
+        len: usize,
+    },
+    Narrow {
+        len: usize,
+        bits: u8,
+    },
     WideProduct(WideProduct),
+    Series(Series),
+    /// Twice a wide product, for two parties.
+    Doubled(Product),
 }
 
 /// How far a party has come in an operation.
@@ -70,12 +85,13 @@ impl Order {
     /// The values in its result.
     pub fn values(&self) -> usize {
         match *self {
-            Self::Product(ref product) | Self::WideProduct(WideProduct { ref product, .. }) => {
-                product.lengths()[2]
-            }
+            Self::Product(ref product)
+            | Self::Doubled(ref product)
+            | Self::WideProduct(WideProduct { ref product, .. }) => product.lengths()[2],
             Self::Square { len }
             | Self::Divide { len, .. }
             | Self::Widen { len }
+            | Self::Series(Series { len, .. })
             | Self::Narrow { len, .. } => len,
             Self::Compare(comparison) => comparison.len,
         }
@@ -84,7 +100,8 @@ impl Order {
     /// Whether a program could have made it.
     pub fn is_valid(&self) -> bool {
         match self {
-            Self::Product(product) => product.shape().is_ok(),
+            Self::Product(product) | Self::Doubled(product) => product.shape().is_ok(),
+            Self::Series(series) => series.is_valid(),
             Self::WideProduct(WideProduct { product, .. }) => {
                 product.shape().is_ok() && self.fits(MAX_PARTIES)
             }
@@ -97,9 +114,15 @@ impl Order {
         }
     }
 
-    /// Whether any party that it names is among so many.
+    /// Whether so many parties can carry it out.
     pub fn fits(&self, parties: usize) -> bool {
-        !matches!(self, Self::WideProduct(WideProduct { owner: Some((_, owner)), .. }) if usize::from(*owner) >= parties)
+        match self {
+            Self::WideProduct(WideProduct { owner: Some((_, owner)), .. }) => {
+                usize::from(*owner) < parties
+            }
+            Self::Doubled(_) => parties == 2,
+            _ => true,
+        }
     }
 
     /// As a party, masks the operands.
@@ -116,6 +139,10 @@ impl Order {
                 divide::divide(Divisor::new(*divisor), operands(), randomness, supply)
             }
             Self::Compare(comparison) => comparison.start(operands(), randomness),
+            Self::Series(series) => series.start(operands(), randomness),
+            Self::Doubled(product) => {
+                wide_product::start_doubled(product, [operands(), operands()], randomness)
+            }
             Self::Widen { .. } => width::widen(operands(), randomness, supply),
             Self::Narrow { bits, .. } => width::narrow(*bits, operands(), randomness),
             Self::WideProduct(product) => {
@@ -141,6 +168,10 @@ impl Order {
             Self::Widen { len } => width::deal_widening(len, randomness, corrections),
             Self::Narrow { len, bits } => width::deal_narrowing(bits, len, randomness, corrections),
             Self::WideProduct(ref product) => product.deal(randomness, corrections),
+            Self::Series(ref series) => series.deal(randomness, corrections),
+            Self::Doubled(ref product) => {
+                wide_product::deal_doubled(product, randomness, corrections)
+            }
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Beaver's product modulo 2^128. If one party has an operand whole, half of the bytes and two of the five
-//! plain products fall away.
+//! plain products fall away. Two parties save those two products in any case, if twice the product will do.
 
 use serde::{Deserialize, Serialize};
 
 use super::randomness::Stream;
 use super::{CHUNK, Corrections, Randomness, Step, Supply};
-use crate::kernel::SecretWords;
+use crate::kernel::{SecretWords, Wide};
 use crate::mpc::algebra::wide::{self, Halves};
 use crate::mpc::algebra::{Multiplier, Product};
 use crate::mpc::exchange::{Opening, Route};
@@ -69,21 +69,16 @@ impl WideProduct {
                         wide::add(&mut b, &factors[1]);
                     }
                     let a = mask(0, factors[0].len());
-                    self.add(
+                    multiply(
+                        &self.product,
                         supply.multiplier,
                         [std::mem::replace(&mut factors[0], a), b],
                         &mut z,
                     )?;
                 }
             }
-            self.add(supply.multiplier, factors, &mut z)?;
-            let (mut stream, mut c) =
-                (randomness.stream(C), SecretWords::zeros(z.len().min(CHUNK)));
-            for z in z.chunks_mut(CHUNK) {
-                supply.fill(&mut stream, &mut c[..z.len()])?;
-                wide::add(z, &c[..z.len()]);
-            }
-            Ok(Step::Done(z))
+            multiply(&self.product, supply.multiplier, factors, &mut z)?;
+            add_dealt(z, &randomness, supply)
         })
     }
 
@@ -103,28 +98,93 @@ impl WideProduct {
             mask
         });
         let mut c = SecretWords::zeros(2 * lengths[2]);
-        self.add(corrections.multiplier, masks, &mut c)?;
-        randomness
-            .each(C)
-            .iter_mut()
-            .rev()
-            .skip(1)
-            .for_each(|other| apply(&mut c, other, wide::subtract));
-        Ok(corrections.push(&c)?)
+        multiply(&self.product, corrections.multiplier, masks, &mut c)?;
+        share(c, randomness, corrections)
     }
 
     fn is_masked_by(&self, side: Side, party: usize) -> bool {
         self.owner.is_none_or(|(owned, owner)| (owned == side) == (usize::from(owner) == party))
     }
+}
 
-    fn add(
-        &self,
-        multiplier: Multiplier<'_>,
-        [mut x, mut y]: [SecretWords; 2],
-        sum: &mut [u64],
-    ) -> Result<(), Error> {
-        self.product.add_wide(multiplier, &Halves::of(&mut x), &Halves::of(&mut y), sum)
+/// With `e` and `f` opened as usual, each of two parties multiplies `e + 2a` and `f + 2b`. Those products add up to
+/// `2xy`, but for a term that only the masks decide.
+pub fn start_doubled<'a>(
+    product: &'a Product,
+    mut operands: [SecretWords; 2],
+    randomness: Randomness<'a>,
+) -> Step<'a> {
+    for (side, operand) in (0..).zip(&mut operands) {
+        apply(operand, &mut randomness.stream(side), wide::subtract);
     }
+    Step::open(
+        operands.map(|operand| Opening::wide(operand, Route::All)),
+        move |mut factors, supply| {
+            for (side, factor) in (0..).zip(&mut factors) {
+                apply(factor, &mut randomness.stream(side), |values, masks| {
+                    (0..2).for_each(|_| wide::add(values, masks))
+                });
+            }
+            let mut z = SecretWords::zeros(2 * product.lengths()[2]);
+            multiply(product, supply.multiplier, factors, &mut z)?;
+            add_dealt(z, &randomness, supply)
+        },
+    )
+}
+
+pub fn deal_doubled(
+    product: &Product,
+    randomness: &Randomness<'_>,
+    corrections: &mut Corrections<'_>,
+) -> Result<(), Error> {
+    let lengths = product.lengths();
+    // The first party's `a` minus the second's, and the other way round for `b`.
+    let differences = [0, 1].map(|side| {
+        let mut streams = randomness.each(side as u32);
+        let mut difference = streams[side].take(2 * lengths[side]);
+        apply(&mut difference, &mut streams[1 - side], wide::subtract);
+        difference
+    });
+    let mut c = SecretWords::zeros(2 * lengths[2]);
+    multiply(product, corrections.multiplier, differences, &mut c)?;
+    Wide::all_mut(&mut c).iter_mut().for_each(|c| *c = c.plus(c.get()));
+    share(c, randomness, corrections)
+}
+
+fn multiply(
+    product: &Product,
+    multiplier: Multiplier<'_>,
+    [mut x, mut y]: [SecretWords; 2],
+    sum: &mut [u64],
+) -> Result<(), Error> {
+    product.add_wide(multiplier, &Halves::of(&mut x), &Halves::of(&mut y), sum)
+}
+
+fn share(
+    mut c: SecretWords,
+    randomness: &Randomness<'_>,
+    corrections: &mut Corrections<'_>,
+) -> Result<(), Error> {
+    randomness
+        .each(C)
+        .iter_mut()
+        .rev()
+        .skip(1)
+        .for_each(|other| apply(&mut c, other, wide::subtract));
+    Ok(corrections.push(&c)?)
+}
+
+fn add_dealt<'a>(
+    mut z: SecretWords,
+    randomness: &Randomness<'_>,
+    supply: &mut Supply<'_>,
+) -> Result<Step<'a>, Error> {
+    let (mut stream, mut c) = (randomness.stream(C), SecretWords::zeros(z.len().min(CHUNK)));
+    for z in z.chunks_mut(CHUNK) {
+        supply.fill(&mut stream, &mut c[..z.len()])?;
+        wide::add(z, &c[..z.len()]);
+    }
+    Ok(Step::Done(z))
 }
 
 /// Combines `values` with as many of `stream`, a chunk at a time.

@@ -1,9 +1,8 @@
-//! Matrix products and normalisation.
+//! Matrix products, and batch normalisations that are folded into them.
 
 use crate::onnx::call::Call;
 use crate::onnx::error::{Result, require};
 use crate::onnx::value::{Known, Value, shape_along};
-use crate::tensor::DType;
 
 pub fn gemm<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
     let operand = |place, name| {
@@ -48,28 +47,7 @@ fn product<'p>(call: &Call<'_, 'p>, x: &Value<'p>, y: &Value<'p>) -> Result<Valu
     product.regroup(last - usize::from(is_row)..last + usize::from(is_column), &[])
 }
 
-/// What a `BatchNormalization` multiplies each channel by, and then adds to it.
-pub fn normalisation(call: &Call<'_, '_>) -> Result<[Known; 2]> {
-    let [gain, bias, mean, variance] =
-        [call.known(1)?, call.known(2)?, call.known(3)?, call.known(4)?];
-    require!(
-        gain.shape.len() == 1
-            && [bias, mean, variance].iter().all(|other| other.shape == gain.shape),
-        "its statistics must be vectors of one length"
-    );
-    let (epsilon, wide) =
-        (call.float("epsilon", 1e-5), Known { dtype: DType::F64, ..gain.clone() });
-    let scale = wide.zip(variance, |gain, variance| gain / (variance + epsilon).sqrt())?;
-    let shift =
-        scale.zip(mean, |scale, mean| -scale * mean)?.zip(bias, |shift, bias| shift + bias)?;
-    Ok([scale, shift])
-}
-
-pub fn batch_norm<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
-    normalise(call, call.input(0)?, &normalisation(call)?)
-}
-
-fn normalise<'p>(
+pub fn normalise<'p>(
     call: &Call<'_, 'p>,
     x: &Value<'p>,
     [scale, shift]: &[Known; 2],

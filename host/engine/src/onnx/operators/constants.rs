@@ -1,7 +1,6 @@
-//! Operators that run only in the clear: the arithmetic of shapes, and what a client applies last.
+//! Operators that run only in the clear: the arithmetic of shapes.
 
 use super::reductions::reduce;
-use super::shaping::flatten_at;
 use crate::onnx::call::{self, Call};
 use crate::onnx::error::{Result, invalid, require};
 use crate::onnx::value::{Known, Value, sized};
@@ -66,33 +65,8 @@ pub fn map<'p>(call: &Call<'_, 'p>, function: fn(f64) -> f64) -> Result<Value<'p
     Ok(call.known(0)?.map(function).into())
 }
 
-pub fn fold<'p>(call: &Call<'_, 'p>, function: fn(f64, f64) -> f64) -> Result<Value<'p>> {
+fn fold<'p>(call: &Call<'_, 'p>, function: fn(f64, f64) -> f64) -> Result<Value<'p>> {
     (1..call.inputs.len())
         .try_fold(call.known(0)?.clone(), |x, place| x.zip(call.known(place)?, function))
         .map(Value::from)
-}
-
-pub fn compare<'p>(call: &Call<'_, 'p>, holds: fn(&f64, &f64) -> bool) -> Result<Value<'p>> {
-    let [x, y] = super::elementwise::operands(call)?;
-    Ok(Known { dtype: DType::Bool, ..x.known()?.zip(y.known()?, |x, y| holds(&x, &y).into())? }
-        .into())
-}
-
-/// `x` where it is positive, and else `alpha * (e^x - 1)`; all times `gamma`.
-pub fn elu<'p>(call: &Call<'_, 'p>, [alpha, gamma]: [f32; 2]) -> Result<Value<'p>> {
-    let (alpha, gamma) = (call.float("alpha", alpha), call.float("gamma", gamma));
-    Ok(call.known(0)?.map(|x| gamma * if x > 0.0 { x } else { alpha * libm::expm1(x) }).into())
-}
-
-pub fn log_softmax(call: &Call<'_, '_>) -> Result<Known> {
-    let input = call.input(0)?;
-    // Before opset 13, it is over all axes from that one on.
-    let (x, axis) = match call.opset {
-        ..13 => (flatten_at(input, call.int("axis", 1))?, 1),
-        _ => (input.clone(), call::axis(call.int("axis", -1), input.rank())?),
-    };
-    let x = Known { dtype: DType::F64, ..x.known()?.clone() };
-    let below_peak = x.zip(&x.reduce(&[axis], f64::NEG_INFINITY, f64::max), |x, peak| x - peak)?;
-    let totals = below_peak.map(libm::exp).reduce(&[axis], 0.0, |x, y| x + y);
-    Ok(Known { shape: input.shape(), ..below_peak.zip(&totals, |x, total| x - libm::log(total))? })
 }

@@ -1,10 +1,10 @@
 //! Arithmetic value by value, and casts.
 
-use crate::mpc::Shared;
+use crate::mpc::{Shared, broadcast};
 use crate::onnx::builder::Builder;
 use crate::onnx::call::{self, Call};
 use crate::onnx::error::{Result, invalid, require};
-use crate::onnx::value::{Known, Value};
+use crate::onnx::value::{Known, Value, sized};
 use crate::tensor::DType;
 
 const MAX_POWER: f64 = 64.0;
@@ -56,11 +56,30 @@ pub fn negate<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
 }
 
 pub fn multiply<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
-    operands(call).and_then(|[x, y]| call.multiply(&x, &y))
+    let [x, y] = operands(call)?;
+    // As in `(1 - attention_mask) * -3.4e38`.
+    if let (Value::Secret(flags), Value::Known(factor))
+    | (Value::Known(factor), Value::Secret(flags)) = (&x, &y)
+        && call.is_softmax_term
+        && !factor.is_private
+        && factor.values.iter().all(|&x| x < -call.program.widest())
+    {
+        let (flags, shape) = (
+            flags.gt(0.5).and_then(|sure| sure.equal_to(*flags))?,
+            broadcast(&x.shape(), &y.shape())?,
+        );
+        call.masked.set(Some(flags));
+        return sized(&shape).and_then(|_| Ok(Value::Secret((flags * 0)?.spread(&shape)?)));
+    }
+    call.multiply(&x, &y)
 }
 
 pub fn divide<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
     match operands(call)? {
+        [x, Value::Secret(y)] => {
+            sized(&broadcast(&x.shape(), &y.shape())?)?;
+            Ok(Value::Secret(call.secret(&x)?.divide(y)?))
+        }
         [Value::Known(x), y] => Ok(x.zip(y.known()?, |x, y| x / y)?.into()),
         [x, y] => call.multiply(&x, &y.unrounded().known()?.map(f64::recip).into()),
     }
@@ -75,14 +94,25 @@ pub fn power<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
     let exponent = exponents.values.first().copied().unwrap_or(1.0);
     require!(
         exponents.values.iter().all(|&other| other == exponent)
-            && exponent.fract() == 0.0
-            && (1.0..=MAX_POWER).contains(&exponent),
-        "on shares, its exponent must be one whole number from 1 to {MAX_POWER}"
+            && (exponent.abs() == 0.5
+                || exponent.fract() == 0.0 && (1.0..=MAX_POWER).contains(&exponent.abs())),
+        "on shares, its exponent must be one number: 0.5 or a whole one from 1 to {MAX_POWER}, or minus that"
     );
+    require!(
+        call.dtype().is_float() || exponent >= 1.0,
+        "on shares, that exponent is only for floats"
+    );
+    let (base, times) = (call.secret(&x)?, exponent.abs().ceil() as u32);
+    let x = Value::Secret(match exponent {
+        0.5 => base.sqrt()?,
+        -0.5 => base.rsqrt()?,
+        ..0.0 => base.reciprocal()?,
+        _ => base,
+    });
     let mut power = x.clone();
-    for bit in (0..(exponent as u32).ilog2()).rev() {
+    for bit in (0..times.ilog2()).rev() {
         power = call.multiply(&power, &power)?;
-        if exponent as u32 >> bit & 1 == 1 {
+        if times >> bit & 1 == 1 {
             power = call.multiply(&power, &x)?;
         }
     }
@@ -102,22 +132,6 @@ pub fn mean<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
     call.times(&fold(call, Builder::add)?, 1.0 / call.inputs.len() as f64)
 }
 
-/// `Where`, with a constant condition.
-pub fn select<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
-    let side = |place, is_taken: bool| {
-        let (condition, keep) =
-            (
-                call.known(0)?,
-                move |x, condition| if (condition != 0.0) == is_taken { x } else { 0.0 },
-            );
-        match call.input(place)? {
-            Value::Known(x) => Ok(x.zip(condition, keep)?.into()),
-            x => call.multiply(x, &condition.map(|condition| keep(1.0, condition)).into()),
-        }
-    };
-    add_or_mask(call, &side(1, true)?, &side(2, false)?)
-}
-
 pub fn cast<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
     let (x, from, to) = (call.input(0)?, call.dtypes[0], call.dtype());
     let shared = match x {
@@ -128,13 +142,14 @@ pub fn cast<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
     match to {
         _ if is_exact => Ok(x.clone()),
         DType::F32 | DType::F64 => Ok(x.clone()),
+        DType::Bool => super::logic::truth(shared).map(Value::Secret),
         DType::F16 => {
             let rounded = shared.rounded_to_half()?;
             rounded
                 .map(Value::Secret)
                 .ok_or_else(|| invalid!("a cast to f16 needs 24 to 44 fractional bits"))
         }
-        _ if !from.is_float() && !to.is_float() && to != DType::Bool => Ok(x.clone()),
+        _ if !from.is_float() && !to.is_float() => Ok(x.clone()),
         _ => Err(invalid!("a share of {from} cannot be cast to {to}")),
     }
 }

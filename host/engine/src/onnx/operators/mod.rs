@@ -4,8 +4,11 @@ mod activations;
 mod arithmetic;
 mod constants;
 mod convolution;
+mod curves;
 mod elementwise;
+mod logic;
 mod moving;
+mod normalisations;
 mod pooling;
 mod reductions;
 mod resize;
@@ -13,8 +16,8 @@ mod shaping;
 mod table;
 mod window;
 
-pub use self::arithmetic::normalisation;
 pub use self::elementwise::within_type;
+pub use self::normalisations::folded;
 use self::table::OPERATORS;
 use super::call::Call;
 use super::error::Result;
@@ -25,6 +28,9 @@ use crate::mpc::Tolerance;
 type One = for<'p> fn(&Call<'_, 'p>) -> Result<Value<'p>>;
 type Many = for<'p> fn(&Call<'_, 'p>) -> Result<Vec<Value<'p>>>;
 
+/// The one operator that is not ONNX's.
+const STOP_GRADIENT: &str = "StopGradient";
+
 pub struct Operator {
     name: &'static str,
     lower: Lower,
@@ -32,6 +38,8 @@ pub struct Operator {
     attributes: &'static str,
     /// The inputs that all hosts must know, also under private weights.
     pub settings: &'static [usize],
+    /// Whether those may be secret instead of constant.
+    has_secret_settings: bool,
     /// From this input on, none may be secret.
     constant_from: usize,
     pub role: Role,
@@ -46,12 +54,14 @@ pub enum Role {
     Fractional,
     /// The parties run it, and its values are among those of its inputs.
     Choosing,
+    /// The parties run it, and its values are true or false.
+    Logical,
     /// It keeps all values, so after a curve the client can apply it.
     Reshaping,
     /// It drops values, which the client must not see. So it may follow only a curve that takes each value by
     /// itself, and then runs before that.
     Picking,
-    /// Only the client can apply it. Its input must be within this tolerance.
+    /// At the end of a graph the client applies it, and its input must then be within this tolerance.
     Curve(Tolerance),
 }
 
@@ -66,9 +76,15 @@ const fn shared(name: &'static str, lower: One, attributes: &'static str) -> Ope
         lower: Lower::One(lower),
         attributes,
         settings: &[],
+        has_secret_settings: false,
         constant_from: usize::MAX,
         role: Role::Arithmetic,
     }
+}
+
+/// One with further outputs.
+const fn several(name: &'static str, lower: Many, attributes: &'static str) -> Operator {
+    Operator { lower: Lower::Many(lower), ..shared(name, shaping::identity, attributes) }
 }
 
 /// One that is only for constants.
@@ -94,19 +110,22 @@ impl Operator {
         Self { settings, ..self }
     }
 
-    const fn constant_from(self, constant_from: usize) -> Self {
-        Self { constant_from, ..self }
+    const fn or_secret(self) -> Self {
+        Self { has_secret_settings: true, ..self }
     }
 
-    const fn many(self, lower: Many) -> Self {
-        Self { lower: Lower::Many(lower), ..self }
+    const fn constant_from(self, constant_from: usize) -> Self {
+        Self { constant_from, ..self }
     }
 }
 
 pub fn find(node: &Node) -> Option<&'static Operator> {
-    OPERATORS
-        .iter()
-        .find(|operator| operator.name == node.operator && proto::is_standard(&node.domain))
+    let is_in_domain = if node.operator == STOP_GRADIENT {
+        node.domain == "hushsum"
+    } else {
+        proto::is_standard(&node.domain)
+    };
+    OPERATORS.iter().find(|operator| operator.name == node.operator && is_in_domain)
 }
 
 impl Operator {
@@ -152,10 +171,10 @@ impl Operator {
                 Some(_) => (),
             }
         }
-        for &place in secret
-            .iter()
-            .filter(|&place| self.settings.contains(place) || *place >= self.constant_from)
-        {
+        for &place in secret.iter().filter(|&place| {
+            self.settings.contains(place) && !self.has_secret_settings
+                || *place >= self.constant_from
+        }) {
             faults.push(format!(
                 "its input {:?} must be a constant, and it depends on the model's inputs",
                 node.inputs[place]
@@ -168,7 +187,10 @@ impl Operator {
         }
         let is_test = opset >= 7
             || node.attribute("is_test").is_some_and(|is_test| is_test.int.unwrap_or(0) != 0);
+        let states_training =
+            node.attribute("training_mode").is_some_and(|mode| mode.int.unwrap_or(0) != 0);
         if self.name == "BatchNormalization"
+            && !states_training
             && (!is_test || super::graph::named(&node.outputs).count() > 1)
         {
             faults.push("it is in training mode, so call eval() before the export".into());

@@ -14,12 +14,31 @@ fn sizes(call: &Call<'_, '_>, input: usize) -> Result<Vec<usize>> {
 }
 
 pub fn gather<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
-    let (x, indices) = (call.input(0)?, call.known(1)?);
+    let (x, indices) = (call.input(0)?, call.input(1)?);
     let axis = call::axis(call.int("axis", 0), x.rank())?;
+    let Some(indices) = indices.known().ok().filter(|indices| !indices.is_private) else {
+        return gather_secretly(call, x, axis, indices);
+    };
     let len = x.shape()[axis];
     let places =
         indices.values.iter().map(|&index| place(index, len)).collect::<Result<Vec<_>>>()?;
     x.take(axis, places.len(), |i| Some(places[i]))?.regroup(axis..axis + 1, &indices.shape)
+}
+
+fn gather_secretly<'p>(
+    call: &Call<'_, 'p>,
+    x: &Value<'p>,
+    axis: usize,
+    indices: &Value<'p>,
+) -> Result<Value<'p>> {
+    require!(!call.dtypes[1].is_float(), "its indices must be integers");
+    let (shape, depth) = (x.shape(), indices.rank());
+    sized(&[&indices.shape()[..], &[shape[axis]]].concat())?;
+    sized(&[&shape[..axis], &indices.shape(), &shape[axis + 1..]].concat())?;
+    let rows = Value::Secret(call.secret(indices)?.rows_of(call.secret(&x.move_axis(axis, 0)?)?)?);
+    rows.permute(&Vec::from_iter(
+        (depth..depth + axis).chain(0..depth).chain(depth + axis..rows.rank()),
+    ))
 }
 
 pub fn gather_nd<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {

@@ -32,7 +32,11 @@ fn unfold<'p>(
 
 pub fn max<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
     let mut x = call.input(0)?.clone();
-    for ((axis, window), is_open) in (2..).zip(windows(call)?).zip(unmasked(call)?) {
+    // In this order, and between neighbours, the first of equal values wins. It gets the gradient, as in PyTorch.
+    for (index, (window, is_open)) in
+        windows(call)?.into_iter().zip(unmasked(call)?).enumerate().rev()
+    {
+        let axis = 2 + index;
         let place = |output, tap| window.place(output, tap).filter(|&place| is_open[place]);
         // In the padding, a tap repeats one that is not.
         let inside =
@@ -42,8 +46,8 @@ pub fn max<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
         let mut field =
             unfold(&x, axis, window, |output, tap| place(output, tap).or(inside[output]))?;
         while let rivals @ 2.. = field.shape()[axis + 1] {
-            let part = |first: usize, len| field.take(axis + 1, len, |i| Some(first + i));
-            let winners = call.maximum(&part(0, rivals / 2)?, &part(rivals / 2, rivals / 2)?)?;
+            let part = |first: usize, len| field.take(axis + 1, len, |i| Some(first + 2 * i));
+            let winners = call.maximum(&part(0, rivals / 2)?, &part(1, rivals / 2)?)?;
             field = if rivals % 2 == 0 {
                 winners
             } else {

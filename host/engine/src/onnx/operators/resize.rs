@@ -22,10 +22,10 @@ pub fn resize<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
     {
         require!(stretch.old != 0 && stretch.new != 0, "axis {} is or becomes empty", stretch.axis);
         x = match call.text("mode") {
-            Some("linear") if !call.dtype().is_float() => {
+            Some("linear" | "cubic") if !call.dtype().is_float() => {
                 return Err(invalid!("it cannot interpolate integers"));
             }
-            Some("linear") => linear(call, &x, stretch)?,
+            Some("linear" | "cubic") => interpolate(call, &x, stretch)?,
             _ => x.take(stretch.axis, stretch.new, |i| Some(nearest(call, stretch, i)))?,
         };
     }
@@ -102,11 +102,23 @@ fn nearest(call: &Call<'_, '_>, stretch: Stretch, i: usize) -> usize {
     (place as usize).min(stretch.old - 1)
 }
 
-/// Each output is a mean under a triangle, which antialiasing widens.
-fn linear<'p>(call: &Call<'_, 'p>, x: &Value<'p>, stretch: Stretch) -> Result<Value<'p>> {
+/// What a neighbour weighs at this `distance`: a triangle, or the cubic of Keys.
+fn kernel(call: &Call<'_, '_>, distance: f64) -> f64 {
+    let a = call.float("cubic_coeff_a", -0.75);
+    match (call.text("mode"), distance) {
+        (Some("linear"), _) => (1.0 - distance).max(0.0),
+        (_, ..1.0) => 1.0 + distance * distance * ((a + 2.0) * distance - a - 3.0),
+        (_, ..2.0) => a * (distance - 1.0) * (distance - 2.0) * (distance - 2.0),
+        _ => 0.0,
+    }
+}
+
+/// Each output is a mean under the kernel, which antialiasing widens.
+fn interpolate<'p>(call: &Call<'_, 'p>, x: &Value<'p>, stretch: Stretch) -> Result<Value<'p>> {
     let Stretch { axis, old, new, scale } = stretch;
     let radius = if call.int("antialias", 0) != 0 { scale.recip().max(1.0) } else { 1.0 };
-    let (taps, last) = (2 * call::size(radius.ceil() as i64)?, (old - 1) as f64);
+    let reach = if call.text("mode") == Some("cubic") { 2.0 * radius } else { radius };
+    let (taps, last) = (2 * call::size(reach.ceil() as i64)?, (old - 1) as f64);
     let (mut places, mut weights) = (Vec::with_capacity(sized(&[new, taps])?), Vec::new());
     for centre in (0..new).map(|i| source(call, stretch, i)) {
         let near = (0..taps).map(|tap| centre.floor() + (tap + 1) as f64 - (taps / 2) as f64);
@@ -114,7 +126,7 @@ fn linear<'p>(call: &Call<'_, 'p>, x: &Value<'p>, stretch: Stretch) -> Result<Va
             && !(0.0..=last).contains(&place)
         {
             true => 0.0,
-            false => (1.0 - (place - centre).abs() / radius).max(0.0),
+            false => kernel(call, (place - centre).abs() / radius),
         };
         let total: f64 = near.clone().map(weight).sum();
         places.extend(near.clone().map(|place| place.clamp(0.0, last) as usize));

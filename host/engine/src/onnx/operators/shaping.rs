@@ -17,12 +17,19 @@ pub fn identity<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
 pub fn dropout<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
     let is_set =
         |setting: Option<Vec<f64>>, default| setting.map_or(default, |values| values != [0.0]);
-    require!(
-        !is_set(call.setting("", 2)?, call.opset < 7 && call.int("is_test", 0) == 0)
-            || !is_set(call.setting("ratio", 1)?, true),
-        "it is in training mode; call eval() before the export"
-    );
-    identity(call)
+    let ratio = call.setting("ratio", 1)?;
+    if !is_set(call.setting("", 2)?, call.opset < 7 && call.int("is_test", 0) == 0)
+        || !is_set(ratio.clone(), true)
+    {
+        return identity(call);
+    }
+    require!(call.program.is_training(), "it is in training mode; call eval() before the export");
+    let chance = ratio.and_then(|ratio| ratio.first().copied()).unwrap_or(0.5);
+    Ok(Value::Secret(call.secret(call.input(0)?)?.dropout(chance)?))
+}
+
+pub fn stop_gradient<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
+    super::curves::map(call, |x| x, crate::mpc::Shared::detach)
 }
 
 pub fn reshape<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {

@@ -1,5 +1,7 @@
 //! Operators that work on each value alone.
 
+use std::f64::consts::{PI, SQRT_2};
+
 use libm::{erf, exp, expm1, log1p, tanh};
 use ndarray::Zip;
 
@@ -13,7 +15,8 @@ pub fn unary(call: &Call) -> Result<Array> {
     let x = call.input(0)?;
     let alpha = |default| call.float("alpha", default);
     Ok(match call.operator() {
-        "Identity" => x.clone(),
+        "Identity" | "StopGradient" => x.clone(),
+        "IsNaN" => Array { dtype: DType::Bool, ..x.map(|x| x.is_nan().into()) },
         "Dropout" => {
             let training = call.scalar(2)?.is_some_and(|mode| mode != 0.0);
             ensure!(!training || call.scalar(1)? == Some(0.0), "training is not supported");
@@ -28,7 +31,16 @@ pub fn unary(call: &Call) -> Result<Array> {
         "Sqrt" => x.map(f64::sqrt),
         "Reciprocal" => x.map(f64::recip),
         "Exp" => x.map(exp),
+        "Log" => x.map(libm::log),
         "Erf" => x.map(erf),
+        "Gelu" if call.text("approximate", "none") == "tanh" => {
+            x.map(|x| 0.5 * x * (1.0 + tanh((2.0 / PI).sqrt() * (x + 0.044715 * x.powi(3)))))
+        }
+        "Gelu" => x.map(|x| 0.5 * x * (1.0 + erf(x / SQRT_2))),
+        "Swish" => {
+            let alpha = alpha(1.0);
+            x.map(|x| x / (1.0 + exp(-alpha * x)))
+        }
         "Tanh" => x.map(tanh),
         "Sigmoid" => x.map(|x| 1.0 / (1.0 + exp(-x))),
         "Softplus" => x.map(|x| greater(x, 0.0) + log1p(exp(-x.abs()))),
@@ -104,6 +116,7 @@ pub fn binary(call: &Call) -> Result<Array> {
         "PRelu" => a.zip(b, |a, b| if a < 0.0 { times(dtype, a, b) } else { a }),
         "And" => test(|a, b| a != 0.0 && b != 0.0),
         "Or" => test(|a, b| a != 0.0 || b != 0.0),
+        "Xor" => test(|a, b| (a != 0.0) != (b != 0.0)),
         "Equal" => test(|a, b| a == b),
         "Less" => test(|a, b| a < b),
         "Greater" => test(|a, b| a > b),
@@ -141,15 +154,4 @@ pub fn cast(call: &Call) -> Result<Array> {
     };
     let y = Array { dtype, ..call.input(0)?.clone() };
     Ok(if matches!(dtype, DType::F16 | DType::BF16) { y.rounded() } else { y })
-}
-
-pub fn normalize(call: &Call) -> Result<Array> {
-    let statistics = call.node.outputs.iter().skip(1).any(|name| !name.is_empty());
-    ensure!(!call.flag("training_mode") && !statistics, "training is not supported");
-    let (x, epsilon) = (call.input(0)?, call.float("epsilon", 1e-5));
-    // With `spatial` 0, a term has the axes after the channels too.
-    let term = |index| call.input(index)?.aligned(1, x.rank());
-    let factor = term(1)?.zip(&term(4)?, |scale, variance| scale / (variance + epsilon).sqrt())?;
-    let y = x.zip(&term(3)?, |x, mean| x - mean)?.zip(&factor, |x, factor| x * factor)?;
-    y.zip(&term(2)?, |x, bias| x + bias)?.reshaped(x.shape())
 }

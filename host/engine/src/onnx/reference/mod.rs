@@ -14,6 +14,7 @@ mod array;
 mod call;
 mod elementwise;
 mod layout;
+mod normalize;
 mod number;
 mod product;
 mod reduce;
@@ -28,7 +29,7 @@ use call::Call;
 
 type Result<T> = std::result::Result<T, String>;
 
-/// The node's first output, or all of them for `Split`. An input that is left out is `None`.
+/// The node's first output, or all of them for `Split` and a normalisation. An input that is left out is `None`.
 pub fn run(node: &proto::Node, opset: i64, inputs: &[Option<Array>]) -> Result<Vec<Array>> {
     let inputs = inputs.iter().map(|input| input.as_ref().map(Array::checked).transpose());
     let call = &Call { node, opset, inputs: inputs.collect::<Result<_>>()? };
@@ -60,12 +61,16 @@ pub fn run(node: &proto::Node, opset: i64, inputs: &[Option<Array>]) -> Result<V
         "Size" => layout::size(call),
         "ConstantOfShape" => layout::constant_of_shape(call),
         "Range" => layout::range(call),
-        "BatchNormalization" => elementwise::normalize(call),
+        "BatchNormalization" => return normalize::batch(call),
+        "LayerNormalization" | "RMSNormalization" => return normalize::trailing(call),
+        "GroupNormalization" | "InstanceNormalization" => normalize::groups(call),
         "Where" => elementwise::choose(call),
         "Cast" | "CastLike" => elementwise::cast(call),
         "Sum" | "Mean" | "Max" | "Min" => elementwise::variadic(call),
-        "Add" | "Sub" | "Mul" | "Div" | "Pow" | "Mod" | "PRelu" | "And" | "Or" | "Equal"
-        | "Less" | "Greater" | "LessOrEqual" | "GreaterOrEqual" => elementwise::binary(call),
+        "Add" | "Sub" | "Mul" | "Div" | "Pow" | "Mod" | "PRelu" | "And" | "Or" | "Xor"
+        | "Equal" | "Less" | "Greater" | "LessOrEqual" | "GreaterOrEqual" => {
+            elementwise::binary(call)
+        }
         _ => elementwise::unary(call),
     }?;
     Ok(vec![if output.dtype.is_float() { output } else { output.rounded() }])

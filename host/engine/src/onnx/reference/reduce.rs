@@ -8,7 +8,7 @@ use super::{Array, Call, Result};
 use crate::tensor::DType;
 
 /// Leaves one place in each marked axis.
-fn fold(x: &Array, marks: &[bool], start: f64, f: impl Fn(f64, f64) -> f64) -> Result<Array> {
+pub fn fold(x: &Array, marks: &[bool], start: f64, f: impl Fn(f64, f64) -> f64) -> Result<Array> {
     (0..x.rank()).filter(|&axis| marks[axis]).try_fold(x.clone(), |x, axis| {
         let all = |_| (0..x.shape()[axis]).map(|i| (i, 1.0));
         x.along(axis, 1, start, all, |y, x, _| f(y, x))

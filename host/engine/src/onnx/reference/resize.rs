@@ -103,17 +103,24 @@ pub fn resize(call: &Call) -> Result<Array> {
                     x.pick(axis, len, |i| inside(whole(origin(i as f64))))?
                 }
             }
-            "linear" | "bilinear" => {
+            mode @ ("linear" | "bilinear" | "cubic") => {
+                let (is_cubic, a) = (mode == "cubic", call.float("cubic_coeff_a", -0.75));
+                let weigh = move |d: f64| match is_cubic {
+                    false => 1.0 - d,
+                    true if d <= 1.0 => ((a + 2.0) * d - (a + 3.0)) * d * d + 1.0,
+                    true => ((a * d - 5.0 * a) * d + 8.0 * a) * d - 4.0 * a,
+                };
                 let origin = origin(coordinates, stretch, |x| x)?;
                 let reach = if call.flag("antialias") { scale.recip().max(1.0) } else { 1.0 };
-                let exclude = call.flag("exclude_outside");
+                let (exclude, side) =
+                    (call.flag("exclude_outside"), if is_cubic { 2.0 * reach } else { reach });
                 let sources = |i| {
                     let center = origin(i as f64);
                     // Weights of 0 are left out, since they would turn an infinity into NaN.
-                    let taps = ((center - reach).ceil() as i64..=(center + reach).floor() as i64)
-                        .map(move |at| (at as f64, 1.0 - (at as f64 - center).abs() / reach))
+                    let taps = ((center - side).ceil() as i64..=(center + side).floor() as i64)
+                        .map(move |at| (at as f64, weigh((at as f64 - center).abs() / reach)))
                         .filter(move |&(at, weight)| {
-                            weight > 0.0 && (!exclude || (0.0..old).contains(&at))
+                            weight != 0.0 && (!exclude || (0.0..old).contains(&at))
                         });
                     let total: f64 = taps.clone().map(|(_, weight)| weight).sum();
                     taps.map(move |(at, weight)| (inside(at), weight / total))

@@ -1,17 +1,10 @@
-//! The client: it shares its inputs out, and adds the parties' shares of the outputs up.
+//! The client of a model: it encodes the inputs, and decodes the outputs.
 
-use std::net::Shutdown;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
-use std::{io, thread};
-
-use hushsum_core::mask::Seed;
 use hushsum_core::ring::Ring;
-use hushsum_core::wire;
 use rand::RngExt;
 
-use super::{Message, PIECE, Request, describe, garbled, upload_len};
+use super::calling::{self, Shares};
+use super::{Message, Request, upload_len};
 use crate::kernel::{Kernels, SecretWords};
 use crate::mpc::{self, Channel, Cost, Finding, Fixed, MAX_MESSAGE};
 use crate::onnx::error::{Error, Result, require};
@@ -54,11 +47,9 @@ pub fn ask<C: Channel>(
     Upload::new(plan, inputs, kernels)?.send(plan, inputs, &connect()?, &progress)
 }
 
-/// The first party's share of all inputs, and the others' seeds.
 pub struct Upload {
     request: Message<'static>,
-    words: SecretWords,
-    seeds: Vec<Seed>,
+    shares: Shares,
 }
 
 impl Upload {
@@ -92,8 +83,7 @@ impl Upload {
                 filled += fixed.words().len();
             }
         }
-        let seeds = Vec::from_iter((1..settings.parties).map(|_| Seed::random(rng)));
-        kernels.mask(Ring::Z64, &seeds, words.bytes_mut()).map_err(mpc::Error::from)?;
+
         let (program, shapes) = (plan.program.digest(), plan.shapes.clone());
         let request = Message::Request(Request {
             id: rng.random(),
@@ -105,7 +95,7 @@ impl Upload {
             request.encode().len() <= MAX_MESSAGE,
             "the shapes of the inputs take over 64 KiB"
         );
-        Ok(Self { request, words, seeds })
+        Ok(Self { request, shares: Shares::of(words, settings.parties, kernels)? })
     }
 
     pub fn send(
@@ -116,56 +106,26 @@ impl Upload {
         progress: Progress<'_>,
     ) -> Result<Answer> {
         require!(channels.len() == plan.settings.parties, "each party needs a channel");
-        let (len, failure) = (
-            plan.kept.iter().map(|kept| kept.shape.iter().product::<usize>()).sum::<usize>()
-                + usize::from(plan.settings.owner.is_some()),
-            OnceLock::new(),
-        );
-        let upload_bytes = AtomicU64::new(0);
-        let tell = |party: usize, messages: &[Message<'_>]| {
-            // A party that refuses stops reading, so what it says counts for more than a failure to send.
-            _ = [&self.request].into_iter().chain(messages).map(Message::encode).try_for_each(
-                |message| {
-                    upload_bytes.fetch_add(message.len() as u64, Ordering::Relaxed);
-                    channels[party].send(message)
-                },
-            );
-        };
-        // The first party starts the run, so it is asked last, and no party ever waits for a client.
-        (1..)
-            .zip(&self.seeds)
-            .for_each(|(party, seed)| tell(party, &[Message::Seed(*seed.expose())]));
-        for (party, channel) in channels.iter().enumerate().skip(1) {
-            match wire::decode(&channel.receive().map_err(|error| broken(party, &error))?) {
-                Ok(Message::Alive) => (),
-                other => return Err(unexpected(party, other.ok())),
-            }
-        }
-        let talk = |party: usize| {
-            if party == 0 {
-                tell(0, &Vec::from_iter(self.words.bytes().chunks(PIECE).map(Message::Words)));
-            }
-            let reply = receive(party, &channels[party], (len, plan.layers.len()), progress)
-                .map_err(|error| {
-                    _ = failure.set(error);
-                    channels.iter().for_each(|channel| channel.shutdown(Shutdown::Both));
-                });
-            reply.ok()
-        };
-        let replies = thread::scope(|scope| {
-            let threads =
-                Vec::from_iter((0..channels.len()).map(|party| scope.spawn(move || talk(party))));
-            Vec::from_iter(threads.into_iter().filter_map(|thread| {
-                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            }))
-        });
-        failure.into_inner().map_or(Ok(()), Err)?;
+        let len = plan.kept.iter().map(|kept| kept.shape.iter().product::<usize>()).sum::<usize>()
+            + usize::from(plan.settings.owner.is_some());
+        let channels = Vec::from_iter(channels.iter().map(|channel| channel as &dyn Channel));
+        let (replies, upload_bytes) =
+            self.shares.send(&[self.request], &channels, |party, channel| {
+                let mut costs =
+                    vec![Cost::default(); if party == 0 { plan.layers.len() } else { 0 }];
+                let share = calling::receive(party, channel, len, &mut |index, cost| {
+                    costs
+                        .get_mut(index)
+                        .map(|slot| *slot = cost)
+                        .inspect(|()| progress(index, cost))
+                })?;
+                Ok((share, costs))
+            })?;
 
         let mut sum = SecretWords::zeros(len);
         replies.iter().for_each(|(share, ..)| Ring::Z64.add(sum.bytes_mut(), share.bytes()));
         let numbers = decode(plan, &sum)?;
-        let (upload_bytes, download_bytes) =
-            (upload_bytes.into_inner(), (replies.len() * sum.bytes().len()) as u64);
+        let download_bytes = (replies.len() * sum.bytes().len()) as u64;
         let answer = Answer {
             outputs: Tensors::new(),
             costs: replies[0].1.clone(),
@@ -180,49 +140,8 @@ impl Upload {
     }
 }
 
-/// A party's share of `len` words, and what it says of so many `layers`.
-fn receive(
-    party: usize,
-    channel: &dyn Channel,
-    (len, layers): (usize, usize),
-    progress: Progress<'_>,
-) -> Result<(SecretWords, Vec<Cost>)> {
-    let (mut share, mut filled, mut costs) =
-        (SecretWords::zeros(len), 0, vec![Cost::default(); layers]);
-    loop {
-        match wire::decode(&channel.receive().map_err(|error| broken(party, &error))?) {
-            Ok(Message::Alive) => (),
-            Ok(Message::Layer { index, micros, bytes, round_trips })
-                if party == 0 && index < layers =>
-            {
-                costs[index] = Cost { time: Duration::from_micros(micros), bytes, round_trips };
-                progress(index, costs[index]);
-            }
-            Ok(Message::Words(bytes)) if filled + bytes.len() <= 8 * len => {
-                share.bytes_mut()[filled..][..bytes.len()].copy_from_slice(bytes);
-                filled += bytes.len();
-            }
-            Ok(Message::Done) if filled == 8 * len => return Ok((share, costs)),
-            other => return Err(unexpected(party, other.ok())),
-        }
-    }
-}
-
-fn broken(party: usize, error: &io::Error) -> Error {
-    Error::Link { party, cause: describe(error) }
-}
-
-fn unexpected(party: usize, message: Option<Message<'_>>) -> Error {
-    match message {
-        Some(Message::Refused(cause)) => {
-            Error::Refused { party, cause: cause.replace(char::is_control, " ") }
-        }
-        _ => broken(party, &garbled()),
-    }
-}
-
 /// An error is what is wrong with the input.
-fn encode(
+pub fn encode(
     tensor: &Tensor,
     dtype: Option<DType>,
     (frac_bits, bound): (u8, f64),

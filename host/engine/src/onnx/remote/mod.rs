@@ -1,6 +1,8 @@
 //! A client and the parties that run a model for it, over any channels.
 
+pub(super) mod calling;
 mod client;
+pub(super) mod lobby;
 mod server;
 
 use std::panic::resume_unwind;
@@ -10,8 +12,10 @@ use std::{io, thread};
 use hushsum_core::wire::Digest;
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::client::encode;
 pub use self::client::{Answer, ask};
-pub use self::server::{Served, Server};
+pub use self::lobby::Served;
+pub use self::server::Server;
 use super::error::Result;
 use super::{Model, Plan, Settings};
 use crate::kernel::{Kernels, SecretBytes};
@@ -19,7 +23,7 @@ use crate::mpc::{self, MemoryChannel, Seat};
 use crate::tensor::Tensors;
 
 /// The bytes in a full `Words`.
-const PIECE: usize = 64 << 10;
+pub(super) const PIECE: usize = 64 << 10;
 
 /// One message between a client and a party.
 #[derive(Serialize, Deserialize)]
@@ -42,8 +46,7 @@ pub enum Message<'a> {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
-    /// Random, and the same for all parties.
-    id: [u8; 16],
+    id: lobby::Id,
     program: Digest,
     is_traced: bool,
     shapes: Vec<Vec<usize>>,
@@ -63,7 +66,7 @@ fn upload_len(shapes: &[Vec<usize>], settings: Settings) -> usize {
         .sum()
 }
 
-fn garbled() -> io::Error {
+pub(super) fn garbled() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "it broke the protocol")
 }
 

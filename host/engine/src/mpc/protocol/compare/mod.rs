@@ -35,22 +35,35 @@ pub enum Outcome {
     Relu,
 }
 
+/// What the parties want it for. The dealer's work is the same.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Purpose {
+    #[default]
+    Result,
+    /// The result does not jump where the sign changes, as between the pieces of a curve. A ReLU then gives the
+    /// signs too, after its values.
+    Piece,
+}
+
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Comparison {
     pub(super) len: usize,
     /// Magnitudes are under `4^digits`.
     digits: usize,
     outcome: Outcome,
+    #[serde(skip)]
+    purpose: Purpose,
 }
 
 impl Comparison {
     /// For `len` values of at most `bound` in magnitude.
-    pub fn new(len: usize, bound: u64, outcome: Outcome) -> Self {
-        Self { len, digits: (bound | 1).ilog(4) as usize + 1, outcome }
+    pub fn new(len: usize, bound: u64, outcome: Outcome, purpose: Purpose) -> Self {
+        Self { len, digits: (bound | 1).ilog(4) as usize + 1, outcome, purpose }
     }
 
-    pub fn is_sign(self) -> bool {
-        self.outcome == Outcome::IsNegative
+    /// Whether a near tie can make a result jump.
+    pub fn decides(self) -> bool {
+        self.outcome == Outcome::IsNegative && self.purpose == Purpose::Result
     }
 
     pub(super) fn is_valid(self) -> bool {

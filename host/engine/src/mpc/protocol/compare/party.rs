@@ -3,7 +3,7 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::{
-    Comparison, FLIP, FLIP_WORDS, MASK, MASK_BITS, Outcome, bit, bit_slice, merge_streams,
+    Comparison, FLIP, FLIP_WORDS, MASK, MASK_BITS, Outcome, Purpose, bit, bit_slice, merge_streams,
     triples_mut,
 };
 use crate::kernel::{Plane, Planes, SecretWords};
@@ -114,17 +114,31 @@ impl<'a> Circuit<'a> {
             let (width, first) = (comparison.flip_words(), supply.first());
             let mut dealt = SecretWords::zeros(width * masked.len().min(CHUNK));
             let signs = cast_slice::<_, Plane>(&flipped).chunks(CHUNK / Plane::VALUES);
-            for (words, flipped) in masked.chunks_mut(CHUNK).zip(signs) {
+            let len = masked.len();
+            if (comparison.outcome, comparison.purpose) == (Outcome::Relu, Purpose::Piece) {
+                let mut both = SecretWords::zeros(2 * len);
+                both[..len].copy_from_slice(&masked);
+                masked = both;
+            }
+            let (values, flags) = masked.split_at_mut(len);
+            let mut flags = flags.chunks_mut(CHUNK);
+            for (words, flipped) in values.chunks_mut(CHUNK).zip(signs) {
                 supply.fill(&mut stream, &mut dealt[..width * words.len()])?;
                 // `if flipped { a } else { b }`: the bit is public, but no branch could predict it.
                 let pick =
                     |index, a: u64, b: u64| b ^ (bit(flipped, index).wrapping_neg() & (a ^ b));
-                if comparison.outcome == Outcome::IsNegative {
-                    for (index, (word, &s)) in words.iter_mut().zip(dealt.iter()).enumerate() {
+                let write_signs = |words: &mut [u64]| {
+                    for (index, (word, &s)) in
+                        words.iter_mut().zip(dealt.iter().step_by(width)).enumerate()
+                    {
                         *word = pick(index, (first & 1).wrapping_sub(s), s);
                     }
+                };
+                if comparison.outcome == Outcome::IsNegative {
+                    write_signs(words);
                     continue;
                 }
+                flags.next().into_iter().for_each(write_signs);
                 let masks = masks.take(words.len());
                 let shares = dealt.as_chunks().0.iter().zip(masks.iter());
                 for (index, (c, (&[s, s_r], &r))) in words.iter_mut().zip(shares).enumerate() {

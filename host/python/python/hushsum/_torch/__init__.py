@@ -1,0 +1,1 @@
+"""A PyTorch module whose weights are shares. Only `Session.module` imports this."""
