@@ -2,7 +2,18 @@
 
 from collections.abc import Sequence
 
-from reference.orders import Comparison, Division, Narrowing, Order, Square, Widening, WideProduct
+from reference.orders import (
+    Comparison,
+    Division,
+    DoubledProduct,
+    Narrowing,
+    Order,
+    Series,
+    Square,
+    Term,
+    Widening,
+    WideProduct,
+)
 from reference.products import Convolution, Elementwise, Matrix, Product, Shape
 from reference.wire import list_of, message, u8, varint
 
@@ -17,6 +28,10 @@ IMAGE = (1, 1, 3, 3)
 
 def shape_bytes(shape: Sequence[int]) -> bytes:
     return list_of([varint(size) for size in shape])
+
+
+def factor_bytes(factor: int) -> bytes:
+    return varint(2 * factor if factor >= 0 else -2 * factor - 1)
 
 
 def order_bytes(order: Order) -> bytes:
@@ -34,6 +49,11 @@ def order_bytes(order: Order) -> bytes:
         owner = order.owner
         option = u8(1) + u8(owner.operand) + varint(owner.party) if owner else u8(0)
         return u8(6) + product_bytes(order.product) + option
+    if isinstance(order, Series):
+        terms = [factor_bytes(a) + factor_bytes(b) for a, b in order.terms]
+        return u8(7) + varint(order.values) + list_of(terms)
+    if isinstance(order, DoubledProduct):
+        return u8(8) + product_bytes(order.product)
     return u8(0) + product_bytes(order)
 
 
@@ -260,6 +280,8 @@ def add_valid(suite: Suite) -> None:
         (8, Widening(3), 1, 3),
         (9, WideProduct(matrix((1, 3), (3, 2))), 1, 2),
         (10, Narrowing(2, 40), 1, 2),
+        (11, DoubledProduct(matrix((1, 2), (2, 4))), 1, 4),
+        (12, Series(4, (Term(300, -1), Term(0, 7))), 1, 4),
     )
     valid("orders that are not sorted", "Order", (300, Square(1), 1, 1), (2, Square(2), 1, 2))
     valid("the last round", "Limit", (LARGEST, Square(1), 1, 1))
@@ -286,7 +308,7 @@ def add_invalid(suite: Suite) -> None:
         ("a padded divisor", "Varint", padded(alone(Division(5, 3)), 5)),
         ("a padded size", "Varint", padded(alone(elementwise((2,), ())), 6)),
         ("a padded stride", "Varint", padded(alone(convolution(IMAGE, ONE)), 5)),
-        ("order 7", "Choice Limit", with_byte(square, 3, 7)),
+        ("order 9", "Choice Limit", with_byte(square, 3, 9)),
         ("product 3", "Choice Limit", with_byte(scalars, 4, 3)),
         ("a comparison that is neither sign nor ReLU", "Choice Limit", with_byte(sign, -1, 2)),
         ("round 2^32", "Limit", orders_bytes((2**32, Square(5)))),

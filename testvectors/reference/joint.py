@@ -3,15 +3,25 @@
 from math import prod
 
 from .comparison import compare
-from .orders import Comparison, Narrowing, Order, Square, Widening, WideProduct
+from .orders import (
+    Comparison,
+    DoubledProduct,
+    Narrowing,
+    Order,
+    Series,
+    Square,
+    Widening,
+    WideProduct,
+)
 from .products import Product
 from .ring import Vector
+from .series import series
 from .shares import Dealer, Exchange, beaver, division, square
-from .wide import narrow, wide_product, widen
+from .wide import doubled_product, narrow, wide_product, widen
 
 
 def count_x_words(order: Order) -> int:
-    if isinstance(order, WideProduct):
+    if isinstance(order, WideProduct | DoubledProduct):
         return 2 * prod(order.product.x)
     if isinstance(order, Narrowing):
         return 2 * order.values
@@ -31,6 +41,11 @@ def carry_out(
     elif isinstance(order, WideProduct):
         dealer.check_shares(y, 2 * prod(order.product.y))
         transcript = wide_product(dealer, order, x, y)
+    elif isinstance(order, DoubledProduct):
+        dealer.check_shares(y, 2 * prod(order.product.y))
+        transcript = doubled_product(dealer, order.product, x, y)
+    elif isinstance(order, Series):
+        transcript = series(dealer, x, order.terms)
     elif isinstance(order, Widening):
         transcript = widen(dealer, x)
     elif isinstance(order, Narrowing):

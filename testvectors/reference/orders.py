@@ -1,6 +1,7 @@
 """What party 0 tells the dealer of a program ("Orders")."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from .products import Convolution, Elementwise, Kind, Matrix, Product, is_shape
 from .refusal import RefusalError, require
@@ -56,7 +57,37 @@ class WideProduct:
         return self.product.values
 
 
-Order = Product | Square | Division | Comparison | Widening | Narrowing | WideProduct
+class Term(NamedTuple):
+    a: int  # the factor of the cosine
+    b: int  # the factor of the sine
+
+
+@dataclass(frozen=True)
+class Series:
+    values: int
+    terms: tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class DoubledProduct:
+    product: Product
+
+    @property
+    def values(self) -> int:
+        return self.product.values
+
+
+Order = (
+    Product
+    | Square
+    | Division
+    | Comparison
+    | Widening
+    | Narrowing
+    | WideProduct
+    | Series
+    | DoubledProduct
+)
 
 
 def count_rounds(order: Order) -> int:
@@ -118,6 +149,24 @@ def read_wide_product(reader: Reader) -> Order:
     return WideProduct(read_product(reader), reader.option(read_owner))
 
 
+def read_factor(reader: Reader) -> int:
+    half, negative = divmod(reader.varint(), 2)
+    factor = -half - 1 if negative else half
+    require(abs(factor) < 2**40, "garbled")
+    return factor
+
+
+def read_series(reader: Reader) -> Order:
+    values = read_count(reader)
+    terms = reader.list_of(lambda item: Term(read_factor(item), read_factor(item)))
+    require(1 <= len(terms) <= 32 and values * len(terms) < 2**32, "garbled")
+    return Series(values, tuple(terms))
+
+
+def read_doubled_product(reader: Reader) -> Order:
+    return DoubledProduct(read_product(reader))
+
+
 def read_order(reader: Reader) -> Order:
     readers = (
         read_product,
@@ -127,6 +176,8 @@ def read_order(reader: Reader) -> Order:
         read_widening,
         read_narrowing,
         read_wide_product,
+        read_series,
+        read_doubled_product,
     )
     return reader.choice(readers)(reader)
 

@@ -1,6 +1,7 @@
 """Widening, narrowing and products modulo 2^128 ("Wide products").
 
-`widen`, `narrow` and `wide_product` take and give words, two for each wide value.
+`widen`, `narrow`, `wide_product` and `doubled_product` take and give words, two for each wide
+value.
 """
 
 from dataclasses import replace
@@ -22,6 +23,14 @@ def from_words(words: Vector) -> Vector:
 
 def to_words(values: Vector) -> Vector:
     return RING_64.unpack(RING_128.pack(values))
+
+
+def in_words(wide: Transcript) -> Transcript:
+    return Transcript(
+        to_words(wide.correction),
+        list(map(to_words, wide.openings)),
+        list(map(to_words, wide.results)),
+    )
 
 
 def widen(dealer: Dealer, x: list[Vector]) -> Transcript:
@@ -70,11 +79,7 @@ def wide_product(
         wide = owned_product(dealer, order.product, order.owner, x, y)
     else:
         wide = beaver(dealer, x, y, order.product.times)
-    return Transcript(
-        to_words(wide.correction),
-        list(map(to_words, wide.openings)),
-        list(map(to_words, wide.results)),
-    )
+    return in_words(wide)
 
 
 def owned_product(
@@ -101,3 +106,22 @@ def owned_product(
     openings = [f if p == owner.party else masked[p] for p in parties]
     results = [add(c[p], times(e, owned) if p == owner.party else times(a[p], f)) for p in parties]
     return Transcript(c[-1], openings, results)
+
+
+def doubled_product(
+    dealer: Dealer, product: Product, x: list[Vector], y: list[Vector]
+) -> Transcript:
+    require(len(dealer.seeds) == 2, "garbled")
+    dealer, parties = replace(dealer, ring=RING_128), range(2)
+    x, y = list(map(from_words, x)), list(map(from_words, y))
+
+    a, b = dealer.random(0, len(x[0])), dealer.random(1, len(y[0]))
+    half = product.times(subtract(a[0], a[1]), subtract(b[1], b[0]))
+    c = dealer.worked_out(2, add(half, half))
+
+    openings = [subtract(x[p], a[p]) + subtract(y[p], b[p]) for p in parties]
+    opened = add(*openings)
+    e, f = opened[: len(x[0])], opened[len(x[0]) :]
+
+    results = [add(c[p], product.times(add(e, a[p], a[p]), add(f, b[p], b[p]))) for p in parties]
+    return in_words(Transcript(c[-1], openings, results))
