@@ -61,7 +61,7 @@ fn products_and_planes(kernels: &Kernels) {
         let [a, b] = [(rows, inner), (inner, columns)]
             .map(|(m, n)| ndarray::Array::from_shape_vec((m, n), secret(1, m * n)).unwrap());
         let mut sum = ndarray::Array2::default((rows, columns));
-        kernels.matmul_wide(a.view(), b.view(), sum.view_mut(), &|| true);
+        kernels.matmul_wide(a.view(), b.view(), sum.view_mut(), &|| true).unwrap();
         black_box(sum);
     }
     kernels.bit_slice(black_box(&mut secret([Plane([1; _]); 64], 2)));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::cpu::MULTIPLY_ADDS_PER_MASK_BYTE;
-use super::{Backend, GpuError, Kernels, Work, gpu};
+use super::{Backend, Gpu, GpuError, Kernels, Work, gpu};
 
 /// If a matrix is thinner than this, moving it takes as long as the CPU would to multiply it.
 const SIDE_WORTH_SENDING: usize = 256;
@@ -45,21 +45,40 @@ impl Kernels {
         &self,
         a: ArrayView2<'_, u64>,
         b: ArrayView2<'_, u64>,
-        mut sum: ArrayViewMut2<'_, u64>,
+        sum: ArrayViewMut2<'_, u64>,
         wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<(), GpuError> {
-        let thinnest = a.nrows().min(a.ncols()).min(b.ncols());
-        if thinnest == 0 {
+        if a.is_empty() || b.is_empty() {
             return Ok(());
         }
-        let work =
-            if thinnest < SIDE_WORTH_SENDING { 0.0 } else { a.len() as f64 * b.ncols() as f64 };
-        let Some(gpu) = self
-            .gpu_for(Work::Products, work / MULTIPLY_ADDS_PER_MASK_BYTE as f64 / self.cpu_rate())
-        else {
+        let Some(gpu) = self.gpu_for(Work::Products, self.seconds_to_gain(a, b, 1)) else {
             self.cpu.matmul(a, b, sum, wanted);
             return Ok(());
         };
+        self.matmul_on(gpu, a, b, sum, wanted)
+    }
+
+    /// The CPU's time for their product, or 0 if that is not worth so many `transfers` of them.
+    pub(super) fn seconds_to_gain(
+        &self,
+        a: ArrayView2<'_, u64>,
+        b: ArrayView2<'_, u64>,
+        transfers: usize,
+    ) -> f64 {
+        if a.nrows().min(a.ncols()).min(b.ncols()) < transfers * SIDE_WORTH_SENDING {
+            return 0.0;
+        }
+        a.len() as f64 * b.ncols() as f64 / MULTIPLY_ADDS_PER_MASK_BYTE as f64 / self.cpu_rate()
+    }
+
+    pub(super) fn matmul_on(
+        &self,
+        gpu: &Gpu,
+        a: ArrayView2<'_, u64>,
+        b: ArrayView2<'_, u64>,
+        mut sum: ArrayViewMut2<'_, u64>,
+        wanted: &(dyn Fn() -> bool + Sync),
+    ) -> Result<(), GpuError> {
         let (side, mut failed) = (gpu.matmul_side(), false);
         let bands = a.axis_chunks_iter(Axis(0), side).zip(sum.axis_chunks_iter_mut(Axis(0), side));
         for (a, mut band) in bands {

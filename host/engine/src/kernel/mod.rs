@@ -125,6 +125,7 @@ impl Dither<'_> {
 enum Work {
     Masks,
     Products,
+    ExactProducts,
 }
 
 /// The kernels on one machine. Threads and the GPU start when they are first needed.

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
-use super::{Kernels, SecretVec};
+use super::{Gpu, GpuError, Kernels, SecretVec, SecretWords, Work};
 
 /// So many sums stay in registers.
 const COLUMNS: usize = 4;
@@ -11,6 +11,12 @@ const COLUMNS: usize = 4;
 const JOB_COLUMNS: usize = 16 * COLUMNS;
 /// With fewer multiply-adds, one core does them all.
 const PARALLEL_WORK: usize = 1 << 22;
+/// A GPU multiplies words modulo 2^64, so it takes each as limbs. Sums of `LIMB_TERMS` of their products fit a word.
+const LIMBS: usize = 3;
+const LIMB_BITS: usize = 22;
+const LIMB_TERMS: usize = 1 << (63 - 2 * LIMB_BITS);
+/// An exact product takes the CPU about three times as long as one of words, and a GPU nine times.
+pub(super) const GPU_HANDICAP: usize = 3;
 
 /// A value modulo 2^128. Unlike a `u128`, it fits any two words.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -57,7 +63,15 @@ impl Kernels {
         b: ArrayView2<'_, u64>,
         mut sum: ArrayViewMut2<'_, Wide>,
         wanted: &(dyn Fn() -> bool + Sync),
-    ) {
+    ) -> Result<(), GpuError> {
+        if a.is_empty() || b.is_empty() {
+            return Ok(());
+        }
+        let seconds =
+            (LIMBS * LIMBS / GPU_HANDICAP) as f64 * self.seconds_to_gain(a, b, GPU_HANDICAP);
+        if let Some(gpu) = self.gpu_for(Work::ExactProducts, seconds) {
+            return self.matmul_by_limbs(gpu, a, b, sum, wanted);
+        }
         let is_large = a.len().saturating_mul(b.ncols()) >= PARALLEL_WORK;
         let jobs = b
             .axis_chunks_iter(Axis(1), JOB_COLUMNS)
@@ -71,7 +85,51 @@ impl Kernels {
             true => drop(self.on_all_cores(jobs, run)),
             false => jobs.for_each(run),
         }
+        Ok(())
     }
+
+    fn matmul_by_limbs(
+        &self,
+        gpu: &Gpu,
+        a: ArrayView2<'_, u64>,
+        b: ArrayView2<'_, u64>,
+        mut sum: ArrayViewMut2<'_, Wide>,
+        wanted: &(dyn Fn() -> bool + Sync),
+    ) -> Result<(), GpuError> {
+        const SIZES: &str = "each buffer has the size of its matrix";
+        let mut part = SecretWords::zeros(sum.len());
+        for (a, b) in
+            a.axis_chunks_iter(Axis(1), LIMB_TERMS).zip(b.axis_chunks_iter(Axis(0), LIMB_TERMS))
+        {
+            let [of_a, of_b] = [limbs(a), limbs(b)];
+            for (i, j) in (0..LIMBS * LIMBS).map(|pair| (pair / LIMBS, pair % LIMBS)) {
+                part.fill(0);
+                self.matmul_on(
+                    gpu,
+                    ArrayView2::from_shape(a.dim(), &of_a[i]).expect(SIZES),
+                    ArrayView2::from_shape(b.dim(), &of_b[j]).expect(SIZES),
+                    ArrayViewMut2::from_shape(sum.dim(), &mut part).expect(SIZES),
+                    wanted,
+                )?;
+                for (sum, &part) in sum.iter_mut().zip(part.iter()) {
+                    *sum = sum.plus((i128::from(part as i64) as u128) << ((i + j) * LIMB_BITS));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The lowest first. Only the last is signed.
+fn limbs(words: ArrayView2<'_, u64>) -> [SecretWords; LIMBS] {
+    std::array::from_fn(|place| {
+        let mask = if place + 1 == LIMBS { u64::MAX } else { (1 << LIMB_BITS) - 1 };
+        let mut limbs = SecretWords::zeros(words.len());
+        for (limb, &word) in limbs.iter_mut().zip(words) {
+            *limb = (word as i64 >> (place * LIMB_BITS)) as u64 & mask;
+        }
+        limbs
+    })
 }
 
 fn multiply(a: ArrayView2<'_, u64>, b: ArrayView2<'_, u64>, mut sum: ArrayViewMut2<'_, Wide>) {

@@ -12,6 +12,7 @@ use ndarray::Array2;
 use super::matmul::GROUP_SIDE;
 use super::{Gpu, GpuError};
 use crate::kernel::cpu::{Cpu, MULTIPLY_ADDS_PER_MASK_BYTE};
+use crate::kernel::wide::GPU_HANDICAP;
 use crate::kernel::{Dither, ROWS, Work};
 
 /// Windows ends a dispatch after 2 s.
@@ -40,11 +41,11 @@ impl Speed {
 impl Gpu {
     /// Whether it is faster at this `work` than a CPU that expands `cpu_rate` bytes of mask a second.
     pub fn outruns(&self, work: Work, cpu_rate: f64) -> bool {
+        let products = cpu_rate * MULTIPLY_ADDS_PER_MASK_BYTE as f64;
         match work {
             Work::Masks => self.speed.mask_bytes > cpu_rate,
-            Work::Products => {
-                self.speed.multiply_adds > cpu_rate * MULTIPLY_ADDS_PER_MASK_BYTE as f64
-            }
+            Work::Products => self.speed.multiply_adds > products,
+            Work::ExactProducts => self.speed.multiply_adds > products * GPU_HANDICAP as f64,
         }
     }
 

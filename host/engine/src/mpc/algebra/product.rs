@@ -72,7 +72,7 @@ impl Total for Wide {
         b: ArrayView2<'_, u64>,
         sum: ArrayViewMut2<'_, Self>,
     ) -> Result<(), Error> {
-        kernels.matmul_wide(a, b, sum, &|| network.check().is_ok());
+        kernels.matmul_wide(a, b, sum, &|| network.check().is_ok())?;
         Ok(network.check()?)
     }
 }
