@@ -112,7 +112,12 @@ impl Trainer {
     }
 
     /// Each group has its `Optimizer` as JSON.
-    fn step(&self, py: Python<'_>, groups: Vec<(String, Vec<String>)>) -> PyResult<()> {
+    fn step(
+        &self,
+        py: Python<'_>,
+        groups: Vec<(String, Vec<String>)>,
+        afresh: Vec<String>,
+    ) -> PyResult<()> {
         let parse = |(optimizer, names): (String, _)| {
             Ok((serde_json::from_str::<Optimizer>(&optimizer)?, names))
         };
@@ -126,7 +131,7 @@ impl Trainer {
                 ),
             )
         })?;
-        self.with(py, "the optimizer's step", move |trainer| trainer.step(groups))
+        self.with(py, "the optimizer's step", move |trainer| trainer.step(groups, afresh))
     }
 
     fn weights(&self, py: Python<'_>) -> PyResult<Tensors> {

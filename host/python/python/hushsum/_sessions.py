@@ -11,7 +11,6 @@ from hushsum._errors import InputError, OptionsError, RefusedError
 from hushsum._models import Path
 from hushsum._secrets import Secret, is_whole, snapshot
 
-
 if TYPE_CHECKING:
     from hushsum._torch.module import SharedModule
 

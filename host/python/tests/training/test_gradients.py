@@ -39,7 +39,9 @@ def check(module, *inputs, parties=2):
     )
     with hushsum.Session(parties=parties) as session:
         shared = session.module(module, tuple(ours))
-        found, expected = (y if isinstance(y, list) else [y] for y in (shared(*ours), plain(*theirs)))
+        found, expected = (
+            y if isinstance(y, list) else [y] for y in (shared(*ours), plain(*theirs))
+        )
         # Each output by itself, so that a large gradient cannot hide a wrong one.
         for place, (y, wanted) in enumerate(zip(found, expected, strict=True)):
             assert error(y, wanted) < 2e-6, f"output {place}"
@@ -64,9 +66,18 @@ def seeded():
 
 
 def test_activations():
-    kinds = "ReLU ReLU6 LeakyReLU PReLU Hardswish Hardsigmoid Sigmoid Tanh GELU SiLU Softsign ELU SELU"
+    kinds = (
+        "ReLU ReLU6 LeakyReLU PReLU Hardswish Hardsigmoid Sigmoid Tanh GELU SiLU Softsign ELU SELU"
+    )
     parts = [getattr(nn, kind)() for kind in kinds.split()]
-    parts += [nn.GELU("tanh"), nn.Softplus(), Of(torch.erf), Of(torch.abs), Of(lambda x: (x / 4).exp())]
+    parts += [
+        nn.GELU("tanh"),
+        nn.Softplus(),
+        Of(torch.erf),
+        Of(torch.abs),
+        Of(lambda x: (x / 4).exp()),
+    ]
+    parts += [nn.LogSigmoid(), Of(lambda x: x.sigmoid().log()), Of(lambda x: x.clamp(0, 25))]
     x = 4 * torch.randn(3, 40)
     x[0, :3] = torch.tensor([-30, 0, 25])
     check(each(*parts), x)
@@ -133,10 +144,22 @@ def test_normalisations(is_training):
 
 def test_softmax_choices_and_products():
     def all_of(x, y):
-        softmaxes = [x.softmax(-1), (20 * x).softmax(1), x.log_softmax(-1)]
+        softmaxes = [
+            x.softmax(-1),
+            (20 * x).softmax(1),
+            x.log_softmax(-1),
+            (9 * x).softmax(1).log(),
+        ]
         masked = x.masked_fill((y > 1) & (y < y.amax(-1, keepdim=True)), -torch.inf).softmax(-1)
         choices = [torch.where(x > y, x * y, y), torch.maximum(x, y), x.amax(1), x.clamp(-0.5, 1.0)]
-        products = [x @ y.mT, x @ y[0].mT, x[0] @ y.mT, x @ y[0, 0], x[0, 0] @ y.mT, x * y[0, :, :1]]
+        products = [
+            x @ y.mT,
+            x @ y[0].mT,
+            x[0] @ y.mT,
+            x @ y[0, 0],
+            x[0, 0] @ y.mT,
+            x * y[0, :, :1],
+        ]
         return [*softmaxes, masked, *choices, *products]
 
     check(Of(all_of), torch.randn(2, 5, 9), torch.randn(2, 5, 9))

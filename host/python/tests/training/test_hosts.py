@@ -55,8 +55,11 @@ def take_step(module, optimizer, number):
 def test_a_party_that_is_killed_at_any_time_resumes_at_the_last_whole_step(hosts):
     module, chance = network(), random.Random(0)
     plain = copy.deepcopy(module)
+    # Between two requests, a client waits so long for a party to come back.
+    impatient = hosts.files.config.with_name("impatient.toml")
+    impatient.write_text("wait = 10\n" + hosts.files.config.read_text())
     hosts.start()
-    with hushsum.Session(hosts.files.config, hosts.files.client) as session:
+    with hushsum.Session(impatient, hosts.files.client) as session:
         shared = session.module(module, torch.ones(8, 3))
         optimizer = optim.Adam(shared.parameters(), 0.01)
         for victim in [0, 1, 2, 1]:
@@ -81,11 +84,38 @@ def test_a_party_that_is_killed_at_any_time_resumes_at_the_last_whole_step(hosts
             torch.testing.assert_close(module.state_dict()[name], value, atol=1e-4, rtol=1e-4)
 
 
-def test_only_a_client_under_reveal_gets_the_weights_or_brings_another_graph(hosts, tmp_path):
-    config, other = hosts.files.config, tmp_path / "other.pem"
-    made = subprocess.check_output([*COMMAND, "keygen", "-o", other], text=True)
+def add_client(config, key):
+    made = subprocess.check_output([*COMMAND, "keygen", "-o", key], text=True)
     [identity] = set(re.findall("[0-9a-f]{64}", made))
     config.write_text(config.read_text().replace("clients = [", f'clients = ["{identity}", '))
+    return key
+
+
+def thief():
+    module = network()
+    module.forward = lambda x: module[0].weight + 0 * x.sum()
+    return module
+
+
+def test_a_graph_that_a_client_slips_in_at_the_start_gets_no_trained_weights(hosts, tmp_path):
+    config, x = hosts.files.config, torch.randn(8, 3)
+    first, second = (add_client(config, tmp_path / name) for name in ("first.pem", "second.pem"))
+    hosts.start()
+    with hushsum.Session(config, first) as session:
+        stealing = session.module(thief(), x)
+        with pytest.raises(hushsum.RefusedError, match="with other graphs"):
+            hushsum.Session(config, second).module(network(), x)
+        with pytest.warns(hushsum.HushsumWarning):
+            hushsum.Session(config, hosts.files.client).module(network(), x)
+        hosts.stop()
+        hosts.start()
+        with pytest.raises(hushsum.RefusedError, match="none of those that the training began"):
+            stealing(x)
+
+
+def test_only_a_client_under_reveal_gets_the_weights_or_brings_another_graph(hosts, tmp_path):
+    config = hosts.files.config
+    other = add_client(config, tmp_path / "other.pem")
     hosts.start()
     owned, x = network(), torch.randn(8, 3)
     plain = copy.deepcopy(owned)
@@ -103,17 +133,18 @@ def test_only_a_client_under_reveal_gets_the_weights_or_brings_another_graph(hos
         with pytest.raises(hushsum.RefusedError, match="still with the parties"):
             theirs.state_dict()
 
-        thief = network()
-        thief.forward = lambda x: thief[0].weight + 0 * x.sum()
         with hushsum.Session(config, other) as session:
             with pytest.warns(hushsum.HushsumWarning):
-                shared = session.module(thief, x)
+                shared = session.module(thief(), x)
             with pytest.raises(hushsum.RefusedError, match="none of those that the training began"):
                 shared(x)
         torch.testing.assert_close(kept.state_dict()["0.weight"], plain[0].weight)
 
     # All operators together can add their files up.
-    files, out = sorted(config.with_suffix(".checkpoints").glob("*.safetensors")), tmp_path / "w.npz"
+    files, out = (
+        sorted(config.with_suffix(".checkpoints").glob("*.safetensors")),
+        tmp_path / "w.npz",
+    )
     assert [file.stat().st_mode & 0o777 for file in files] == [0o600] * 2
     subprocess.run([*COMMAND, "reveal", *files, "-o", out], check=True)
     assert hushsum.load(out)["0.weight"] == pytest.approx(plain[0].weight.detach(), abs=1e-6)

@@ -1,6 +1,7 @@
 """The user's own loop, with a module on shares in it."""
 
 import copy
+from dataclasses import dataclass
 
 import hushsum
 import pytest
@@ -83,8 +84,22 @@ def closures_with_a_frozen_part(model):
         optimizers[1].step()
 
 
+def a_second_optimizer_and_gradients_that_are_never_cleared(model):
+    for rate in (0.01, 0.003):
+        optimizer = optim.Adam(model.parameters(), rate)
+        for step in range(2):
+            loss_of(model, step).backward()
+            optimizer.step()
+
+
 @pytest.mark.parametrize(
-    "loop", [sgd_with_a_schedule, adam_with_groups_and_accumulation, closures_with_a_frozen_part]
+    "loop",
+    [
+        sgd_with_a_schedule,
+        adam_with_groups_and_accumulation,
+        closures_with_a_frozen_part,
+        a_second_optimizer_and_gradients_that_are_never_cleared,
+    ],
 )
 def test_a_loop_ends_as_it_does_in_the_clear(loop):
     model = Network()
@@ -96,6 +111,7 @@ def test_a_loop_ends_as_it_does_in_the_clear(loop):
         with torch.no_grad():
             torch.testing.assert_close(loss_of(model.eval(), 7), loss_of(plain.eval(), 7))
         if loop is sgd_with_a_schedule:
+            torch.testing.assert_close(decoder.body.state_dict(), plain.decoder.body.state_dict())
             torch.testing.assert_close(model.state_dict(), plain.state_dict())
     torch.testing.assert_close(decoder.state_dict(), plain.decoder.state_dict())
     torch.testing.assert_close(model.first.weight, plain.first.weight)
@@ -118,8 +134,30 @@ def test_what_would_go_wrong_in_silence_is_refused(layer):
             with pytest.raises(kind, match=match):
                 action()
 
-        def clip():
-            nn.utils.clip_grad_norm_(shared.parameters(), 1.0)
+        def scale():
+            scaler = torch.amp.GradScaler("cpu")
+            scaler.scale(shared(x).sum()).backward()
+            scaler.step(optimizer)
+
+        def penalise():
+            own = x.clone().requires_grad_()
+            torch.autograd.grad(shared(own).sum(), own, create_graph=True)
+
+        def take_turns():
+            for each in (optimizer, optim.SGD(layer.parameters(), 0.1), optimizer):
+                each.step()
+
+        def with_state():
+            other = optim.SGD(layer.parameters(), 0.1, 0.9)
+            other.state[layer.bias]["momentum_buffer"] = torch.ones(2)
+            other.step()
+
+        def with_a_hook():
+            with layer.bias.register_hook(torch.neg):
+                shared(x)
+
+        def with_zeros():
+            optimizer.zero_grad(set_to_none=False)
             optimizer.step()
 
         def step_between():
@@ -127,7 +165,20 @@ def test_what_would_go_wrong_in_silence_is_refused(layer):
             optimizer.step()
             y.sum().backward()
 
-        refused(hushsum.OptionsError, "cannot be clipped", clip)
+        weights = list(shared.parameters())
+        for match, action in [
+            ("clipped", lambda: nn.utils.clip_grad_norm_(weights, 1.0)),
+            ("clipped", lambda: layer.bias.grad.data.clamp_(-1, 1)),
+            ("scaled", scale),
+            ("create_graph", penalise),
+            ("value is old", lambda: (shared(x).sum() + 0 * layer.bias.sum()).backward()),
+            ("a plain backward", lambda: shared(x).sum().backward(inputs=weights)),
+            ("a plain backward", lambda: torch.autograd.grad(shared(x).sum(), weights)),
+            ("optimizer's state", with_state),
+            ("no hook", with_a_hook),
+            ("set_to_none", with_zeros),
+        ]:
+            refused(hushsum.OptionsError, match, action)
         refused(hushsum.OptionsError, "no RMSprop", optim.RMSprop(layer.parameters()).step)
         refused(hushsum.OptionsError, "amsgrad", optim.Adam(layer.parameters(), amsgrad=True).step)
         refused(hushsum.OptionsError, "load", lambda: layer.load_state_dict(layer.state_dict()))
@@ -136,10 +187,11 @@ def test_what_would_go_wrong_in_silence_is_refused(layer):
         refused(hushsum.InputError, "beyond its bound", lambda: shared(x * 1e7))
         refused(hushsum.InputError, "are all under", lambda: shared(x * 1e-8))
         refused(hushsum.RefusedError, "overflows", lambda: (shared(x).sum() * 1e9).backward())
+        refused(hushsum.OptionsError, "take turns", take_turns)
         before = copy.deepcopy(layer.state_dict())
         with torch.no_grad():
             torch.testing.assert_close(shared(x), layer(x))
-            layer.bias += 1
+            layer.bias.data += 1
         with pytest.raises(hushsum.OptionsError, match="only an optimizer"):
             shared(x)
     assert torch.equal(layer.weight, before["weight"])
@@ -150,6 +202,14 @@ def test_what_would_go_wrong_in_silence_is_refused(layer):
 class Through(torch.autograd.Function):
     forward = staticmethod(lambda _, x: x.clamp(0.0, 1.0))
     backward = staticmethod(lambda _, gradient: gradient)
+
+
+PRIVATE = torch.randn(3)
+
+
+@dataclass
+class Batch:
+    x: torch.Tensor
 
 
 def without_gradients(x):
@@ -165,6 +225,9 @@ def without_gradients(x):
         (without_gradients, "use detach"),
         (torch.sin, r"\(Sin\): the operator is not supported"),
         (lambda x: x if x.sum() > 0 else -x, "cannot be exported"),
+        (lambda x: x * PRIVATE, "that the parties would see"),
+        (lambda x: (x, len(x)), "int objects"),
+        (lambda x: Batch(x), "Batch objects"),
     ],
 )
 def test_a_module_that_shares_cannot_follow_is_refused(function, match):
@@ -174,6 +237,40 @@ def test_a_module_that_shares_cannot_follow_is_refused(function, match):
 
     with pytest.raises(hushsum.InputError, match=match):
         hushsum.Session().module(Wrapper(), torch.ones(2, 3))
+
+
+def test_no_tensor_reaches_the_parties_inside_the_graph(monkeypatch):
+    class Holder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("codes", torch.randint(-99, 99, (32,), dtype=torch.int8))
+            self.register_buffer("offsets", torch.randn(32), persistent=False)
+
+        def forward(self, x, flags):
+            return x * self.codes + self.offsets * flags + torch.tensor([0.5] * 32)
+
+    module, x, flags = Holder(), torch.randn(32), torch.ones(32, dtype=torch.bool)
+    graphs, read = [], hushsum._native.Graph
+    monkeypatch.setattr(hushsum._native, "Graph", lambda onnx: graphs.append(onnx) or read(onnx))
+    expected = module(x, flags)
+    shared = hushsum.Session().module(module, (x, flags))
+    torch.testing.assert_close(shared(x, flags), expected)
+    assert not any(it.numpy().tobytes() in graphs[0] for it in (x, *module.buffers()))
+    for wrapped in (Batch(x), x.numpy()):
+        with pytest.raises(hushsum.InputError, match="objects cannot pass"):
+            shared(wrapped, flags)
+    with pytest.raises(hushsum.InputError, match="are all under"):
+        shared(x * 1e-8, flags)
+
+
+def test_a_changed_attribute_takes_effect_and_a_new_layer_is_refused(layer):
+    module, x = nn.Sequential(layer, nn.LeakyReLU(0.1)), torch.randn(8, 3)
+    shared = hushsum.Session().module(module, x)
+    module[1].negative_slope = 0.5
+    torch.testing.assert_close(shared(x), module(x))
+    module[0] = nn.Linear(3, 2)
+    with pytest.raises(hushsum.OptionsError, match="only an optimizer"):
+        shared(x)
 
 
 def test_code_that_depends_on_a_size_is_exported_again():

@@ -16,6 +16,7 @@ static FOURTH_ROOT: Fit = Fit::new(|x| libm::exp((x - DEPTH) / 4.0), [0.0, DEPTH
 
 impl Shared<'_> {
     /// Along `axis`, `e^x` divided by the sum of those. Each result is within 2e-7, for any inputs in range.
+    /// An axis of over 1,000 values adds 4e-11 for each.
     pub fn softmax(self, axis: usize) -> Result<Self, Error> {
         self.softmax_without(axis, None)
     }

@@ -60,9 +60,14 @@ impl Checkpoints {
         let name = (weights.steps, weights.digest().to_string()[..16].to_owned());
         let path = self.path(&name);
         write(&path, weights, note).map_err(|error| failure(&path, error))?;
+        self.keep_only(party, &name)
+    }
+
+    /// Deletes the others, once all parties have said that they have this one.
+    fn keep_only(&self, party: &Party<'_>, name: &Name) -> Result<(), Error> {
         party.confer(&[])?;
         let others =
-            self.names()?.into_iter().filter(|other| *other != name).map(|other| self.path(&other));
+            self.names()?.into_iter().filter(|other| other != name).map(|other| self.path(&other));
         others
             .into_iter()
             .try_for_each(|path| fs::remove_file(&path).map_err(|error| failure(&path, error)))
@@ -78,7 +83,9 @@ impl Checkpoints {
             all.collect::<Result<_, _>>().map_err(|error| failure(&self.folder, error))?;
         if let Some(name) = own.iter().find(|name| all.iter().all(|names| names.contains(name))) {
             let path = self.path(name);
-            return read(&path, party.seat()).map(Some).map_err(|error| failure(&path, error));
+            let found = read(&path, party.seat()).map_err(|error| failure(&path, error))?;
+            // Tries at the next step would pile up while another party cannot save.
+            return self.keep_only(party, name).map(|()| Some(found));
         }
         if all.iter().flatten().all(|(steps, _)| *steps == 0) {
             return Ok(None);

@@ -91,24 +91,23 @@ impl Weights {
         gradients: &Values,
         optimizer: Optimizer,
     ) -> Result<(), Error> {
-        self.step_groups(party, &[(optimizer, gradients.iter().collect())])
+        self.step_groups(party, &[(optimizer, gradients.iter().collect())], &[])
     }
 
-    /// The same with an optimizer for each group of gradients.
+    /// The same with an optimizer for each group of gradients. The weights named in `afresh` forget their moments.
     pub(crate) fn step_groups(
         &mut self,
         party: &mut Party<'_>,
         groups: &[(Optimizer, Vec<(&String, &Value)>)],
+        afresh: &[String],
     ) -> Result<(), Error> {
         let mut batches = BTreeMap::<_, Vec<_>>::new();
         for (group, (optimizer, gradients)) in groups.iter().enumerate() {
             for &(name, gradient) in gradients {
                 let (weight, gradient) = self.fitting(name, gradient)?;
-                let steps = if weight.moments.len() == optimizer.check()?.moments() {
-                    weight.steps
-                } else {
-                    0
-                };
+                let goes_on =
+                    weight.moments.len() == optimizer.check()?.moments() && !afresh.contains(name);
+                let steps = if goes_on { weight.steps } else { 0 };
                 batches.entry((group, steps)).or_default().push((name, weight, gradient));
             }
         }

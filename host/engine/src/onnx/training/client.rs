@@ -72,7 +72,8 @@ impl Trainer {
         wanted: &[String],
     ) -> Result<(Tensors, Ticket)> {
         let (encoded, least) = (self.encode(inputs)?, FAINT_STEPS * self.step_size()?);
-        let peak = inputs.values().filter_map(|tensor| tensor.peak().ok()).fold(0.0, f64::max);
+        let floats = inputs.values().filter(|tensor| tensor.dtype().is_float());
+        let peak = floats.filter_map(|tensor| tensor.peak().ok()).fold(0.0, f64::max);
         require!(
             peak == 0.0 || peak >= least,
             "the inputs are all under {least:.1e}; scale them up, or state a smaller option `bound`"
@@ -128,12 +129,16 @@ impl Trainer {
         self.ask(Action::Accept { pass: *pass.id, weights }, Vec::new()).map(drop)
     }
 
-    /// Has an optimizer move each group of weights, which uses their gradients up. When it returns, every party has
-    /// saved the step.
-    pub fn step(&mut self, groups: Vec<(Optimizer, Vec<String>)>) -> Result<()> {
+    /// Has an optimizer move each group of weights. Those named in `afresh` first forget the state of their last
+    /// optimizer. When it returns, every party has saved the step.
+    pub fn step(
+        &mut self,
+        groups: Vec<(Optimizer, Vec<String>)>,
+        afresh: Vec<String>,
+    ) -> Result<()> {
         groups.iter().try_for_each(|(optimizer, _)| optimizer.check().map(drop))?;
         self.pending.clear();
-        self.ask(Action::Step { groups }, Vec::new()).map(drop)
+        self.ask(Action::Step { groups, afresh }, Vec::new()).map(drop)
     }
 
     /// The weights as f64, for a client that may see them.

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use hushsum_core::wire::Digest;
 
 use super::Server;
+use super::graphs::Graphs;
 use super::pass::{NEXT, Pass, UNSCALE, gradient_of};
 use super::request::{Action, MAX_PENDING, Outline, Reply, Request, UNSCALING};
 use crate::kernel::SecretWords;
@@ -33,14 +34,13 @@ pub struct Call {
 pub struct Training<'s> {
     server: &'s Server,
     weights: Option<Weights>,
-    /// Those that any client may run, as the checkpoints' note has them.
-    graphs: String,
+    graphs: Graphs,
     /// The one used last comes first.
     passes: VecDeque<(Digest, Rc<Pass>)>,
     turn: Turn,
 }
 
-/// What one trainer has done since the last step. It is only in memory.
+/// The passes and the gradients of the client that trains at present. They are only in memory.
 #[derive(Default)]
 struct Turn {
     trainer: Id,
@@ -68,7 +68,7 @@ impl<'s> Training<'s> {
         Ok(Self {
             server,
             weights,
-            graphs: graphs.unwrap_or_default(),
+            graphs: Graphs::from_note(&graphs.unwrap_or_default()),
             passes: VecDeque::new(),
             turn: Turn::default(),
         })
@@ -89,7 +89,7 @@ impl<'s> Training<'s> {
             (Digest::of(graph), self.weights.as_ref().expect("it has started"));
         // Another graph could put the weights out as they are.
         require!(
-            may_see || self.graphs.contains(&graph_digest.to_string()),
+            may_see || self.graphs.allows(graph_digest),
             "this graph is none of those that the training began with, and only a client under `reveal` may bring another"
         );
         let key = Digest::of(&mpc::encode(&(graph_digest, inputs, wanted)));
@@ -119,7 +119,9 @@ impl<'s> Training<'s> {
 
     fn save(&self, party: &Party<'_>) -> Outcome<()> {
         let both = self.server.checkpoints.as_ref().zip(self.weights.as_ref());
-        both.map_or(Ok(()), |(checkpoints, weights)| checkpoints.save(party, weights, &self.graphs))
+        both.map_or(Ok(()), |(checkpoints, weights)| {
+            checkpoints.save(party, weights, &self.graphs.note())
+        })
     }
 
     /// Returns the shares for the client.
@@ -128,15 +130,21 @@ impl<'s> Training<'s> {
         party: &mut Party<'_>,
         Request { id, trainer, action, .. }: Request,
         mut given: Values,
+        may_see: bool,
     ) -> Outcome<Values> {
         let (Some(weights), turn) = (&mut self.weights, &mut self.turn) else {
             let Action::Start { graphs } = action else { unreachable!("it is prepared") };
-            self.graphs = Vec::from_iter(graphs.iter().map(Digest::to_string)).join(" ");
+            self.graphs = Graphs::new(&graphs, may_see);
             self.weights = Some(Weights::new(given)?);
             return self.save(party).map(|()| Values::new());
         };
         match action {
-            Action::Start { .. } => Ok(Values::new()),
+            Action::Start { graphs } => {
+                if may_see && self.graphs.vouch_for(&graphs) {
+                    self.save(party)?;
+                }
+                Ok(Values::new())
+            }
             Action::Forward { wanted, pending, .. } => {
                 if !wanted.is_empty() && turn.trainer != trainer {
                     *turn = Turn { trainer, ..Turn::default() };
@@ -147,13 +155,15 @@ impl<'s> Training<'s> {
                 let mut outputs =
                     party.run_observed(&pass.forward, given, &mut saved, &mut |_, _| ())?;
                 let next = outputs.extract_if(.., |name, _| name.starts_with(NEXT));
-                weights.replace(
-                    &next.map(|(name, share)| (name[NEXT.len()..].into(), share)).collect(),
-                )?;
-                turn.pending.extend(
-                    (!wanted.is_empty())
-                        .then_some((id, Pending { pass, saved, found: Values::new() })),
-                );
+                let next =
+                    Values::from_iter(next.map(|(name, share)| (name[NEXT.len()..].into(), share)));
+                weights.replace(&next)?;
+                if !wanted.is_empty() {
+                    turn.pending.insert(id, Pending { pass, saved, found: Values::new() });
+                } else if !next.is_empty() {
+                    // No step will follow that saves them.
+                    self.save(party)?;
+                }
                 Ok(outputs)
             }
             Action::Backward { pass } => {
@@ -178,7 +188,7 @@ impl<'s> Training<'s> {
                 turn.gradients.extend(latest);
                 Ok(Values::new())
             }
-            Action::Step { groups } => {
+            Action::Step { groups, afresh } => {
                 let of = |names: &[String]| {
                     names.iter().filter_map(|name| turn.gradients.get_key_value(name)).collect()
                 };
@@ -187,11 +197,8 @@ impl<'s> Training<'s> {
                     &Vec::from_iter(
                         groups.iter().map(|(optimizer, names)| (*optimizer, of(names))),
                     ),
+                    &afresh,
                 )?;
-                groups
-                    .iter()
-                    .flat_map(|(_, names)| names)
-                    .for_each(|name| _ = turn.gradients.remove(name));
                 turn.pending.clear();
                 self.save(party).map(|()| Values::new())
             }
@@ -226,7 +233,7 @@ impl Desk<Call> for Training<'_> {
         match (action, &self.weights) {
             (Action::Start { .. }, None) => (),
             (_, None) => return Err(invalid!("it holds no weights; make the module again")),
-            (Action::Start { .. }, Some(weights)) => {
+            (Action::Start { graphs }, Some(weights)) => {
                 let held =
                     BTreeMap::from_iter(weights.iter().map(|(name, share)| (name, share.shape())));
                 if let Some(name) =
@@ -236,6 +243,10 @@ impl Desk<Call> for Training<'_> {
                         "it is training another network, in which {name:?} differs; to start anew, move the parties' checkpoints away"
                     ));
                 }
+                require!(
+                    may_see || self.graphs.are_safe_beside(graphs),
+                    "another client has begun this training with other graphs, which might show it the weights"
+                );
             }
             (Action::Forward { graph, wanted, pending }, _) => {
                 require!(
@@ -263,7 +274,7 @@ impl Desk<Call> for Training<'_> {
                     "it no longer has the gradients: {LOST}"
                 );
             }
-            (Action::Step { groups }, _) => {
+            (Action::Step { groups, .. }, _) => {
                 groups.iter().try_for_each(|(optimizer, _)| optimizer.check().map(drop))?;
                 let mut names = groups.iter().flat_map(|(_, names)| names).peekable();
                 require!(
@@ -271,10 +282,14 @@ impl Desk<Call> for Training<'_> {
                     "it no longer has the gradients: {LOST}"
                 );
             }
-            (Action::Reveal { .. }, _) => {
+            (Action::Reveal { gradients }, _) => {
                 require!(
                     may_see,
                     "its config does not name this client under `reveal`, so it shows it no weights"
+                );
+                require!(
+                    !gradients || !turn.gradients.is_empty(),
+                    "it no longer has the gradients: {LOST}"
                 );
             }
         }
@@ -288,7 +303,7 @@ impl Desk<Call> for Training<'_> {
         call: Call,
         outbox: &Outbox,
     ) -> Outcome<Result<()>> {
-        let (Call { request, share, .. }, before, has_started) =
+        let (Call { request, share, may_see, .. }, before, has_started) =
             (call, party.traffic(), self.weights.is_none());
         let (mut words, mut given) = (&share[..], Values::new());
         let usual = self.server.settings.precision().expect("a server's settings are checked");
@@ -308,7 +323,7 @@ impl Desk<Call> for Training<'_> {
             );
         }
         drop(share);
-        let shares = match self.act(party, request, given) {
+        let shares = match self.act(party, request, given, may_see) {
             Ok(shares) => shares,
             Err(error) if error.is_verdict() => {
                 return Ok(Err(explain(error, self.server.settings.bound)));

@@ -6,6 +6,7 @@
 
 mod client;
 mod desk;
+mod graphs;
 mod local;
 mod pass;
 mod request;

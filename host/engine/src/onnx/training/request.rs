@@ -55,6 +55,7 @@ pub enum Action {
     },
     Step {
         groups: Vec<(Optimizer, Vec<String>)>,
+        afresh: Vec<String>,
     },
     Reveal {
         gradients: bool,

@@ -12,31 +12,46 @@ from torch.utils import _pytree as pytree
 
 from hushsum import _native
 from hushsum._errors import InputError
+from hushsum._torch.guarding import COUNTER, PLAIN
 from hushsum._torch.translating import OPSET, TRANSLATIONS, for_training
 
-# A buffer with a value this low is a mask, and no weight.
+# A buffer of zeros and values this low is a mask, and no weight.
 MASKED = -1e8
 
 
 def weights_of(module: nn.Module) -> dict[str, Tensor]:
-    """Its parameters, and the buffers of floats that it saves."""
+    """Its parameters and buffers, but for masks, counts of batches, and integers not saved."""
     saved = module.state_dict().keys()
     buffers = {
         name: buffer
         for name, buffer in module.named_buffers()
-        if name in saved and buffer.is_floating_point() and not (buffer <= MASKED).any()
+        if (name in saved or buffer.is_floating_point())
+        and not (name.endswith(COUNTER) or _is_mask(buffer))
     }
     return dict(module.named_parameters()) | buffers
+
+
+def _is_mask(x: Tensor) -> bool:
+    return bool(x.any()) and bool((x[x != 0].double() <= MASKED).all())
 
 
 class Nest:
     """The tensors among nested arguments or results, and all else about those."""
 
-    def __init__(self, nested: Any) -> None:
+    def __init__(self, nested: Any, others: tuple[type, ...] = PLAIN) -> None:
         leaves, self._structure = pytree.tree_flatten(nested)
+        for leaf in leaves:
+            # Tensors inside it would become public constants, or stay those of the example.
+            if not isinstance(leaf, (Tensor, *others)):
+                raise InputError(
+                    f"{type(leaf).__name__} objects cannot pass into or out of a module on shares; "
+                    "use tensors, alone or in lists, tuples and dicts"
+                )
         self.tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         self._leaves = [Tensor if isinstance(leaf, Tensor) else leaf for leaf in leaves]
-        self.kind = repr((self._structure, self._leaves, [(x.dtype, x.dim()) for x in self.tensors]))
+        self.kind = repr(
+            (self._structure, self._leaves, [(x.dtype, x.dim()) for x in self.tensors])
+        )
 
     def filled(self, tensors: Sequence[Tensor]) -> Any:
         """The same with other `tensors`."""
@@ -58,13 +73,28 @@ class _Function(nn.Module):  # type: ignore[misc]
         results, buffers = self.call(tensors)
         return [*results.tensors, *(buffers[name].clone() for name in self.changing)]
 
+    def check_constants(self, program: Any) -> None:
+        """Refuse a tensor that the code has found elsewhere, since the graph would show it."""
+        buffers = {buffer.data_ptr() for buffer in self._module[0].buffers()}
+        names = program.graph_signature.inputs_to_lifted_tensor_constants
+        for node in program.graph.find_nodes(op="placeholder"):
+            is_literal = all(
+                it.target is torch.ops.aten.lift_fresh_copy.default for it in node.users
+            )
+            constant = program.constants.get(names.get(node.name))
+            if not (constant is None or is_literal or constant.data_ptr() in buffers):
+                raise InputError(
+                    f"it uses a tensor of shape {list(constant.shape)} that the parties would see; "
+                    "make that an argument or a buffer"
+                )
+
     def call(self, tensors: Sequence[Tensor]) -> tuple[Nest, dict[str, Tensor]]:
         """On copies, which the module may change."""
         [module], weights = self._module, dict(zip(self._names, tensors, strict=False))
         buffers = {name: weights.get(name, own).clone() for name, own in module.named_buffers()}
         inputs, state = [tensor.clone() for tensor in tensors[len(weights) :]], weights | buffers
         results = torch.func.functional_call(module, state, *self._arguments.filled(inputs))
-        return Nest(results), {name: state[name] for name in buffers}
+        return Nest(results, (type(None), str)), {name: state[name] for name in buffers}
 
 
 class Export:
@@ -114,11 +144,16 @@ class Export:
 def _export(
     function: _Function, tensors: list[Tensor], weights: int, names: list[str], outputs: list[str]
 ) -> tuple[Any, bytes]:
-    sizes = [dict.fromkeys(range(x.dim()), torch.export.Dim.AUTO) for x in tensors[weights:]]
+    # PyTorch takes a size of 1 for granted.
+    sizes = [
+        {axis: torch.export.Dim.AUTO for axis, size in enumerate(x.shape) if size > 1}
+        for x in tensors[weights:]
+    ]
     try:
         program = torch.export.export(
             function, tuple(tensors), dynamic_shapes=((*[None] * weights, *sizes),)
         )
+        function.check_constants(program)
         guarded = program.module()
         onnx = torch.onnx.export(
             for_training(program),
@@ -146,8 +181,8 @@ def _changing(
         has_changed = not torch.equal(buffer, after[name])
         if name in weights and (has_changed or module.get_submodule(owner).training):
             yield name
-        elif has_changed and own_name != "num_batches_tracked":
-            raise InputError(f"the buffer {name!r} changes, which only saved floats can on shares")
+        elif has_changed and own_name != COUNTER:
+            raise InputError(f"the buffer {name!r} changes, so it must be in the state dict")
 
 
 def _leaves(output: Tensor) -> Iterator[Tensor]:
@@ -175,8 +210,12 @@ def _quietly() -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
-            with torch.inference_mode(False), torch.enable_grad():
-                yield
+        with (
+            warnings.catch_warnings(action="ignore"),
+            torch.random.fork_rng(devices=[]),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+        ):
+            yield
     finally:
         logger.setLevel(level)

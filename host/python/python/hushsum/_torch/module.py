@@ -1,18 +1,22 @@
 """The module that stands for one on shares."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
 from hushsum import _native
 from hushsum._errors import InputError, OptionsError, RefusedError
 from hushsum._torch.exporting import Export, Nest, weights_of
-from hushsum._torch.optimizing import Marks
+from hushsum._torch.guarding import COUNTER, Snapshot, settings_of, watch_gradients
+from hushsum._torch.optimizing import Groups, Marks
 from hushsum._torch.passes import raws, run, tensors
 from hushsum._watching import warn
 
@@ -45,12 +49,10 @@ class SharedModule(nn.Module):  # type: ignore[misc]
 
     def gradients(self) -> dict[str, Tensor]:
         """The gradients that its weights have now, for a client that may see the weights."""
-        found, marks = tensors(self._link.trainer().gradients()), self._link.marks
-        return {
-            name: found[name].to(parameter)
-            for name, parameter in marks.parameters.items()
-            if marks.has_gradient(name)
-        }
+        marks = self._link.marks
+        names = list(filter(marks.has_gradient, marks.parameters))
+        found = tensors(self._link.trainer().gradients()) if names else {}
+        return {name: found[name].to(marks.parameters[name]) for name in names}
 
     def close(self, fetches: bool = True) -> None:
         """Leave the parties, as the end of the session does. It `fetches` the weights if it may."""
@@ -76,7 +78,7 @@ class _Link:
         self.module, self._weights = module, weights_of(module)
         self.marks = Marks(dict(module.named_parameters()))
         self._trainer: _native.Trainer | None = trainer
-        self._exports: dict[tuple[str, tuple[bool, ...]], list[Export]] = {}
+        self._exports: dict[tuple[Any, ...], list[Export]] = {}
         self._hooks: list[Any] = []
         self._is_tracing, self._is_remote = False, is_remote
 
@@ -95,14 +97,19 @@ class _Link:
         if self._is_stale:
             steps = trainer.counts()[0]
             warn(f"the parties go on from their own weights, after step {steps}")
-        self._versions = self._find_versions()
+        self._snapshot = Snapshot(module)
 
         _links[id(module)] = self
-        self.guard(module)
-        self._hooks.append(module.register_forward_pre_hook(self._refresh))
-        before_step = weakref.WeakMethod(self._before_step)
-        hook = register_optimizer_step_pre_hook(lambda *call: (before_step() or _ignore)(*call))
-        self._unhook = weakref.finalize(self, hook.remove)
+        self.marks.clear()
+        for part in module.modules():
+            if part is module or [*part.parameters(False), *part.buffers(False)]:
+                self.guard(part)
+                self._hooks.append(part.register_forward_pre_hook(self._refresh))
+        step_hooks = [
+            register_optimizer_step_pre_hook(_weakly(self._before_step)),
+            register_optimizer_step_post_hook(_weakly(self._after_step)),
+        ]
+        self._step_hooks = [weakref.finalize(self, hook.remove) for hook in step_hooks]
 
     def guard(self, module: nn.Module) -> None:
         """Have `module` neither save old weights nor load any."""
@@ -120,32 +127,37 @@ class _Link:
             return
         try:
             if fetches and self._trainer.may_see:
-                self._refresh()
+                self._refresh(self.module)
         finally:
             self._trainer = None
-            self._unhook()
+            for remove in self._step_hooks:
+                remove()
             self.marks.clear()
             for hook in [] if self._is_stale else self._hooks:
                 hook.remove()
 
     def forward(self, arguments: Nest) -> Any:
-        if self._versions != self._find_versions():
-            raise OptionsError("the module's weights are on shares, so only an optimizer moves them")
         self.trainer()
+        self._snapshot.check()
+        self._hooks += watch_gradients(self.module)
         export = self._export(arguments)
         outputs = run(self.trainer, export, self.marks, arguments.tensors)
         for part in self.module.modules():
-            if part.training and getattr(part, "num_batches_tracked", None) is not None:
+            if part.training and getattr(part, COUNTER, None) is not None:
                 part.num_batches_tracked += 1
         self._is_stale |= export.changes_buffers
         return export.results.filled(outputs)
 
     def _export(self, arguments: Nest) -> Export:
-        modes = tuple(part.training for part in self.module.modules())
-        known = self._exports.setdefault((arguments.kind, modes), [])
+        own_hooks = {hook.id for hook in self._hooks}
+        settings = settings_of(self.module, own_hooks)
+        known = self._exports.setdefault((arguments.kind, settings), [])
         with self._tracing():
             if not (found := next((it for it in known if it.fits(arguments)), None)):
-                known.append(found := Export(self.module, self._weights, arguments))
+                found = Export(self.module, self._weights, arguments)
+                if settings_of(self.module, own_hooks) != settings:
+                    raise InputError("the module changes its own attributes; make those buffers")
+                known.append(found)
         return found
 
     @contextmanager
@@ -156,19 +168,19 @@ class _Link:
         finally:
             self._is_tracing = False
 
-    def _find_versions(self) -> list[int]:
-        return [weight._version for weight in self._weights.values()]
-
-    def _refresh(self, *_: object) -> None:
-        # Parties elsewhere may have trained for another client.
-        may_be_stale = self._is_stale or (self._is_remote and self._trainer is not None)
+    def _refresh(self, part: nn.Module, *_: object) -> None:
+        # Parties elsewhere may have trained for another client. Its parts ask no second time.
+        is_whole = part._modules is self.module._modules
+        may_be_stale = self._is_stale or (
+            is_whole and self._is_remote and self._trainer is not None
+        )
         if may_be_stale and not self._is_tracing:
             if self._trainer is None:
                 raise RefusedError("the module's weights are still with the parties")
             with torch.no_grad():
                 for name, value in tensors(self._trainer.weights()).items():
                     self._weights[name].copy_(value)
-            self._is_stale, self._versions = False, self._find_versions()
+            self._is_stale, self._snapshot = False, Snapshot(self.module)
 
     def _refuse_loading(self, *_: object) -> None:
         if self._trainer is not None:
@@ -188,10 +200,18 @@ class _Link:
         return (optimizer,), keywords | {"closure": then_step}
 
     def _step(self, optimizer: Any) -> None:
-        if groups := self.marks.take(optimizer):
+        def take(groups: Groups, afresh: list[str]) -> None:
+            self._snapshot.check()
             self._is_stale = True
-            self.trainer().step(groups)
+            self.trainer().step(groups, afresh)
+
+        self.marks.step(optimizer, take)
+
+    def _after_step(self, *_: object) -> None:
+        self.marks.show()
 
 
-def _ignore(*_: object) -> None:
-    pass
+def _weakly(method: Callable[..., Any]) -> Callable[..., Any]:
+    """PyTorch keeps these hooks for the whole process."""
+    reference = weakref.WeakMethod(method)
+    return lambda *call: (alive := reference()) and alive(*call)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from hushsum import _native
 from hushsum._arrays import Raw, to_raw, to_torch
+from hushsum._errors import OptionsError
 from hushsum._torch.exporting import Export
 from hushsum._torch.optimizing import Marks
 
@@ -17,7 +18,9 @@ def run(
 ) -> tuple[Tensor, ...]:
     """The outputs, whose gradients will reach the `inputs` and the parameters of the `marks`."""
     reached = set().union(*export.sources.values()) if torch.is_grad_enabled() else set()
-    trained = [name for name, it in marks.parameters.items() if it.requires_grad and name in reached]
+    trained = [
+        name for name, it in marks.parameters.items() if it.requires_grad and name in reached
+    ]
     call = _Call(trainer, export, marks, trained)
     # PyTorch adds to this one's gradient just when it would add to those of the parameters.
     anchor = torch.zeros((), requires_grad=bool(trained))
@@ -25,7 +28,8 @@ def run(
         anchor.register_post_accumulate_grad_hook(call.accept)
     named = zip(export.inputs, inputs, strict=True)
     given = [x if name in reached else x.detach() for name, x in named]
-    return tuple(_Pass.apply(call, anchor, *given))
+    tripwire = _Tripwire.apply(call, *(marks.parameters[name] for name in trained))
+    return tuple(_Pass.apply(call, anchor, tripwire, *given))
 
 
 class _Call:
@@ -37,6 +41,7 @@ class _Call:
         trained: list[str],
     ) -> None:
         self._trainer, self._export, self._marks, self._trained = trainer, export, marks, trained
+        self.is_accepted = False
 
     def forward(self, inputs: Iterable[Tensor], are_wanted: Iterable[bool]) -> list[Tensor]:
         export = self._export
@@ -50,7 +55,9 @@ class _Call:
         return [found[name].to(like) for name, like in zip(export.sources, likes, strict=True)]
 
     def backward(self, gradients: Iterable[Tensor | None]) -> list[Tensor | None]:
-        sources = self._export.sources
+        if torch.is_grad_enabled():
+            raise OptionsError("a gradient on shares has no gradient; leave `create_graph` out")
+        sources, self.is_accepted = self._export.sources, False
         given = {name: x for name, x in zip(sources, gradients, strict=True) if x is not None}
         found = tensors(self._trainer().backward(self._ticket, raws(given.items())))
         self._reached = set().union(*(sources[name] for name in given))
@@ -60,6 +67,7 @@ class _Call:
         ]
 
     def accept(self, _: Tensor) -> None:
+        self.is_accepted = True
         if names := [name for name in self._trained if name in self._reached]:
             adding = [(name, self._marks.has_gradient(name)) for name in names]
             self._trainer().accept(self._ticket, adding)
@@ -67,16 +75,32 @@ class _Call:
 
 
 class _Pass(torch.autograd.Function):  # type: ignore[misc]
-    @staticmethod
-    def forward(context: Any, call: _Call, _: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
-        context.call = call
-        context.set_materialize_grads(False)
-        return tuple(call.forward(inputs, context.needs_input_grad[2:]))
+    """Its first two tensors are the anchor and the tripwire."""
 
     @staticmethod
-    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
+    def forward(context: Any, call: _Call, *given: Tensor) -> tuple[Tensor, ...]:
+        context.call = call
+        context.set_materialize_grads(False)
+        return tuple(call.forward(given[2:], context.needs_input_grad[3:]))
+
+    @staticmethod
     def backward(context: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, torch.zeros(()), *context.call.backward(gradients)
+        return None, torch.zeros(()), torch.zeros(()), *context.call.backward(gradients)
+
+
+class _Tripwire(torch.autograd.Function):  # type: ignore[misc]
+    """Notices a pass that asks for the parameters by name, and so leaves the anchor out."""
+
+    @staticmethod
+    def forward(context: Any, call: _Call, *_: Tensor) -> Tensor:
+        context.call = call
+        return torch.zeros(())
+
+    @staticmethod
+    def backward(context: Any, _: Tensor) -> tuple[None, ...]:
+        if not context.call.is_accepted:
+            raise OptionsError("only a plain backward() reaches the weights on shares")
+        return (None,) * len(context.needs_input_grad)
 
 
 def raws(named: Iterable[tuple[str, Tensor]]) -> Iterator[tuple[str, Raw]]:
@@ -85,5 +109,3 @@ def raws(named: Iterable[tuple[str, Tensor]]) -> Iterator[tuple[str, Raw]]:
 
 def tensors(found: _native.Tensors) -> dict[str, Tensor]:
     return {name: to_torch(found.raw(name)) for name, _ in found.shapes()}
-
-

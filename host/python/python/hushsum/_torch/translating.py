@@ -41,7 +41,9 @@ def _batch_norm(
     _: bool,
 ) -> Any:
     if not is_training:
-        return aten.batch_norm(x, gain, bias, running_mean, running_variance, False, 0.0, eps, False)
+        return aten.batch_norm(
+            x, gain, bias, running_mean, running_variance, False, 0.0, eps, False
+        )
     gain = x.new_ones(x.shape[1]) if gain is None else gain
     bias = x.new_zeros(x.shape[1]) if bias is None else bias
     y, mean, variance = torch.ops.hushsum.normalise(x, gain, bias, eps)
@@ -102,6 +104,16 @@ def _embedding(table: Tensor, indices: Tensor, padding: int = -1, *options: bool
     return torch.where((indices == padding).unsqueeze(-1), _stop(rows), rows)
 
 
+def _clamp(x: Tensor, min: float | None = None, max: float | None = None) -> Any:
+    """Unlike Clip, it lets the gradient through at a limit."""
+    x = x.clone() if min is None else torch.where(x < min, min, x)
+    return x if max is None else torch.where(x > max, max, x)
+
+
+def _log_sigmoid(x: Tensor) -> Any:
+    return -aten.softplus(-x)
+
+
 def _stop(x: Tensor) -> Any:
     return torch.onnx.ops.symbolic(
         "hushsum::StopGradient", [x], dtype=x.dtype, shape=x.shape, version=1
@@ -114,7 +126,13 @@ _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     aten.scaled_dot_product_attention.default: _attention,
     aten.feature_dropout.default: _feature_dropout,
     aten.embedding.default: _embedding,
+    aten.clamp.default: _clamp,
+    aten.clip.default: _clamp,
+    aten.clamp_min.default: _clamp,
+    aten.log_sigmoid.default: _log_sigmoid,
 }
+# A tiny result of these has too few digits for its logarithm.
+_LOGARITHMS = {aten.sigmoid.default: _log_sigmoid, aten.softmax.int: aten.log_softmax.int}
 
 
 def _onnx_normalise(x: Any, gain: Any, bias: Any, eps: float) -> Any:
@@ -137,6 +155,12 @@ def for_training(program: Any) -> Any:
             learning.add(node)
         if node.target in _REPLACEMENTS:
             node.target = _REPLACEMENTS[node.target]
+        elif node.target is aten.log.default and (inner := node.args[0]).target in _LOGARITHMS:
+            node.target, node.args, node.kwargs = (
+                _LOGARITHMS[inner.target],
+                inner.args,
+                inner.kwargs,
+            )
         elif node.op == "call_function" and "batch_norm" in str(node.target):
             raise NotImplementedError(f"use a batch norm of torch.nn in place of {node.target}")
         elif node in learning and node.target is aten.detach.default:
