@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -94,7 +95,8 @@ def new_key(file: str, kind: str = "") -> str:
 def write_session(page: Page, keys: list[str]) -> None:
     """The page's config on loopback, with new identities in the order in which it names them."""
     files, ports = iter(keys), iter(range(7410, 7420))
-    config = re.sub("[0-9a-f]{64}", lambda _: new_key(next(files)), page.blocks("toml")[0])
+    own = cache(lambda _: new_key(next(files)))
+    config = re.sub("[0-9a-f]{64}", lambda key: own(key[0]), page.blocks("toml")[0])
     config = re.sub(r"\w+\.example\.org:7400", lambda _: f"127.0.0.1:{next(ports)}", config)
     Path("session.toml").write_text(config)
 
@@ -222,6 +224,22 @@ def inference(page: Page) -> None:
     expect_mask()
 
 
+def training(page: Page) -> None:
+    """Its loop runs as it is, and then with the parties of its config."""
+    start = """
+import hushsum, torch
+encoder, decoder = torch.nn.Linear(3, 4), torch.nn.Linear(4, 2)
+images, masks, before = torch.randn(8, 3), torch.ones(8, 2), decoder.bias.detach().clone()
+"""
+    [loop], remote = page.blocks("python"), 'Session("session.toml", "me.pem")'
+    assert remote in page.text
+    end = "assert (decoder.bias - before).abs().max() > 0.04"
+    Path("guide.py").write_text("\n".join([start, loop, loop.replace("Session()", remote), end]))
+    write_session(page, ["me.pem", "dealer.pem", "alice.pem", "bob.pem"])
+    shell(page.take().replace("\n", " &\n") + f"'{TORCH}' guide.py")
+    assert len(list(Path("session.checkpoints").glob("party?-step3-*"))) == 2
+
+
 def conformance(page: Page) -> None:
     shell(page.take(CMD="'python -m reference' --only round"), ROOT / "testvectors")
     page.leave_to("conformance", "-m reference", "-m generate", "-m proofs")
@@ -239,7 +257,7 @@ def commands(page: Page) -> None:
 
 WALKS: list[Callable[[Page], None]] = [
     *[readme, python, operating, rounds, compact, replicas, firmware, safeguards],
-    *[privacy, paillier, computing, inference, conformance, commands],
+    *[privacy, paillier, computing, inference, training, conformance, commands],
 ]
 
 

@@ -21,14 +21,19 @@ from onnx.backend.test.loader import load_model_tests
 
 Tensors = dict[str, NDArray[Any]]
 
-WEIGHTED = "Conv ConvTranspose Gemm MatMul BatchNormalization Add Sub Mul Div PRelu Max Min"
+WEIGHTED = """Conv ConvTranspose Gemm MatMul Add Sub Mul Div PRelu Max Min Gather Where And Or Xor
+    BatchNormalization LayerNormalization GroupNormalization InstanceNormalization RMSNormalization
+    Equal Less LessOrEqual Greater GreaterOrEqual"""
 PLAIN = """Relu LeakyRelu Clip MaxPool AveragePool GlobalAveragePool ReduceMean ReduceSum Resize
     Concat Split Slice Pad Reshape Flatten Transpose Squeeze Unsqueeze Identity Dropout Sigmoid
     Softmax GlobalMaxPool ReduceMax ReduceMin ReduceL1 ReduceSumSquare ArgMax ArgMin Upsample Pow
-    Sum Mean Neg Abs Sign HardSigmoid HardSwish ThresholdedRelu Shrink Gather GatherND Expand Tile
-    DepthToSpace SpaceToDepth LogSoftmax Tanh Exp Erf Softplus Softsign Elu Selu Cast"""
+    Sum Mean Neg Abs Sign HardSigmoid HardSwish ThresholdedRelu Shrink GatherND Expand Tile
+    DepthToSpace SpaceToDepth LogSoftmax Tanh Exp Erf Softplus Softsign Elu Selu Cast Gelu Swish
+    Sqrt Reciprocal Log Not"""
+# The client applies these at the end of a graph, so each also runs with a node after it.
+CURVES = "Sigmoid Softmax LogSoftmax Tanh Exp Erf Softplus Softsign Elu Selu"
 # All inputs of these may be secret; of the others, only the first.
-ALL_SECRET = set(WEIGHTED.split()) - {"BatchNormalization", "Div"} | {"Concat", "Sum", "Mean"}
+ALL_SECRET = set(WEIGHTED.split()) | {"Concat", "Sum", "Mean"}
 # The most refusals that are expected, so that a case cannot go back to being refused unseen.
 REFUSALS = {
     "BatchNormalization": 2,  # Training.
@@ -102,6 +107,15 @@ def forms(model: ModelProto, inputs: Tensors) -> Iterator[tuple[ModelProto, Tens
     operator = model.graph.node[0].op_type
     if operator in ALL_SECRET:
         yield model, inputs, []
+    if operator in CURVES.split():
+        inner = ModelProto()
+        inner.CopyFrom(model)
+        inner.graph.node[0].output[0] = "inner"
+        inner.graph.node.append(
+            onnx.helper.make_node("Sum", ["inner"], [model.graph.output[0].name])
+        )
+        yield inner, inputs, []
+        yield inner, inputs, ["--private-weights"]
     if operator != "Concat":
         first, *further = inputs
         fixed = ModelProto()
@@ -142,8 +156,9 @@ def main(binary: str) -> int:
         if len(nodes) != 1 or nodes[0].op_type not in operators or "_expanded" in case.name:
             continue
         operator, ports = nodes[0].op_type, [*case.model.graph.input, *case.model.graph.output]
-        # NumPy's files have no bf16, and none of the narrower types.
-        if any(port.type.tensor_type.elem_type > TensorProto.UINT64 for port in ports):
+        # NumPy's files have no bf16, none of the narrower types, and no texts.
+        types = {port.type.tensor_type.elem_type for port in ports}
+        if max(types) > TensorProto.UINT64 or TensorProto.STRING in types:
             continue
         runs.append((case, operator, pool.submit(refusal, binary, case)))
     for case, operator, run in runs:

@@ -178,6 +178,24 @@ fn integers_are_exact_between_hosts_if_the_config_says_so() {
 }
 
 #[test]
+fn a_training_s_config_must_say_who_sees_the_weights() {
+    let session = Session::new("");
+    let [client, other] = ["client.pem", "other.pem"].map(|file| keygen(&session.folder, file));
+    for (settings, arguments, cause) in [
+        (String::new(), "", "missing field `reveal`"),
+        (format!("reveal = ['{other}']"), "", "is not among `clients`"),
+        ("reveal = []\nbound = 1e9".into(), "", "1 to 1e7"),
+        ("reveal = []".into(), "x.npy", "takes no file"),
+    ] {
+        session.save(
+            "s.toml",
+            session.config(&format!("operation = 'train'\nclients = ['{client}']\n{settings}")),
+        );
+        session.folder.refuses(&format!("party s.toml --identity 0.pem {arguments}"), &[cause]);
+    }
+}
+
+#[test]
 fn shares_of_any_form_go_through_one_operation_after_another() {
     let session = Session::new("");
     let folder = session

@@ -64,6 +64,13 @@ impl Graph {
         self
     }
 
+    /// Beside `y`.
+    #[allow(dead_code, reason = "only one of the test programs trains")]
+    pub fn output(mut self, name: &str) -> Self {
+        self.fields.extend(nested(12, port(name, DType::F64)));
+        self
+    }
+
     pub fn constant(mut self, name: &str, tensor: Tensor) -> Self {
         let dims = tensor.shape().iter().flat_map(|&size| number(1, size as i64)).collect();
         let fields =

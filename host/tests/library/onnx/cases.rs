@@ -231,6 +231,28 @@ fn a_final_softmax_may_be_masked() {
 }
 
 #[test]
+fn a_secret_may_mask_a_softmax_unless_it_hides_a_whole_row() {
+    let expected = [1.0 / (1.0 + 1f64.exp()), 1.0 / (1.0 + (-1f64).exp()), 0.0];
+    let ways =
+        [["b = Greater hides zero", "s = Where b far x"], ["m = Mul hides far", "s = Add x m"]];
+    for [first, second] in ways {
+        let masked = |hides: [f64; 3]| {
+            let graph = with_x(&[1.0, 2.0, 30.0]).input("hides", vector(&hides));
+            let graph =
+                graph.constant("zero", vector(&[0.0])).constant("far", vector(&[f32::MIN.into()]));
+            graph.node(first).node(second).node("p = Softmax s").node("y = Sum p")
+        };
+        for settings in all_settings() {
+            let y = ask(&masked([0.0, 0.0, 1.0]), DType::F64, settings).unwrap();
+            assert!(y.values().zip(expected).all(|(y, wanted)| (y - wanted).abs() < 2e-7), "{y:?}");
+        }
+        let private = Settings { owner: Some(0), ..Settings::new(2) };
+        let error = ask(&masked([1.0; 3]), DType::F64, private).unwrap_err().to_string();
+        assert!(error.contains("not defined"), "{error}");
+    }
+}
+
+#[test]
 fn what_exporters_write_runs() {
     let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
     let row = || Graph::new(18).input("x", floats(&[1, 2], &[0.5, -2.0]));

@@ -4,6 +4,7 @@ mod cases;
 #[path = "../../common/graph.rs"]
 mod graph;
 mod random;
+mod training;
 
 use std::thread;
 
