@@ -36,7 +36,6 @@ CURVES = "Sigmoid Softmax LogSoftmax Tanh Exp Erf Softplus Softsign Elu Selu"
 ALL_SECRET = set(WEIGHTED.split()) | {"Concat", "Sum", "Mean"}
 # The most refusals that are expected, so that a case cannot go back to being refused unseen.
 REFUSALS = {
-    "BatchNormalization": 2,  # Training.
     "Cast": 6,  # Inputs that are not finite.
     "Div": 7,  # Integers.
     "Dropout": 7,  # Training, and the mask.
@@ -46,7 +45,7 @@ REFUSALS = {
     "Pow": 11,  # Exponents that differ.
     "ReduceMax": 2,  # Of no values.
     "ReduceMin": 1,  # Of no values.
-    "Resize": 15,  # Cubic, and tf_crop_and_resize.
+    "Resize": 4,  # tf_crop_and_resize.
 }
 # For these, onnxruntime gives the expected values.
 FAULTY = {
@@ -160,6 +159,8 @@ def main(binary: str) -> int:
         types = {port.type.tensor_type.elem_type for port in ports}
         if max(types) > TensorProto.UINT64 or TensorProto.STRING in types:
             continue
+        if operator == "Not":  # It has not changed since opset 1, which hushsum does not read.
+            case.model.opset_import[0].version = 6
         runs.append((case, operator, pool.submit(refusal, binary, case)))
     for case, operator, run in runs:
         total[operator] += 1

@@ -234,12 +234,13 @@ fn take_step<'p>(
     if first.is_some() {
         call.masked.set(masked(&call, inputs)?);
     }
+    let is_secret = inputs.iter().flatten().any(|slot| matches!(slot.value, Value::Secret(_)));
+    require!(
+        dtype.is_float() || operator.role != Role::Fractional || !is_secret,
+        "on shares it is only for floats, and not for {dtype}"
+    );
     let finish = |value| {
         let Value::Secret(mut shared) = value else { return Ok(Slot::new(value, dtype)) };
-        require!(
-            dtype.is_float() || operator.role != Role::Fractional,
-            "on shares it is only for floats, and not for {dtype}"
-        );
         match call.owner {
             // A product checks its own operands.
             None if call.program.is_training() => (),

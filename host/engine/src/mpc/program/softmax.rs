@@ -24,6 +24,10 @@ impl Shared<'_> {
     /// The logarithm of that, to within 2e-7.
     pub fn log_softmax(self, axis: usize) -> Result<Self, Error> {
         let x = self.for_curve()?;
+        // The curve's error would be all that there is of the result.
+        if x.shape().get(axis) == Some(&1) {
+            return self * 0.0;
+        }
         let [gaps, totals, shares] = x.below(x.peaks(axis)?, axis)?;
         let y = (gaps.confined() - totals.log_at(BITS)?)?.detach()?;
         Ok(y.flowing_to(self, [shares], move |gradient, [shares]| {

@@ -122,7 +122,7 @@ impl Weights {
                 ));
             }
             let results = for_each_value(party, &rows, "the optimizer's step", &|given| {
-                let zeros = vec![(given[0] - given[0])?; optimizer.moments()];
+                let zeros = vec![(given[0] * 0.0)?; optimizer.moments()];
                 optimizer.step(
                     given[0],
                     given[1],

@@ -63,7 +63,8 @@ impl<'s> Training<'s> {
             mpc::Program::training_within(server.settings.parties, server.settings.bound)?
                 .frac_bits();
         if weights.iter().flat_map(Weights::iter).any(|(_, share)| share.frac_bits() != frac_bits) {
-            return Err(mpc::Error::Setting("the checkpoint is for another bound; reveal its weights under that one, and start anew from those".into()));
+            let cause = "the checkpoint is for another bound; reveal its weights under that one, and start anew from those";
+            return Err(mpc::Error::Setting(cause.into()));
         }
         Ok(Self {
             server,
