@@ -29,7 +29,7 @@ PLAIN = """Relu LeakyRelu Clip MaxPool AveragePool GlobalAveragePool ReduceMean 
     Softmax GlobalMaxPool ReduceMax ReduceMin ReduceL1 ReduceSumSquare ArgMax ArgMin Upsample Pow
     Sum Mean Neg Abs Sign HardSigmoid HardSwish ThresholdedRelu Shrink GatherND Expand Tile
     DepthToSpace SpaceToDepth LogSoftmax Tanh Exp Erf Softplus Softsign Elu Selu Cast Gelu Swish
-    Sqrt Reciprocal Log Not"""
+    Sqrt Reciprocal Log Not GatherElements"""
 # The client applies these at the end of a graph, so each also runs with a node after it.
 CURVES = "Sigmoid Softmax LogSoftmax Tanh Exp Erf Softplus Softsign Elu Selu"
 # All inputs of these may be secret; of the others, only the first.

@@ -57,15 +57,15 @@ class Session:
             self._seat = _native.Session(os.fspath(config), os.fspath(identity))
             self.party, self.parties = self._seat.party, self._seat.parties
 
-    def module(self, module: Any, example: Any) -> "SharedModule":
+    def module(self, module: Any, /, *example: Any, **keywords: Any) -> "SharedModule":
         """Hand a PyTorch `module` to the parties, and return one to call in its place.
 
         That takes part in `backward`, and any SGD or Adam that has its parameters moves the weights
         on shares. If the parties have weights already, they go on from those.
 
         Args:
-            example: What the module is called with, such as a list of feature maps; or a tuple of
-                several arguments. Later calls may have other sizes.
+            example: With the `keywords`, the arguments of one call, such as a list of feature maps.
+                Later calls may have other sizes.
         """
         if self._is_closed:
             raise RefusedError("this session has been closed")
@@ -80,7 +80,8 @@ class Session:
         except ModuleNotFoundError as error:
             raise OptionsError(f"{error}; run `pip install 'hushsum[torch]'`") from error
         trainer = self._trainer or _native.Trainer.local(dict(self._options))
-        self._modules.append(SharedModule(module, example, trainer, self._trainer is not None))
+        is_remote = self._trainer is not None
+        self._modules.append(SharedModule(module, (example, keywords), trainer, is_remote))
         return self._modules[-1]
 
     def secret(self, value: object, owner: int) -> Secret:

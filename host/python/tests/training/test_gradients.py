@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional
+from transformers import BertConfig, BertForSequenceClassification
 
 
 class Of(nn.Module):
@@ -38,7 +39,7 @@ def check(module, *inputs, parties=2):
         for dtype in (torch.float32, torch.float64)
     )
     with hushsum.Session(parties=parties) as session:
-        shared = session.module(module, tuple(ours))
+        shared = session.module(module, *ours)
         found, expected = (
             y if isinstance(y, list) else [y] for y in (shared(*ours), plain(*theirs))
         )
@@ -163,6 +164,41 @@ def test_softmax_choices_and_products():
         return [*softmaxes, masked, *choices, *products]
 
     check(Of(all_of), torch.randn(2, 5, 9), torch.randn(2, 5, 9))
+
+
+def test_losses_and_picks_by_secret_labels():
+    def all_of(x, labels, picks, weight):
+        loss, shares = functional.cross_entropy, (x.detach() / 3).flip(0).softmax(1)
+        return [
+            loss(x, labels),
+            loss(x, labels, weight.detach().abs(), label_smoothing=0.1),
+            loss(x, shares, label_smoothing=0.2),
+            functional.nll_loss(x[..., 0], picks[:, 0, 0], reduction="none"),
+            x.gather(1, picks),
+            functional.binary_cross_entropy_with_logits(9 * x, shares, reduction="sum"),
+        ]
+
+    labels, picks = torch.tensor([[0, 3], [-100, 2], [1, 1]]), torch.randint(4, (3, 5, 1))
+    check(Of(all_of), torch.randn(3, 4, 2), labels, picks, torch.randn(4))
+    x = torch.randn(2, 3)
+    shared = hushsum.Session().module(nn.CrossEntropyLoss(), x, torch.tensor([0, 2]))
+    for label in (3, -1):
+        with pytest.raises(hushsum.RefusedError, match="not defined"):
+            shared(x, torch.tensor([0, label]))
+
+
+def test_a_stock_bert_with_its_own_loss():
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "max_position_embeddings": 9}
+    config = BertConfig(vocab_size=20, num_hidden_layers=1, num_attention_heads=2, **sizes)
+    model, tokens = BertForSequenceClassification(config).eval(), torch.randint(20, (2, 5))
+    batch = {"attention_mask": (torch.arange(5) < torch.tensor([[3], [5]])).long()}
+    batch["labels"], plain = torch.tensor([1, 0]), copy.deepcopy(model)
+    shared = hushsum.Session().module(model, tokens, **batch)
+    for module in (shared, plain):
+        module(tokens, **batch).loss.backward()
+    assert shared.config.hidden_size == 8
+    expected = {name: x.grad for name, x in plain.named_parameters()}
+    torch.testing.assert_close(shared.gradients(), expected, atol=1e-6, rtol=1e-4)
 
 
 @pytest.mark.parametrize("parties", [2, 4])

@@ -132,6 +132,11 @@ def test_only_a_client_under_reveal_gets_the_weights_or_brings_another_graph(hos
                     asking()
         with pytest.raises(hushsum.RefusedError, match="still with the parties"):
             theirs.state_dict()
+        with pytest.warns(hushsum.HushsumWarning, match="after step 1"):
+            again = hushsum.Session(config, other).module(theirs, x)
+        again.close()
+        theirs.load_state_dict(plain.state_dict())
+        assert torch.equal(theirs[0].weight, plain[0].weight)
 
         with hushsum.Session(config, other) as session:
             with pytest.warns(hushsum.HushsumWarning):

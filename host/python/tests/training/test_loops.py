@@ -1,6 +1,7 @@
 """The user's own loop, with a module on shares in it."""
 
 import copy
+import io
 from dataclasses import dataclass
 
 import hushsum
@@ -171,7 +172,7 @@ def test_what_would_go_wrong_in_silence_is_refused(layer):
             ("clipped", lambda: layer.bias.grad.data.clamp_(-1, 1)),
             ("scaled", scale),
             ("create_graph", penalise),
-            ("value is old", lambda: (shared(x).sum() + 0 * layer.bias.sum()).backward()),
+            ("uses a parameter", lambda: (shared(x).sum() + 0 * layer.bias.sum()).backward()),
             ("a plain backward", lambda: shared(x).sum().backward(inputs=weights)),
             ("a plain backward", lambda: torch.autograd.grad(shared(x).sum(), weights)),
             ("optimizer's state", with_state),
@@ -253,7 +254,7 @@ def test_no_tensor_reaches_the_parties_inside_the_graph(monkeypatch):
     graphs, read = [], hushsum._native.Graph
     monkeypatch.setattr(hushsum._native, "Graph", lambda onnx: graphs.append(onnx) or read(onnx))
     expected = module(x, flags)
-    shared = hushsum.Session().module(module, (x, flags))
+    shared = hushsum.Session().module(module, x, flags)
     torch.testing.assert_close(shared(x, flags), expected)
     assert not any(it.numpy().tobytes() in graphs[0] for it in (x, *module.buffers()))
     for wrapped in (Batch(x), x.numpy()):
@@ -261,6 +262,41 @@ def test_no_tensor_reaches_the_parties_inside_the_graph(monkeypatch):
             shared(wrapped, flags)
     with pytest.raises(hushsum.InputError, match="are all under"):
         shared(x * 1e-8, flags)
+
+
+def test_whatever_reads_the_weights_gets_the_trained_ones(layer):
+    module, x = nn.Sequential(layer, nn.BatchNorm1d(2)), torch.randn(8, 3)
+
+    def saved(model):
+        torch.save(model, file := io.BytesIO())
+        return torch.load(io.BytesIO(file.getvalue()), weights_only=False).state_dict()
+
+    def train(model):
+        optimizer, found = optim.SGD(model.parameters(), 0.1), []
+        for read in [
+            lambda: torch.stack([it.norm() for it in model.parameters()]).detach(),
+            lambda: next(model.parameters()).data.clone(),
+            lambda: next(model.buffers()).tolist(),
+            lambda: copy.deepcopy(model).state_dict(),
+            lambda: saved(model),
+        ]:
+            optimizer.zero_grad()
+            (model(x) - x[:, :2]).square().mean().backward()
+            optimizer.step()
+            found.append(read())
+        return found
+
+    expected = train(copy.deepcopy(module))
+    with hushsum.Session() as session:
+        torch.testing.assert_close(train(session.module(module, x)), expected)
+    assert type(layer.weight) is nn.Parameter and type(module[1].running_mean) is torch.Tensor
+
+
+def test_autocast_leaves_the_module_as_it_is(layer):
+    x = torch.randn(4, 3).bfloat16()
+    expected = layer(x.float())
+    with torch.autocast("cpu"):
+        torch.testing.assert_close(hushsum.Session().module(layer, x)(x), expected)
 
 
 def test_a_changed_attribute_takes_effect_and_a_new_layer_is_refused(layer):

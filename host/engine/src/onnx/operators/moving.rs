@@ -41,6 +41,28 @@ fn gather_secretly<'p>(
     ))
 }
 
+pub fn gather_elements<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
+    let (x, indices) = (call.input(0)?, call.known(1)?);
+    let (shape, axis) = (x.shape(), call::axis(call.int("axis", 0), x.rank())?);
+    let fits = |own: usize| own == axis || indices.shape[own] <= shape[own];
+    require!(
+        indices.shape.len() == shape.len() && (0..shape.len()).all(fits),
+        "the indices {:?} do not fit the shape {shape:?}",
+        indices.shape
+    );
+    let source = |(mut rest, &index): (usize, &f64)| {
+        let (mut source, mut stride) = (0, 1);
+        for (own, (&len, &count)) in shape.iter().zip(&indices.shape).enumerate().rev() {
+            source += stride * if own == axis { place(index, len)? } else { rest % count };
+            (rest, stride) = (rest / count, stride * len);
+        }
+        Ok(source)
+    };
+    let sources = indices.values.iter().enumerate().map(source).collect::<Result<Vec<_>>>()?;
+    let flat = x.regroup(0..shape.len(), &[shape.iter().product()])?;
+    flat.take(0, sources.len(), |i| Some(sources[i]))?.regroup(0..1, &indices.shape)
+}
+
 pub fn gather_nd<'p>(call: &Call<'_, 'p>) -> Result<Value<'p>> {
     let (x, indices, batch) =
         (call.input(0)?, call.known(1)?, call::size(call.int("batch_dims", 0))?);

@@ -91,6 +91,7 @@ pub static OPERATORS: &[Operator] = &[
     shared("Tile", moving::tile, "").settings(&[1]).role(Role::Reshaping),
     shared("Slice", shaping::slice, "starts ends axes").settings(&[1, 2, 3, 4]).role(Role::Picking),
     shared("Gather", moving::gather, "axis").settings(&[1]).or_secret().role(Role::Picking),
+    shared("GatherElements", moving::gather_elements, "axis").settings(&[1]).role(Role::Picking),
     shared("GatherND", moving::gather_nd, "batch_dims").settings(&[1]).role(Role::Picking),
     shared("Concat", shaping::concat, "axis").role(Role::Choosing),
     several("Split", shaping::split, "axis num_outputs split").settings(&[1]).role(Role::Choosing),

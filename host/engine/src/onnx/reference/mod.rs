@@ -39,6 +39,7 @@ pub fn run(node: &proto::Node, opset: i64, inputs: &[Option<Array>]) -> Result<V
         "Pad" => select::pad(call),
         "Tile" => select::tile(call),
         "Gather" => select::gather(call),
+        "GatherElements" => select::gather_elements(call),
         "GatherND" => select::gather_nd(call),
         "Conv" | "ConvTranspose" => window::conv(call),
         "MaxPool" | "AveragePool" => window::pool(call),

@@ -1,5 +1,7 @@
 //! Operators that copy chosen places of an array.
 
+use ndarray::ArrayViewD;
+
 use super::array::count;
 use super::call::{axes, place, size, sizes, unknown};
 use super::{Array, Call, Result};
@@ -94,6 +96,18 @@ pub fn gather(call: &Call) -> Result<Array> {
     let places: Vec<_> = places.collect::<Result<_>>()?;
     let shape = [&shape[..axis], call.input(1)?.shape(), &shape[axis + 1..]].concat();
     x.pick(axis, places.len(), |i| places[i])?.reshaped(&shape)
+}
+
+pub fn gather_elements(call: &Call) -> Result<Array> {
+    let (x, shape) = (call.input(0)?, call.input(1)?.shape());
+    let (axis, data) = (call.axis(0, x.rank())?, ArrayViewD::from_shape(x.shape(), x.flat()));
+    ensure!(shape.len() == x.rank(), "the indices do not fit the data");
+    let (data, mut values) = (data.map_err(|error| error.to_string())?, Vec::new());
+    for (mut at, index) in ndarray::indices(shape).into_iter().zip(call.integers(1)?) {
+        at[axis] = place(index, x.shape()[axis])?;
+        values.push(*data.get(at).ok_or("the indices do not fit the data")?);
+    }
+    Array::new(x.dtype, shape, values)
 }
 
 pub fn gather_nd(call: &Call) -> Result<Array> {

@@ -47,7 +47,7 @@ class Nest:
                     f"{type(leaf).__name__} objects cannot pass into or out of a module on shares; "
                     "use tensors, alone or in lists, tuples and dicts"
                 )
-        self.tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+        self.tensors = [_without_autocast(leaf) for leaf in leaves if isinstance(leaf, Tensor)]
         self._leaves = [Tensor if isinstance(leaf, Tensor) else leaf for leaf in leaves]
         self.kind = repr(
             (self._structure, self._leaves, [(x.dtype, x.dim()) for x in self.tensors])
@@ -58,6 +58,12 @@ class Nest:
         given = iter(tensors)
         leaves = [next(given) if leaf is Tensor else leaf for leaf in self._leaves]
         return pytree.tree_unflatten(leaves, self._structure)
+
+
+def _without_autocast(x: Tensor) -> Tensor:
+    """Shares have one precision, so the module runs as if autocast were off."""
+    is_half = x.dtype in (torch.float16, torch.bfloat16)
+    return x.float() if is_half and torch.is_autocast_enabled(x.device.type) else x
 
 
 class _Function(nn.Module):  # type: ignore[misc]
@@ -108,11 +114,14 @@ class Export:
 
     def __init__(self, module: nn.Module, weights: Mapping[str, Tensor], arguments: Nest) -> None:
         self.inputs = [f"input/{place}" for place in range(len(arguments.tensors))]
+        for name, part in module.named_modules():
+            if part.training and hasattr(part, COUNTER) and getattr(part, "momentum", 0) is None:
+                raise InputError(f"on shares, {name or 'a batch norm'} needs a momentum")
         function = _Function(module, list(weights), arguments)
-        self._weights, names = list(weights.values()), [*weights, *self.inputs]
+        self._weights, names = [x.detach() for x in weights.values()], [*weights, *self.inputs]
         tensors = [x.detach() for x in (*self._weights, *arguments.tensors)]
         with _quietly():
-            learns = [isinstance(x, nn.Parameter) for x in self._weights]
+            learns = [isinstance(x, nn.Parameter) for x in weights.values()]
             learns += [x.is_floating_point() for x in arguments.tensors]
             leaves = [x.detach().requires_grad_(it) for x, it in zip(tensors, learns, strict=True)]
             self.results, buffers = function.call(leaves)
@@ -215,6 +224,7 @@ def _quietly() -> Iterator[None]:
             torch.random.fork_rng(devices=[]),
             torch.inference_mode(False),
             torch.enable_grad(),
+            torch._C._DisableAutocast(),
         ):
             yield
     finally:

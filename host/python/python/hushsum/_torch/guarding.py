@@ -1,6 +1,6 @@
 """What a loop may do to a module at home that the parties would never hear of."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from enum import Enum
 from typing import Any
 
@@ -14,13 +14,13 @@ PLAIN = (type(None), bool, int, float, str, Enum, torch.dtype, torch.device)
 COUNTER = "num_batches_tracked"
 
 
-def settings_of(module: nn.Module, own_hooks: Collection[int]) -> tuple[Any, ...]:
+def settings_of(module: nn.Module) -> tuple[Any, ...]:
     """What an export takes for granted, apart from tensors: modes, attributes and hooks."""
     return tuple(
         (
             part,
             tuple((name, it) for name, it in vars(part).items() if _is_plain(it) or callable(it)),
-            frozenset([*part._forward_pre_hooks, *part._forward_hooks]).difference(own_hooks),
+            (*part._forward_pre_hooks, *part._forward_hooks),
         )
         for part in module.modules()
     )
@@ -71,6 +71,6 @@ def watch_gradients(module: nn.Module) -> Iterator[Any]:
 def _refuse_gradient(gradient: Tensor | None) -> None:
     if gradient is not None:
         raise OptionsError(
-            "the loss uses a parameter of the module here, where its value is old; "
+            "the loss uses a parameter of the module here, but its gradient is on shares; "
             "have the module compute that term"
         )

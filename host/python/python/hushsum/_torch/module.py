@@ -1,8 +1,9 @@
 """The module that stands for one on shares."""
 
+import operator
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from hushsum import _native
 from hushsum._errors import InputError, OptionsError, RefusedError
 from hushsum._torch.exporting import Export, Nest, weights_of
 from hushsum._torch.guarding import COUNTER, Snapshot, settings_of, watch_gradients
+from hushsum._torch.handles import Source, release, source_of
 from hushsum._torch.optimizing import Groups, Marks
 from hushsum._torch.passes import raws, run, tensors
 from hushsum._watching import warn
@@ -28,16 +30,35 @@ class SharedModule(nn.Module):  # type: ignore[misc]
     """A module whose weights the parties hold, from `Session.module`.
 
     It has the parameters of the module that it was made from, so that an optimizer can hold them.
-    Their values here are old, until `state_dict` or the end of the session fetches the new ones.
+    Reading one of them fetches the weights, and so does the end of the session.
     """
 
     def __init__(self, module: nn.Module, example: Any, trainer: _native.Trainer, is_remote: bool):
+        """The `example` has the arguments and the keywords of a call."""
         super().__init__()
         self._parameters, self._buffers = module._parameters, module._buffers
         self._non_persistent_buffers_set = module._non_persistent_buffers_set
         self._modules, self.training = module._modules, module.training
-        self._link = _Link(module, example, trainer, is_remote)
-        self._link.guard(self)
+        self._link = _Link(module, Nest(example), trainer, is_remote)
+        self._link.guard(self, is_whole=True)
+
+    def __getattr__(self, name: str) -> Any:
+        """Also the module's own attributes. Not its methods, which would run in the clear."""
+        own = vars(self._link.module) if "_link" in vars(self) else {}
+        return own[name] if name in own else super().__getattr__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_link" in vars(self) and name not in vars(self) and name in vars(self._link.module):
+            setattr(self._link.module, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def __reduce_ex__(self, _: object) -> Any:
+        """A copy or a pickle is one of the plain module."""
+        return operator.getitem, ([self._link.module], 0)
+
+    def __repr__(self) -> str:
+        return f"SharedModule({self._link.module!r})"
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
         return self._link.forward(Nest((arguments, keywords)))
@@ -52,7 +73,10 @@ class SharedModule(nn.Module):  # type: ignore[misc]
         marks = self._link.marks
         names = list(filter(marks.has_gradient, marks.parameters))
         found = tensors(self._link.trainer().gradients()) if names else {}
-        return {name: found[name].to(marks.parameters[name]) for name in names}
+        return {
+            name: found[name].to(marks.parameters[name].device, marks.parameters[name].dtype)
+            for name in names
+        }
 
     def close(self, fetches: bool = True) -> None:
         """Leave the parties, as the end of the session does. It `fetches` the weights if it may."""
@@ -72,49 +96,52 @@ class SharedModule(nn.Module):  # type: ignore[misc]
 class _Link:
     """What ties a module at home to its weights on shares."""
 
-    def __init__(self, module: nn.Module, example: Any, trainer: _native.Trainer, is_remote: bool):
+    def __init__(self, module: nn.Module, example: Nest, trainer: _native.Trainer, is_remote: bool):
         if earlier := _links.get(id(module)):
             earlier.close(fetches=True)
-        self.module, self._weights = module, weights_of(module)
-        self.marks = Marks(dict(module.named_parameters()))
+        source, self._source = source_of(module), Source(self._fetch)
         self._trainer: _native.Trainer | None = trainer
         self._exports: dict[tuple[Any, ...], list[Export]] = {}
         self._hooks: list[Any] = []
-        self._is_tracing, self._is_remote = False, is_remote
-
-        arguments = Nest((example if isinstance(example, tuple) else (example,), {}))
-        graphs = [self._export(arguments).graph]
-        if is_remote:
-            # A client that may not see the weights can run only the graphs that come now.
-            modes = [(part, part.training) for part in module.modules()]
-            try:
-                module.train(not module.training)
-                graphs.append(self._export(arguments).graph)
-            finally:
-                for part, is_training in modes:
-                    part.training = is_training
-        self._is_stale = not trainer.start(raws(self._weights.items()), graphs)
-        if self._is_stale:
-            steps = trainer.counts()[0]
-            warn(f"the parties go on from their own weights, after step {steps}")
-        self._snapshot = Snapshot(module)
+        self._is_remote = is_remote
+        with source.muted() if source else nullcontext():
+            self.module, self._weights = module, weights_of(module)
+            has_started = trainer.start(raws(self._weights.items()), self._graphs(example))
+        if release(self._weights.values()) and has_started:
+            warn("the module's trained weights are with other parties; these begin from older ones")
+        if not has_started:
+            warn(f"the parties go on from their own weights, after step {trainer.counts()[0]}")
+        self._snapshot, self.marks = Snapshot(module), Marks(dict(module.named_parameters()))
+        self._source.attach(self._weights.values())
+        self._source.is_stale = not has_started
 
         _links[id(module)] = self
         self.marks.clear()
         for part in module.modules():
-            if part is module or [*part.parameters(False), *part.buffers(False)]:
-                self.guard(part)
-                self._hooks.append(part.register_forward_pre_hook(self._refresh))
+            self.guard(part, is_whole=part is module)
         step_hooks = [
             register_optimizer_step_pre_hook(_weakly(self._before_step)),
             register_optimizer_step_post_hook(_weakly(self._after_step)),
         ]
         self._step_hooks = [weakref.finalize(self, hook.remove) for hook in step_hooks]
 
-    def guard(self, module: nn.Module) -> None:
-        """Have `module` neither save old weights nor load any."""
-        self._hooks.append(module.register_state_dict_pre_hook(self._refresh))
-        self._hooks.append(module.register_load_state_dict_pre_hook(self._refuse_loading))
+    def _graphs(self, example: Nest) -> list[_native.Graph]:
+        """A client that may not see the weights can run only these."""
+        graphs = [self._export(example).graph]
+        if self._is_remote:
+            modes = [(part, part.training) for part in self.module.modules()]
+            try:
+                self.module.train(not self.module.training)
+                graphs.append(self._export(example).graph)
+            finally:
+                for part, is_training in modes:
+                    part.training = is_training
+        return graphs
+
+    def guard(self, module: nn.Module, is_whole: bool) -> None:
+        self._hooks.append(module.register_load_state_dict_pre_hook(_refuse_loading))
+        if is_whole and self._is_remote:
+            self._hooks.append(module.register_state_dict_pre_hook(_ask_again))
 
     def trainer(self) -> _native.Trainer:
         if self._trainer is None:
@@ -122,70 +149,50 @@ class _Link:
         return self._trainer
 
     def close(self, fetches: bool) -> None:
-        """Hooks stay on a module whose weights are old, so that they still refuse it."""
+        """Weights that are old stay handles, which refuse to be read."""
         if self._trainer is None:
             return
         try:
             if fetches and self._trainer.may_see:
-                self._refresh(self.module)
+                self._source.is_stale |= self._is_remote
+                self._source.refresh()
         finally:
             self._trainer = None
-            for remove in self._step_hooks:
-                remove()
+            self._source.close()
             self.marks.clear()
-            for hook in [] if self._is_stale else self._hooks:
-                hook.remove()
+            for remove in (*self._step_hooks, *(hook.remove for hook in self._hooks)):
+                remove()
+            if not self._source.is_stale:
+                release(self._weights.values())
 
     def forward(self, arguments: Nest) -> Any:
         self.trainer()
-        self._snapshot.check()
-        self._hooks += watch_gradients(self.module)
-        export = self._export(arguments)
+        with self._source.muted():
+            self._snapshot.check()
+            self._hooks += watch_gradients(self.module)
+            export = self._export(arguments)
+        self._source.is_stale |= export.changes_buffers
         outputs = run(self.trainer, export, self.marks, arguments.tensors)
         for part in self.module.modules():
             if part.training and getattr(part, COUNTER, None) is not None:
                 part.num_batches_tracked += 1
-        self._is_stale |= export.changes_buffers
         return export.results.filled(outputs)
 
     def _export(self, arguments: Nest) -> Export:
-        own_hooks = {hook.id for hook in self._hooks}
-        settings = settings_of(self.module, own_hooks)
+        settings = settings_of(self.module)
         known = self._exports.setdefault((arguments.kind, settings), [])
-        with self._tracing():
-            if not (found := next((it for it in known if it.fits(arguments)), None)):
-                found = Export(self.module, self._weights, arguments)
-                if settings_of(self.module, own_hooks) != settings:
-                    raise InputError("the module changes its own attributes; make those buffers")
-                known.append(found)
+        if not (found := next((it for it in known if it.fits(arguments)), None)):
+            found = Export(self.module, self._weights, arguments)
+            if settings_of(self.module) != settings:
+                raise InputError("the module changes its own attributes; make those buffers")
+            known.append(found)
         return found
 
-    @contextmanager
-    def _tracing(self) -> Iterator[None]:
-        self._is_tracing = True
-        try:
-            yield
-        finally:
-            self._is_tracing = False
-
-    def _refresh(self, part: nn.Module, *_: object) -> None:
-        # Parties elsewhere may have trained for another client. Its parts ask no second time.
-        is_whole = part._modules is self.module._modules
-        may_be_stale = self._is_stale or (
-            is_whole and self._is_remote and self._trainer is not None
-        )
-        if may_be_stale and not self._is_tracing:
-            if self._trainer is None:
-                raise RefusedError("the module's weights are still with the parties")
-            with torch.no_grad():
-                for name, value in tensors(self._trainer.weights()).items():
-                    self._weights[name].copy_(value)
-            self._is_stale, self._snapshot = False, Snapshot(self.module)
-
-    def _refuse_loading(self, *_: object) -> None:
-        if self._trainer is not None:
-            raise OptionsError("load the weights before the module goes to the parties")
-        self._is_stale = False
+    def _fetch(self) -> None:
+        with torch.inference_mode(False), torch.no_grad():
+            for name, value in tensors(self.trainer().weights()).items():
+                self._weights[name].copy_(value)
+            self._snapshot = Snapshot(self.module)
 
     def _before_step(self, optimizer: Any, arguments: Any, keywords: Any) -> Any:
         closure = keywords.get("closure") or next(iter(arguments[1:]), None)
@@ -201,14 +208,26 @@ class _Link:
 
     def _step(self, optimizer: Any) -> None:
         def take(groups: Groups, afresh: list[str]) -> None:
-            self._snapshot.check()
-            self._is_stale = True
+            with self._source.muted():
+                self._snapshot.check()
+            self._source.is_stale = True
             self.trainer().step(groups, afresh)
 
         self.marks.step(optimizer, take)
 
     def _after_step(self, *_: object) -> None:
         self.marks.show()
+
+
+def _refuse_loading(module: nn.Module, *_: object) -> None:
+    if (source := source_of(module)) and not source.is_closed:
+        raise OptionsError("load the weights before the module goes to the parties")
+
+
+def _ask_again(module: nn.Module, *_: object) -> None:
+    """Parties elsewhere may have trained for another client."""
+    if source := source_of(module):
+        source.is_stale = True
 
 
 def _weakly(method: Callable[..., Any]) -> Callable[..., Any]:

@@ -12,6 +12,8 @@ import torch
 from onnxscript import opset21
 from torch import Tensor
 
+from hushsum._torch import picking
+
 OPSET = 21
 aten = torch.ops.aten
 
@@ -110,10 +112,6 @@ def _clamp(x: Tensor, min: float | None = None, max: float | None = None) -> Any
     return x if max is None else torch.where(x > max, max, x)
 
 
-def _log_sigmoid(x: Tensor) -> Any:
-    return -aten.softplus(-x)
-
-
 def _stop(x: Tensor) -> Any:
     return torch.onnx.ops.symbolic(
         "hushsum::StopGradient", [x], dtype=x.dtype, shape=x.shape, version=1
@@ -126,13 +124,18 @@ _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     aten.scaled_dot_product_attention.default: _attention,
     aten.feature_dropout.default: _feature_dropout,
     aten.embedding.default: _embedding,
+    aten.gather.default: picking.gather,
+    aten.nll_loss_nd.default: picking.nll_loss,
+    aten.cross_entropy_loss.default: picking.cross_entropy,
     aten.clamp.default: _clamp,
     aten.clip.default: _clamp,
     aten.clamp_min.default: _clamp,
-    aten.log_sigmoid.default: _log_sigmoid,
 }
 # A tiny result of these has too few digits for its logarithm.
-_LOGARITHMS = {aten.sigmoid.default: _log_sigmoid, aten.softmax.int: aten.log_softmax.int}
+_LOGARITHMS = {
+    aten.sigmoid.default: aten.log_sigmoid.default,
+    aten.softmax.int: aten.log_softmax.int,
+}
 
 
 def _onnx_normalise(x: Any, gain: Any, bias: Any, eps: float) -> Any:
@@ -142,7 +145,14 @@ def _onnx_normalise(x: Any, gain: Any, bias: Any, eps: float) -> Any:
     )
 
 
-TRANSLATIONS = {torch.ops.hushsum.normalise.default: _onnx_normalise}
+def _onnx_log_sigmoid(x: Any) -> Any:
+    return opset21.Neg(opset21.Softplus(opset21.Neg(x)))
+
+
+TRANSLATIONS = {
+    torch.ops.hushsum.normalise.default: _onnx_normalise,
+    aten.log_sigmoid.default: _onnx_log_sigmoid,
+}
 
 
 def for_training(program: Any) -> Any:
