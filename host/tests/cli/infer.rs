@@ -57,9 +57,9 @@ fn a_split_u_net_from_both_exporters() {
             let layers = report["layers"].as_array().unwrap();
             let sum = |key: &str| layers.iter().map(|layer| number(&layer[key])).sum::<f64>();
             assert_eq!(layers.len(), 18 + usize::from(options.contains("private")));
-            assert!(
-                options.contains("private") || sum("round_trips") == number(&report["round_trips"])
-            );
+            // The second skip connection is widened in the first layer's round trip, which counts for both.
+            let shared = sum("round_trips") - number(&report["round_trips"]);
+            assert!(options.contains("private") || shared == 1.0, "{report}");
             assert!(
                 (0.99..1.0).contains(&(sum("bytes_sent") / number(&report["bytes_sent"]))),
                 "{report}"
@@ -142,13 +142,13 @@ fn inputs_go_by_name_by_file_or_in_order() {
 fn one_message_lists_all_that_is_unsupported() {
     let faults = [
         "\"curve\"",
-        "Tanh",
+        "Sin",
         "\"inner\"",
-        "Sigmoid",
-        "\"ratio\"",
+        "Atan",
+        "\"power\"",
         "must be a constant",
         "\"zoom\"",
-        "mode = cubic",
+        "mode = tf_crop_and_resize",
     ];
     with_models().refuses("infer unsupported.onnx ramp.npy -o no.npy", &faults);
 }
