@@ -10,7 +10,7 @@ from onnx import ModelProto, numpy_helper
 from onnx_nodes import Tensors, compare, infer
 
 SUITES = ["pytorch-converted", "pytorch-operator", "simple"]
-MODELS, LEAST_PASSED = 140, 106
+MODELS, LEAST_PASSED = 140, 113
 
 
 def tensors(folder: Path, kind: str, names: list[str]) -> Tensors:

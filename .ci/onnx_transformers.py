@@ -70,6 +70,10 @@ def check_sentiment(binary: str, is_quick: bool) -> None:
     model = transformers.AutoModelForSequenceClassification.from_pretrained(SENTIMENT, **options)
     tokenizer = transformers.AutoTokenizer.from_pretrained(SENTIMENT)
     tokens = tokenizer(sentences(2 if is_quick else 100), padding=True, return_tensors="pt")
+    if is_quick:
+        used, tokens["input_ids"] = tokens["input_ids"].unique(return_inverse=True)
+        rows = model.get_input_embeddings().weight[used]
+        model.set_input_embeddings(torch.nn.Embedding.from_pretrained(rows))
     names = ["input_ids", "attention_mask"]
     parts = zip(*(tokens[name].split(50) for name in names), strict=True)
     batches = [dict(zip(names, part, strict=True)) for part in parts]

@@ -85,12 +85,12 @@ def timed(steps: Iterator[int], pids: list[int]) -> str:
 
 def unet(binary: str, is_quick: bool) -> None:
     """The encoder stays at home."""
-    steps, model = 12 if is_quick else 300, SmallUnet()
-    data, (images, masks) = cluttered("train", 8 * steps), cluttered("t10k", 1000)
+    (steps, size), model = (12, 3) if is_quick else (300, 8), SmallUnet()
+    data, (images, masks) = cluttered("train", size * steps), cluttered("t10k", 1000)
 
     def learn(network: Any) -> Iterator[int]:
         return train(
-            network, torch.optim.Adam(network.parameters(), 0.01), mask_loss, data, steps, 8
+            network, torch.optim.Adam(network.parameters(), 0.01), mask_loss, data, steps, size
         )
 
     def dice(network: Any) -> float:
@@ -101,7 +101,7 @@ def unet(binary: str, is_quick: bool) -> None:
     plain, decoder, before = copy.deepcopy(model), model.decoder, dice(copy.deepcopy(model))
     list(learn(plain))
     with hosts.training(binary) as (session, pids):
-        model.decoder = session.module(decoder, copy.deepcopy(plain).encode(data[0][:8]))
+        model.decoder = session.module(decoder, copy.deepcopy(plain).encode(data[0][:size]))
         cost = timed(learn(model), pids)
     model.decoder = decoder
     ours, theirs = dice(model), dice(plain)
