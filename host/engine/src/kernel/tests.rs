@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 use parking_lot::Mutex;
 
 use super::*;
@@ -205,28 +206,42 @@ fn gpu_lost_is_an_error_when_it_was_asked_for() {
     assert!(matches!(kernels.matmul([1; 3], &[2], &[3], &mut [0]), Err(GpuError::Failed(_))));
 }
 
+/// On random words, and on rows and columns of the extreme ones.
+fn check_exact_product(
+    [rows, inner, columns]: [usize; 3],
+    add: impl Fn(
+        ArrayView2<'_, u64>,
+        ArrayView2<'_, u64>,
+        ArrayViewMut2<'_, Wide>,
+    ) -> Result<(), GpuError>,
+) {
+    let [mut a, mut b] = [(1, (rows, inner)), (2, (inner, columns))].map(|(seeds, shape)| {
+        Array2::from_shape_vec(shape, random_words(seeds, shape.0 * shape.1)).unwrap()
+    });
+    for (place, word) in [u64::MAX, i64::MAX as u64, i64::MIN as u64].into_iter().enumerate() {
+        a.row_mut(place).fill(word);
+        b.column_mut(place).fill(word);
+    }
+    let mut sum = Array2::from_elem((rows, columns), Wide::new(7));
+    add(a.view(), b.view(), sum.view_mut()).unwrap();
+    for ((row, column), sum) in sum.indexed_iter() {
+        let terms = a.row(row).into_iter().zip(b.column(column));
+        assert_eq!(sum.get(), terms.fold(7, |sum, (&x, &y)| Wide::product(x, y).wrapping_add(sum)));
+    }
+}
+
+#[test]
+fn limbs_give_the_exact_product_in_the_longest_sums() {
+    let kernels = Kernels::on_one_core();
+    check_exact_product([3, (1 << 19) + 5, 3], |a, b, sum| {
+        wide::multiply_by_limbs(a, b, sum, |a, b, part| kernels.matmul_while(a, b, part, &|| true))
+    });
+}
+
 #[test]
 #[ignore = "needs a GPU or lavapipe"]
-fn gpu_gives_the_exact_product_also_of_the_largest_words_in_the_longest_sums() {
+fn gpu_gives_the_exact_product() {
     let on_gpu = Kernels::new(Options { backend: Backend::Gpu, ..Options::default() }).unwrap();
-    let extremes = [u64::MAX, i64::MAX as u64, i64::MIN as u64];
-    for (rows, inner, columns) in [(70, 33, 9), (3, (1 << 19) + 5, 3)] {
-        let [mut a, mut b] = [(1, (rows, inner)), (2, (inner, columns))].map(|(seeds, shape)| {
-            ndarray::Array2::from_shape_vec(shape, random_words(seeds, shape.0 * shape.1)).unwrap()
-        });
-        for (place, word) in extremes.into_iter().enumerate() {
-            a.row_mut(place).fill(word);
-            b.column_mut(place).fill(word);
-        }
-        let mut sum = ndarray::Array2::from_elem((rows, columns), Wide::new(7));
-        on_gpu.matmul_wide(a.view(), b.view(), sum.view_mut(), &|| true).unwrap();
-        for ((row, column), sum) in sum.indexed_iter() {
-            let terms = a.row(row).into_iter().zip(b.column(column));
-            assert_eq!(
-                sum.get(),
-                terms.fold(7, |sum, (&x, &y)| Wide::product(x, y).wrapping_add(sum))
-            );
-        }
-    }
+    check_exact_product([70, 33, 9], |a, b, sum| on_gpu.matmul_wide(a, b, sum, &|| true));
     assert!(!on_gpu.matmul_shader_time().is_zero());
 }

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
-use super::{Gpu, GpuError, Kernels, SecretVec, SecretWords, Work};
+use super::{GpuError, Kernels, SecretVec, SecretWords, Work};
 
 /// So many sums stay in registers.
 const COLUMNS: usize = 4;
@@ -70,7 +70,9 @@ impl Kernels {
         let seconds =
             (LIMBS * LIMBS / GPU_HANDICAP) as f64 * self.seconds_to_gain(a, b, GPU_HANDICAP);
         if let Some(gpu) = self.gpu_for(Work::ExactProducts, seconds) {
-            return self.matmul_by_limbs(gpu, a, b, sum, wanted);
+            return multiply_by_limbs(a, b, sum, |a, b, part| {
+                self.matmul_on(gpu, a, b, part, wanted)
+            });
         }
         let is_large = a.len().saturating_mul(b.ncols()) >= PARALLEL_WORK;
         let jobs = b
@@ -87,37 +89,38 @@ impl Kernels {
         }
         Ok(())
     }
+}
 
-    fn matmul_by_limbs(
-        &self,
-        gpu: &Gpu,
-        a: ArrayView2<'_, u64>,
-        b: ArrayView2<'_, u64>,
-        mut sum: ArrayViewMut2<'_, Wide>,
-        wanted: &(dyn Fn() -> bool + Sync),
-    ) -> Result<(), GpuError> {
-        const SIZES: &str = "each buffer has the size of its matrix";
-        let mut part = SecretWords::zeros(sum.len());
-        for (a, b) in
-            a.axis_chunks_iter(Axis(1), LIMB_TERMS).zip(b.axis_chunks_iter(Axis(0), LIMB_TERMS))
-        {
-            let [of_a, of_b] = [limbs(a), limbs(b)];
-            for (i, j) in (0..LIMBS * LIMBS).map(|pair| (pair / LIMBS, pair % LIMBS)) {
-                part.fill(0);
-                self.matmul_on(
-                    gpu,
-                    ArrayView2::from_shape(a.dim(), &of_a[i]).expect(SIZES),
-                    ArrayView2::from_shape(b.dim(), &of_b[j]).expect(SIZES),
-                    ArrayViewMut2::from_shape(sum.dim(), &mut part).expect(SIZES),
-                    wanted,
-                )?;
-                for (sum, &part) in sum.iter_mut().zip(part.iter()) {
-                    *sum = sum.plus((i128::from(part as i64) as u128) << ((i + j) * LIMB_BITS));
-                }
+/// An exact product through products of words, which `add_product` adds to its last argument.
+pub(super) fn multiply_by_limbs(
+    a: ArrayView2<'_, u64>,
+    b: ArrayView2<'_, u64>,
+    mut sum: ArrayViewMut2<'_, Wide>,
+    add_product: impl Fn(
+        ArrayView2<'_, u64>,
+        ArrayView2<'_, u64>,
+        ArrayViewMut2<'_, u64>,
+    ) -> Result<(), GpuError>,
+) -> Result<(), GpuError> {
+    const SIZES: &str = "each buffer has the size of its matrix";
+    let mut part = SecretWords::zeros(sum.len());
+    for (a, b) in
+        a.axis_chunks_iter(Axis(1), LIMB_TERMS).zip(b.axis_chunks_iter(Axis(0), LIMB_TERMS))
+    {
+        let [of_a, of_b] = [limbs(a), limbs(b)];
+        for (i, j) in (0..LIMBS * LIMBS).map(|pair| (pair / LIMBS, pair % LIMBS)) {
+            part.fill(0);
+            add_product(
+                ArrayView2::from_shape(a.dim(), &of_a[i]).expect(SIZES),
+                ArrayView2::from_shape(b.dim(), &of_b[j]).expect(SIZES),
+                ArrayViewMut2::from_shape(sum.dim(), &mut part).expect(SIZES),
+            )?;
+            for (sum, &part) in sum.iter_mut().zip(part.iter()) {
+                *sum = sum.plus((i128::from(part as i64) as u128) << ((i + j) * LIMB_BITS));
             }
         }
-        Ok(())
     }
+    Ok(())
 }
 
 /// The lowest first. Only the last is signed.
